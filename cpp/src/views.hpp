@@ -1,0 +1,83 @@
+// Plain views of memory that someone else owns. Strides count elements, and may be negative or 0.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Forbids an out-of-line copy, which the linker could share between instruction sets.
+#define PARTIALMIN_INLINE [[gnu::always_inline]] inline
+
+namespace partialmin {
+
+using Index = std::int64_t;
+
+/// A group's number. 32 bits halve the traffic of every pass over the rows.
+using Code = std::int32_t;
+
+enum class Dtype : std::uint8_t { float32, float64, int32, int64, uint8 };
+
+PARTIALMIN_INLINE constexpr Index item_size(Dtype dtype) {
+    if (dtype == Dtype::uint8) return 1;
+    return dtype == Dtype::float32 || dtype == Dtype::int32 ? 4 : 8;
+}
+
+/// A vector of any Dtype, which kernels convert a block at a time. Absent if `data` is null.
+struct Numbers {
+    const void* data = nullptr;
+    Dtype dtype = Dtype::float64;
+    Index stride = 1;
+
+    PARTIALMIN_INLINE explicit operator bool() const { return data != nullptr; }
+
+    /// The same vector without its first `count` entries.
+    [[nodiscard]] PARTIALMIN_INLINE Numbers skip(Index count) const {
+        if (data == nullptr) return *this;
+        return {static_cast<const char*>(data) + count * stride * item_size(dtype), dtype, stride};
+    }
+};
+
+/// A matrix of float32 or float64.
+template <class Void>
+struct BasicMatrix {
+    Void* data = nullptr;
+    Dtype dtype = Dtype::float64;
+    Index rows = 0;
+    Index columns = 0;
+    Index row_stride = 0;
+    Index column_stride = 1;
+
+    [[nodiscard]] PARTIALMIN_INLINE BasicMatrix block(Index row, Index column, Index n_rows,
+                                                      Index n_columns) const {
+        const Index offset = (row * row_stride + column * column_stride) * item_size(dtype);
+        // NOLINTNEXTLINE(*-const-cast): Void restores whatever constness there was.
+        Void* start = static_cast<char*>(const_cast<void*>(data)) + offset;
+        return {start, dtype, n_rows, n_columns, row_stride, column_stride};
+    }
+};
+
+using Matrix = BasicMatrix<const void>;
+using MutableMatrix = BasicMatrix<void>;
+
+/// The alignment of all scratch memory: a cache line, and the widest vector.
+constexpr Index cache_line = 64;
+
+/// The stride of a scratch row of `columns` doubles, so that it holds whole vectors.
+PARTIALMIN_INLINE constexpr Index padded(Index columns) {
+    return (columns + 7) & ~Index{7};
+}
+
+/// Aligned row-major scratch whose stride is padded(columns). The padding holds zeros.
+struct Tile {
+    double* data = nullptr;
+    Index rows = 0;
+    Index columns = 0;
+    Index stride = 0;
+
+    PARTIALMIN_INLINE double* operator[](Index row) const { return data + row * stride; }
+
+    [[nodiscard]] PARTIALMIN_INLINE Tile slice(Index first, Index count) const {
+        return {data + first * stride, count, columns, stride};
+    }
+};
+
+}  // namespace partialmin

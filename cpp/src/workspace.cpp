@@ -1,0 +1,53 @@
+#include "workspace.hpp"
+
+#include <algorithm>
+#include <new>
+
+namespace partialmin {
+namespace {
+
+constexpr Index smallest_block = Index{64} << 10;
+constexpr std::align_val_t alignment{cache_line};
+
+}  // namespace
+
+/// The header of an allocation; `size` usable bytes follow it.
+struct alignas(cache_line) Workspace::Block {
+    Block* next;
+    Index size;
+};
+
+Workspace::~Workspace() {
+    release();
+}
+
+void Workspace::grow(Index bytes) {
+    Block** link = current_ != nullptr ? &current_->next : &first_;
+    while (*link != nullptr && (*link)->size <= bytes) link = &(*link)->next;
+    if (*link == nullptr) {
+        const Index size = std::max(bytes + cache_line, smallest_block);
+        void* memory = ::operator new(sizeof(Block) + static_cast<std::size_t>(size), alignment);
+        *link = new (memory) Block{nullptr, size};
+        capacity_ += size;
+    }
+    current_ = *link;
+    cursor_ = reinterpret_cast<char*>(current_ + 1);
+    end_ = cursor_ + current_->size;
+}
+
+void Workspace::reset(Index keep) noexcept {
+    if (capacity_ > keep) release();
+    current_ = nullptr;
+    cursor_ = end_ = nullptr;
+}
+
+void Workspace::release() noexcept {
+    while (first_ != nullptr) {
+        Block* next = first_->next;
+        ::operator delete(first_, alignment);
+        first_ = next;
+    }
+    capacity_ = 0;
+}
+
+}  // namespace partialmin
