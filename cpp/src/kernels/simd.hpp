@@ -66,6 +66,19 @@ constexpr double epsilon = std::numeric_limits<double>::epsilon();
 template <class T>
 constexpr Dtype dtype_of = sizeof(T) == 4 ? Dtype::float32 : Dtype::float64;
 
+/// std::array, with members that are private to this instruction set.
+template <class T, int N>
+struct Array {
+    T values[N];
+
+    PARTIALMIN_INLINE T& operator[](int at) { return values[at]; }
+    PARTIALMIN_INLINE const T& operator[](int at) const { return values[at]; }
+
+    PARTIALMIN_INLINE void operator+=(const Array& other) {
+        for (int at = 0; at < N; ++at) values[at] += other[at];
+    }
+};
+
 // Memory.
 
 template <class T, int N = lanes<T>>
@@ -85,6 +98,27 @@ PARTIALMIN_INLINE void store(T* to, V value) {
 template <class T>
 PARTIALMIN_INLINE void copy(T* to, const T* from, Index count) {
     std::memcpy(to, from, static_cast<std::size_t>(count) * sizeof(T));
+}
+
+/// Up to `count` values, then zeros. Reads nothing beyond them.
+template <class T>
+PARTIALMIN_INLINE Vec<T> load_first(const T* from, int count) {
+    if (count >= lanes<T>) return load(from);
+    T values[lanes<T>] = {};
+    copy(values, from, count);
+    return load(values);
+}
+
+/// Stores up to `count` lanes.
+template <class T>
+PARTIALMIN_INLINE void store_first(T* to, Vec<T> value, int count) {
+    if (count >= lanes<T>) {
+        store(to, value);
+        return;
+    }
+    T values[lanes<T>];
+    store(values, value);
+    copy(to, values, count);
 }
 
 /// Starts to fetch the line `bytes` after `base`, which need not be a valid address.
@@ -210,6 +244,15 @@ PARTIALMIN_INLINE V unzip(V a, V b) {
     return shuffle(a, b, [](int lane) { return (2 * (lane / Run) + Parity) * Run + lane % Run; });
 }
 
+/// The lanes of the first (Half 0) or second halves of a and b, in alternation.
+template <int Half, class V>
+PARTIALMIN_INLINE V zip(V a, V b) {
+    return shuffle(a, b, [](int lane) {
+        constexpr int width = lanes<Scalar<V>>;
+        return lane % 2 * width + Half * width / 2 + lane / 2;
+    });
+}
+
 /// As unzip, but within each 128-bit block, where x86 shuffles are cheapest.
 template <int Parity, class V>
 PARTIALMIN_INLINE V unzip_within_blocks(V a, V b) {
@@ -252,16 +295,28 @@ PARTIALMIN_INLINE Scalar<V> reduce(V value, Combine combine) {
 constexpr auto plus = [](auto a, auto b) { return a + b; };
 constexpr auto larger = [](auto a, auto b) { return max(a, b); };
 
+template <class Mask>
+PARTIALMIN_INLINE bool all_true(Mask mask) {
+    return reduce(mask, [](Mask a, Mask b) { return a & b; }) != 0;
+}
+
 /// The lanes of `value` folded into doubles, so that long sums of floats stay accurate.
 template <class V>
 PARTIALMIN_INLINE Doubles widen_and_fold(V value) {
     if constexpr (std::is_same_v<Scalar<V>, double>) {
         return value;
     } else {
-        const auto* halves = reinterpret_cast<const float*>(&value);
+        float halves[lanes<float>];
+        store(halves, value);
         return load_doubles<lanes<double>>(halves) +
                load_doubles<lanes<double>>(halves + lanes<double>);
     }
+}
+
+PARTIALMIN_INLINE Doubles lane_numbers() {
+    return []<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return Doubles{Lane...};
+    }(std::make_integer_sequence<int, lanes<double>>{});
 }
 
 /// True in the first `count` lanes.

@@ -1,0 +1,216 @@
+// NumPy arrays as the core's views. This is the only file that knows how an array is laid out.
+//
+// A binding either accepts its arguments as they are, or declines by returning None before it has
+// written anything. Python then converts them and tries again, or explains what is wrong.
+#pragma once
+
+#include <pybind11/numpy.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <optional>
+
+#include "views.hpp"
+
+namespace partialmin::bindings {
+
+namespace py = pybind11;
+
+/// A borrowed ndarray of up to two dimensions that the core can read where it lies.
+/// A vector counts as one column.
+class Array {
+public:
+    /// Empty for anything else, subclasses included, since a mask would be lost.
+    static std::optional<Array> borrow(py::handle object) {
+        if (Py_TYPE(object.ptr()) != api().PyArray_Type_) return {};
+        const auto* array = py::detail::array_proxy(object.ptr());
+        const auto* descr = py::detail::array_descriptor_proxy(array->descr);
+        const std::optional<Dtype> dtype = dtype_of(descr->type_num);
+        const bool native_order = descr->byteorder == '=' || descr->byteorder == '|';
+        const bool aligned = (array->flags & Api::NPY_ARRAY_ALIGNED_) != 0;
+        if (!dtype || !native_order || !aligned || array->nd < 1 || array->nd > 2) return {};
+        return Array(object, *dtype);
+    }
+
+    static std::optional<Array> borrow_floats(py::handle object) {
+        const std::optional<Array> array = borrow(object);
+        return array && array->has_floats() ? array : std::nullopt;
+    }
+
+    static std::optional<Array> borrow_vector(py::handle object, Index size) {
+        const std::optional<Array> array = borrow(object);
+        return array && array->is_vector_of(size) ? array : std::nullopt;
+    }
+
+    /// A new uninitialised array; a vector if `columns` is absent.
+    static py::object create(Dtype dtype, Index rows, std::optional<Index> columns = {},
+                             bool fortran_order = false) {
+        const std::array<Py_intptr_t, 2> shape = {rows, columns.value_or(0)};
+        return steal(api().PyArray_NewFromDescr_(api().PyArray_Type_, descriptor(dtype),
+                                                 columns ? 2 : 1, shape.data(), nullptr, nullptr,
+                                                 fortran_order ? 1 : 0, nullptr));
+    }
+
+    /// A read-only vector in memory that `owner` keeps alive.
+    static py::object expose(const void* data, Dtype dtype, Index size, py::handle owner) {
+        static constexpr Index nothing = 0;  // NumPy takes a null pointer as a request to allocate.
+        const Py_intptr_t shape = size;
+        py::object array = steal(api().PyArray_NewFromDescr_(
+            api().PyArray_Type_, descriptor(dtype), 1, &shape, nullptr,
+            const_cast<void*>(size > 0 ? data : &nothing), 0, nullptr));  // NOLINT(*-const-cast)
+        api().PyArray_SetBaseObject_(array.ptr(), owner.inc_ref().ptr());
+        return array;
+    }
+
+    /// A NumPy float32 or float64.
+    static py::object scalar(double value, Dtype dtype) {
+        auto single = static_cast<float>(value);
+        const py::object type = steal(descriptor(dtype));
+        void* data = dtype == Dtype::float32 ? static_cast<void*>(&single) : &value;
+        return steal(api().PyArray_Scalar_(data, type.ptr(), nullptr));
+    }
+
+    /// The memory of what create() returned.
+    template <class T = void>
+    static T* data_of(py::handle array) {
+        return static_cast<T*>(static_cast<void*>(py::detail::array_proxy(array.ptr())->data));
+    }
+
+    [[nodiscard]] Dtype dtype() const { return view_.dtype; }
+    [[nodiscard]] Index rows() const { return view_.rows; }
+    [[nodiscard]] Index columns() const { return view_.columns; }
+    [[nodiscard]] bool is_vector() const { return is_vector_; }
+    [[nodiscard]] bool is_vector_of(Index size) const { return is_vector_ && rows() == size; }
+    [[nodiscard]] Numbers numbers() const { return {view_.data, dtype(), view_.row_stride}; }
+    [[nodiscard]] MutableMatrix mutable_matrix() const { return view_; }
+
+    [[nodiscard]] Matrix matrix() const {
+        return {view_.data, dtype(), rows(), columns(), view_.row_stride, view_.column_stride};
+    }
+
+    [[nodiscard]] bool has_floats() const {
+        return dtype() == Dtype::float32 || dtype() == Dtype::float64;
+    }
+
+    /// Whether the core may write here. Contiguity rules out entries that share memory.
+    [[nodiscard]] bool is_writable_block() const {
+        constexpr int contiguous = Api::NPY_ARRAY_C_CONTIGUOUS_ | Api::NPY_ARRAY_F_CONTIGUOUS_;
+        return (flags_ & Api::NPY_ARRAY_WRITEABLE_) != 0 && (flags_ & contiguous) != 0;
+    }
+
+    [[nodiscard]] bool is_same_view(const Array& other) const {
+        return view_.data == other.view_.data && dtype() == other.dtype() &&
+               rows() == other.rows() && columns() == other.columns() &&
+               view_.row_stride == other.view_.row_stride &&
+               view_.column_stride == other.view_.column_stride;
+    }
+
+    /// Whether the two spans of addresses meet.
+    [[nodiscard]] bool may_overlap(const Array& other) const {
+        const auto [begin, end] = span();
+        const auto [other_begin, other_end] = other.span();
+        return std::max(begin, other_begin) < std::min(end, other_end);
+    }
+
+private:
+    using Api = py::detail::npy_api;
+
+    Array(py::handle object, Dtype dtype) {
+        const auto* array = py::detail::array_proxy(object.ptr());
+        flags_ = array->flags;
+        is_vector_ = array->nd == 1;
+        // NumPy puts anything in the stride of an axis that has one entry.
+        const auto stride = [&](int axis) -> Index {
+            if (array->dimensions[axis] <= 1) return 1;
+            return array->strides[axis] >> std::countr_zero<std::uint64_t>(item_size(dtype));
+        };
+        view_ = {array->data, dtype,
+                 array->dimensions[0], is_vector_ ? 1 : array->dimensions[1],
+                 stride(0),   is_vector_ ? 1 : stride(1)};
+    }
+
+    static Api& api() {
+        static Api& functions = Api::get();
+        return functions;
+    }
+
+    static py::object steal(PyObject* object) {
+        if (object == nullptr) throw py::error_already_set();
+        return py::reinterpret_steal<py::object>(object);
+    }
+
+    /// By number, since the descriptors of unpickled arrays are copies.
+    static std::optional<Dtype> dtype_of(int number) {
+        if (number == Api::NPY_DOUBLE_) return Dtype::float64;
+        if (number == Api::NPY_FLOAT_) return Dtype::float32;
+        if (number == Api::NPY_INT64_ || number == Api::NPY_LONGLONG_) return Dtype::int64;
+        if (number == Api::NPY_INT32_) return Dtype::int32;
+        if (number == Api::NPY_BOOL_ || number == Api::NPY_UINT8_) return Dtype::uint8;
+        return {};
+    }
+
+    static PyObject* descriptor(Dtype dtype) {
+        constexpr std::array<int, 5> numbers = {Api::NPY_FLOAT_, Api::NPY_DOUBLE_, Api::NPY_INT32_,
+                                                Api::NPY_INT64_, Api::NPY_BOOL_};
+        return api().PyArray_DescrFromType_(numbers[static_cast<int>(dtype)]);
+    }
+
+    [[nodiscard]] std::array<Index, 2> span() const {
+        const auto start = reinterpret_cast<Index>(view_.data);
+        if (rows() == 0 || columns() == 0) return {start, start};
+        const Index down = (rows() - 1) * view_.row_stride;
+        const Index across = (columns() - 1) * view_.column_stride;
+        const Index back = std::min<Index>(down, 0) + std::min<Index>(across, 0);
+        const Index forth = std::max<Index>(down, 0) + std::max<Index>(across, 0) + 1;
+        return {start + back * item_size(dtype()), start + forth * item_size(dtype())};
+    }
+
+    MutableMatrix view_;
+    int flags_;
+    bool is_vector_;
+};
+
+/// Reads the arguments of one call, and remembers whether it has to be declined.
+class Arguments {
+public:
+    [[nodiscard]] bool declined() const { return declined_; }
+
+    Numbers vector(py::handle object, Index size) {
+        const std::optional<Array> array = Array::borrow_vector(object, size);
+        declined_ |= !array || overlaps_output(*array);
+        return array ? array->numbers() : Numbers{};
+    }
+
+    Numbers optional_vector(py::handle object, Index size) {
+        return object.is_none() ? Numbers{} : vector(object, size);
+    }
+
+    /// `given`, or if that is None a new array, with the float type of `first`. The output may be
+    /// `first` itself if `in_place`. Name the outputs before the inputs that they must not overlap.
+    py::object output(py::handle given, const Array& first, bool in_place, Index rows,
+                      std::optional<Index> columns = {}) {
+        if (given.is_none()) {
+            return Array::create(first.dtype(), rows, columns, first.matrix().column_stride != 1);
+        }
+        const std::optional<Array> out = Array::borrow(given);
+        const bool fits = out && out->dtype() == first.dtype() && out->is_writable_block() &&
+                          out->is_vector() == !columns && out->rows() == rows &&
+                          out->columns() == columns.value_or(1);
+        declined_ |= !fits || overlaps_output(*out) ||
+                     (out->may_overlap(first) && !(in_place && out->is_same_view(first)));
+        if (fits) outputs_[outputs_[0] ? 1 : 0] = out;
+        return py::reinterpret_borrow<py::object>(given);
+    }
+
+private:
+    [[nodiscard]] bool overlaps_output(const Array& array) const {
+        return (outputs_[0] && outputs_[0]->may_overlap(array)) ||
+               (outputs_[1] && outputs_[1]->may_overlap(array));
+    }
+
+    std::array<std::optional<Array>, 2> outputs_;
+    bool declined_ = false;
+};
+
+}  // namespace partialmin::bindings

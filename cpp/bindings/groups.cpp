@@ -1,0 +1,68 @@
+#include "bindings.hpp"
+
+namespace partialmin::bindings {
+namespace {
+
+constexpr const char* capsule_name = "partialmin.Partition";
+
+/// (handle, codes, sizes, first rows), or None.
+template <class Build>
+py::object build_partition(Index cost, const Build& build) {
+    std::optional<Partition> built;
+    {
+        const CoreCall call(cost);
+        built = build();
+    }
+    if (!built) return py::none();
+    auto owned = std::make_unique<Partition>(std::move(*built));
+    const py::capsule handle(owned.get(), capsule_name, [](PyObject* capsule) {
+        delete partition_of(capsule);  // NOLINT(*-owning-memory)
+    });
+    const Partition& partition = *owned.release();
+    return py::make_tuple(
+        handle, Array::expose(partition.codes(), Dtype::int32, partition.rows(), handle),
+        Array::expose(partition.sizes(), Dtype::int64, partition.groups(), handle),
+        Array::expose(partition.first_rows(), Dtype::int64, partition.groups(), handle));
+}
+
+py::object factorize(py::handle labels_object) {
+    const std::optional<Array> labels = Array::borrow(labels_object);
+    if (!labels || !labels->is_vector()) return py::none();
+    return build_partition(2 * labels->rows(),
+                           [&] { return Partition::factorize(labels->numbers(), labels->rows()); });
+}
+
+py::object from_codes(py::handle codes_object, Index groups) {
+    const std::optional<Array> codes = Array::borrow(codes_object);
+    if (!codes || !codes->is_vector()) return py::none();
+    return build_partition(2 * codes->rows(), [&] {
+        return Partition::from_codes(codes->numbers(), codes->rows(), groups);
+    });
+}
+
+py::object from_offsets(py::handle offsets_object) {
+    const std::optional<Array> offsets = Array::borrow(offsets_object);
+    if (!offsets || !offsets->is_vector() || offsets->dtype() != Dtype::int64 ||
+        offsets->numbers().stride != 1) {
+        return py::none();
+    }
+    return build_partition(10 * offsets->rows(), [&] {
+        return Partition::from_offsets(static_cast<const Index*>(offsets->numbers().data),
+                                       offsets->rows() - 1);
+    });
+}
+
+}  // namespace
+
+const Partition* partition_of(py::handle handle) {
+    if (PyCapsule_IsValid(handle.ptr(), capsule_name) == 0) return nullptr;
+    return static_cast<const Partition*>(PyCapsule_GetPointer(handle.ptr(), capsule_name));
+}
+
+void bind_groups(py::module_& module) {
+    module.def("factorize", factorize);
+    module.def("from_codes", from_codes);
+    module.def("from_offsets", from_offsets);
+}
+
+}  // namespace partialmin::bindings

@@ -1,0 +1,11 @@
+#include "bindings.hpp"
+
+PYBIND11_MODULE(_core, module) {
+    using namespace partialmin::bindings;
+    module.doc() = "The compiled half of partialmin. Private: call it through the package.";
+    bind_runtime(module);
+    bind_groups(module);
+    bind_projection(module);
+    bind_least_squares(module);
+    bind_ranking(module);
+}

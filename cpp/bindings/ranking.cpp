@@ -1,0 +1,147 @@
+#include "ranking.hpp"
+
+#include "bindings.hpp"
+
+namespace partialmin::bindings {
+namespace {
+
+struct Reduction {
+    double scale;
+    bool keeps_all;
+
+    /// `count` is what a mean is taken over.
+    static std::optional<Reduction> read(py::handle name, Index count) {
+        if (!PyUnicode_Check(name.ptr())) return {};
+        const auto is = [&](const char* word) {
+            return PyUnicode_CompareWithASCIIString(name.ptr(), word) == 0;
+        };
+        if (is("sum")) return {{1, false}};
+        if (is("mean")) return {{1 / static_cast<double>(std::max<Index>(count, 1)), false}};
+        if (is("none")) return {{1, true}};
+        return {};
+    }
+};
+
+std::optional<double> evaluate(const SegmentProblem& problem, const Partition& lists) {
+    CoreCall call(lists.rows() + lists.groups());
+    return evaluate_segments(problem, lists, call.workspace());
+}
+
+template <SegmentOp Op>
+py::object segments(py::handle scores_object, py::handle groups, py::handle exposure,
+                    py::handle given_out) {
+    const std::optional<Array> scores = Array::borrow_floats(scores_object);
+    const Partition* lists = partition_of(groups);
+    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return py::none();
+
+    constexpr bool per_item = Op == SegmentOp::softmax || Op == SegmentOp::log_softmax;
+    Arguments arguments;
+    py::object result =
+        arguments.output(given_out, *scores, per_item, per_item ? lists->rows() : lists->groups());
+    SegmentProblem problem;
+    problem.op = Op;
+    problem.scores = scores->numbers();
+    problem.exposure = arguments.optional_vector(exposure, lists->rows());
+    if (arguments.declined()) return py::none();
+    (per_item ? problem.per_item : problem.per_list) = Array::data_of(result);
+    return evaluate(problem, *lists) ? std::move(result) : py::none();
+}
+
+template <SegmentOp Op>
+py::object listwise(py::handle scores_object, py::handle labels, py::handle groups,
+                    py::handle direction, py::handle exposure, py::handle list_weights,
+                    py::handle reduction_name, py::handle given_out) {
+    const std::optional<Array> scores = Array::borrow_floats(scores_object);
+    const Partition* lists = partition_of(groups);
+    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return py::none();
+    const std::optional<Reduction> reduction = Reduction::read(reduction_name, lists->groups());
+
+    Arguments arguments;
+    py::object result = arguments.output(given_out, *scores, true, lists->rows());
+    SegmentProblem problem;
+    problem.op = Op;
+    problem.scores = scores->numbers();
+    problem.labels = arguments.vector(labels, lists->rows());
+    problem.exposure = arguments.optional_vector(exposure, lists->rows());
+    problem.list_weights = arguments.optional_vector(list_weights, lists->groups());
+    if (Op == SegmentOp::hessian_product) problem.direction = arguments.vector(direction, lists->rows());
+    if (arguments.declined() || !reduction) return py::none();
+    problem.scale = reduction->scale;
+    problem.per_item = Array::data_of(result);
+
+    py::object losses;
+    if (Op == SegmentOp::loss && reduction->keeps_all) {
+        losses = Array::create(scores->dtype(), lists->groups());
+        problem.per_list = Array::data_of(losses);
+    }
+    const std::optional<double> loss = evaluate(problem, *lists);
+    if (!loss) return py::none();
+    if (Op != SegmentOp::loss) return result;
+    return py::make_tuple(losses ? losses : Array::scalar(*loss, scores->dtype()), result);
+}
+
+bool are_ids(Numbers list_id) {
+    return list_id.stride == 1 && (list_id.dtype == Dtype::int32 || list_id.dtype == Dtype::int64);
+}
+
+py::object flattened_loss(py::handle scores_object, py::handle labels, py::handle list_id,
+                          py::handle u_object, py::handle sizes, py::handle totals,
+                          py::handle exposure, py::handle list_weights, py::handle linear_above,
+                          py::handle reduction_name, py::handle sparse, py::handle given_grad,
+                          py::handle given_grad_u) {
+    const std::optional<Array> scores = Array::borrow_floats(scores_object);
+    const std::optional<Array> u = Array::borrow(u_object);
+    if (!scores || !u || !scores->is_vector() || !PyBool_Check(sparse.ptr())) return py::none();
+    FlattenedProblem problem;
+    const Index rows = problem.rows = scores->rows();
+    const Index lists = problem.lists = u->rows();
+    problem.sparse = sparse.ptr() == Py_True;
+    problem.linear_above = linear_above.is_none() ? std::numeric_limits<double>::infinity()
+                                                  : read_number(linear_above).value_or(-1);
+    const std::optional<Reduction> reduction = Reduction::read(reduction_name, rows);
+
+    Arguments arguments;
+    const py::object grad = arguments.output(given_grad, *scores, true, rows);
+    const py::object grad_u =
+        arguments.output(given_grad_u, *scores, false, problem.sparse ? rows : lists);
+    problem.scores = scores->numbers();
+    problem.labels = arguments.vector(labels, rows);
+    problem.list_id = arguments.vector(list_id, rows);
+    problem.exposure = arguments.optional_vector(exposure, rows);
+    problem.u = arguments.vector(u_object, lists);
+    problem.sizes = arguments.optional_vector(sizes, lists);
+    problem.totals = arguments.optional_vector(totals, lists);
+    problem.list_weights = arguments.optional_vector(list_weights, lists);
+    if (arguments.declined() || !reduction || !are_ids(problem.list_id)) return py::none();
+    problem.scale = reduction->scale;
+    problem.grad = Array::data_of(grad);
+    problem.grad_u = Array::data_of(grad_u);
+
+    py::object losses;
+    if (reduction->keeps_all) {
+        losses = Array::create(scores->dtype(), rows);
+        problem.losses = Array::data_of(losses);
+    }
+    std::optional<double> loss;
+    {
+        CoreCall call(2 * rows + (problem.sparse ? 0 : lists));
+        loss = evaluate_flattened(problem, call.workspace());
+    }
+    if (!loss) return py::none();
+    return py::make_tuple(losses ? losses : Array::scalar(*loss, scores->dtype()), grad, grad_u);
+}
+
+}  // namespace
+
+void bind_ranking(py::module_& module) {
+    module.def("segment_logsumexp", segments<SegmentOp::logsumexp>);
+    module.def("segment_softmax", segments<SegmentOp::softmax>);
+    module.def("segment_log_softmax", segments<SegmentOp::log_softmax>);
+    module.def("optimal_u", segments<SegmentOp::optimal_u>);
+    module.def("listwise_loss", listwise<SegmentOp::loss>);
+    module.def("listwise_hessian_diagonal", listwise<SegmentOp::hessian_diagonal>);
+    module.def("listwise_hvp", listwise<SegmentOp::hessian_product>);
+    module.def("flattened_loss", flattened_loss);
+}
+
+}  // namespace partialmin::bindings

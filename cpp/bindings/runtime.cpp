@@ -1,0 +1,32 @@
+#include <pybind11/stl.h>
+
+#include "bindings.hpp"
+#include "dispatch.hpp"
+#include "thread_pool.hpp"
+
+namespace partialmin::bindings {
+namespace {
+
+/// Exposes one of the kernels' elementary functions, so that tests can measure its error.
+template <auto Function>
+py::object elementary(py::handle values) {
+    const std::optional<Array> x = Array::borrow_floats(values);
+    if (!x || !x->is_vector()) return py::none();
+    py::object result = Array::create(x->dtype(), x->rows());
+    (active_kernels().scans->*Function)(x->numbers(), x->rows(), Array::data_of(result));
+    return result;
+}
+
+}  // namespace
+
+void bind_runtime(py::module_& module) {
+    module.def("isa", [] { return active_kernels().isa; });
+    module.def("available_isas", available_isas);
+    module.def("select_isa", select_isa);
+    module.def("set_num_threads", set_num_threads);
+    module.def("exp", elementary<&kernels::Scans::exp>);
+    module.def("exp_not_positive", elementary<&kernels::Scans::exp_not_positive>);
+    module.def("log", elementary<&kernels::Scans::log>);
+}
+
+}  // namespace partialmin::bindings

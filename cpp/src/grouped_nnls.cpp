@@ -1,0 +1,143 @@
+// The best intercept of a group is its mean of p - Z coef, which leaves a small problem on the
+// centred Z and p. With S a group's sum of shifted rows and W its weight, the Gram matrix of the
+// centred rows is that of the shifted rows less sum(S S' / W), so one pass gives both.
+#include <cmath>
+#include <limits>
+
+#include "centres.hpp"
+#include "gram_path.hpp"
+#include "least_squares.hpp"
+#include "qr_path.hpp"
+
+namespace partialmin {
+namespace {
+
+class GroupedFit {
+public:
+    GroupedFit(Matrix z, Matrix p, const WeightedGroups& groups, Numbers weights, double l2,
+               const Constraints& constraints, Workspace& workspace)
+        : groups_(groups),
+          rows_{z, p, weights, groups.partition->codes(), groups.count()},
+          scan_(z, PartialCentres::affordable_parts(*groups.partition, RowScan::parts_for_rows(z)),
+                workspace),
+          size_(z.columns),
+          l2_(l2),
+          constraints_(constraints),
+          workspace_(workspace) {}
+
+    bool solve(GroupedSolution& solution) {
+        active_kernels().scans->to_doubles(groups_.totals, groups_.count(), solution.group_weights);
+        std::fill_n(solution.unidentified, size_, false);
+        if (!try_gram(solution) && !fall_back(solution)) return false;
+        if (groups_.rescaled) restore_group_weights(solution.group_weights);
+        tidy_dual(constraints_, size_, solution.slopes);
+        return find_intercepts(solution);
+    }
+
+private:
+    bool try_gram(GroupedSolution& solution) {
+        if (groups_.rescaled || rows_.a.rows <= size_) return false;
+        const kernels::RowPasses& passes = *active_kernels().row_passes;
+        const PartialCentres z_centres(groups_, size_, scan_.parts(), workspace_);
+        const PartialCentres p_centres(groups_, 1, scan_.parts(), workspace_);
+        const PartialGrams grams(scan_, workspace_);
+        for (int part = 0; part < scan_.parts(); ++part) {
+            z_centres.start(rows_.a, part);
+            p_centres.start(rows_.b, part);
+        }
+        scan_.run(rows_, [&](kernels::Rows slice, Tile scratch, int part) {
+            slice.a_centres = z_centres[part];
+            slice.b_centres = p_centres[part];
+            passes.add_gram(slice, scratch, grams[part]);
+        });
+        z_centres.merge();
+        p_centres.merge();
+        rows_.a_centres = z_centres[0];
+        rows_.b_centres = p_centres[0];
+
+        const Tile gram = grams.merge();
+        const double* squares = safe_diagonal(gram, workspace_);
+        const Tile between = workspace_.zero_tile(size_ + 1, size_ + 1);
+        passes.add_gram_of_sums(rows_, groups_.totals, scan_.scratch(0), between);
+        std::transform(gram[0], gram[size_ + 1], between[0], gram[0], std::minus{});
+        mirror(gram);
+        has_centres_ = z_centres.finish() && p_centres.finish();
+        return has_centres_ && squares != nullptr &&
+               is_clearly_identified(gram, squares, solution.group_weights) &&
+               solve_by_gram(rows_, scan_, gram, squares, l2_, constraints_, solution.slopes,
+                             workspace_);
+    }
+
+    /// Whether every combination of columns stands well clear of the rounding both of the Gram
+    /// matrix and of the raw values.
+    bool is_clearly_identified(Tile gram, const double* squares, const double* group_weights) {
+        auto* margins = workspace_.zeros<double>(size_);
+        for (Index group = 0; group < groups_.count(); ++group) {
+            const double* shifts = rows_.a_centres + 2 * size_ * group;
+            const double weight = group_weights[group];
+            for (Index j = 0; j < size_; ++j) margins[j] += weight * shifts[j] * shifts[j];
+        }
+        constexpr double raw_noise = 100 * std::numeric_limits<double>::epsilon();
+        for (Index j = 0; j < size_; ++j) {
+            margins[j] = -(1e-8 * squares[j] + raw_noise * raw_noise * margins[j]);
+        }
+        return active_kernels().solvers->is_definite(gram, margins, workspace_);
+    }
+
+    bool fall_back(GroupedSolution& solution) {
+        if (!has_centres_) {
+            rows_.a_centres = find_centres(rows_.a, groups_, workspace_);
+            rows_.b_centres = find_centres(rows_.b, groups_, workspace_);
+        }
+        return solve_by_qr(rows_, scan_, l2_, constraints_, solution.slopes, solution.unidentified,
+                           workspace_);
+    }
+
+    void restore_group_weights(double* group_weights) const {
+        for (Index group = 0; group < groups_.count(); ++group) {
+            if (groups_.anchors[group] < 0) continue;
+            double anchor_weight = 0;
+            active_kernels().scans->gather(rows_.weights, groups_.anchors + group, 1, &anchor_weight);
+            group_weights[group] *= anchor_weight;
+        }
+    }
+
+    bool find_intercepts(const GroupedSolution& solution) const {
+        const double* coef = solution.slopes.x;
+        bool finite = true;
+        for (Index group = 0; group < groups_.count(); ++group) {
+            const double* z_centre = rows_.a_centres + 2 * size_ * group;
+            double shift = rows_.b_centres[2 * group];
+            double offset = rows_.b_centres[2 * group + 1];
+            for (Index j = 0; j < size_; ++j) {
+                shift -= z_centre[j] * coef[j];
+                offset -= z_centre[size_ + j] * coef[j];
+            }
+            solution.intercepts[group] = shift + offset;
+            finite &= std::isfinite(shift + offset);
+        }
+        return finite;
+    }
+
+    const WeightedGroups& groups_;
+    kernels::Rows rows_;
+    RowScan scan_;
+    Index size_;
+    double l2_;
+    const Constraints& constraints_;
+    Workspace& workspace_;
+    bool has_centres_ = false;
+};
+
+}  // namespace
+
+bool solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
+                        const SolverOptions& options, GroupedSolution& solution,
+                        Workspace& workspace) {
+    const std::optional<Constraints> constraints = read_constraints(options, z.columns, workspace);
+    const std::optional<WeightedGroups> groups = WeightedGroups::make(partition, weights, workspace);
+    if (!constraints || !groups || options.total) return false;
+    return GroupedFit(z, p, *groups, weights, options.l2, *constraints, workspace).solve(solution);
+}
+
+}  // namespace partialmin

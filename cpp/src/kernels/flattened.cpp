@@ -1,0 +1,195 @@
+// The flattened loss of an item: v (Y (exp(u + s + log e) - (u + 1) / n) - y s).
+//
+// All that an item needs of its list is packed in one record, so it costs one cache line.
+#include "math.hpp"
+#include "numbers.hpp"
+#include "table.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+constexpr int block = 256;
+
+/// u, v Y, v Y / n and v. A negative v marks a list that no row may name.
+constexpr int record_size = 4;
+constexpr int weight_field = 3;
+
+template <class Body>
+PARTIALMIN_INLINE auto with_ids(Numbers list_id, const Body& body) {
+    return list_id.dtype == Dtype::int32 ? body(static_cast<const std::int32_t*>(list_id.data))
+                                         : body(static_cast<const std::int64_t*>(list_id.data));
+}
+
+void tally(Numbers list_id, Numbers labels, Index rows, double* sizes_and_totals) {
+    double buffer[block];
+    with_ids(list_id, [&](const auto* ids) {
+        for (Index first = 0; first < rows; first += block) {
+            const Index count = min<Index>(block, rows - first);
+            const double* y = fetch(labels.skip(first), count, buffer);
+            for (Index i = 0; i < count; ++i) {
+                double* pair = sizes_and_totals + Index{ids[first + i]} * 2;
+                store(pair, load<double, 2>(pair) + Vec<double, 2>{1, y[i]});
+            }
+        }
+    });
+}
+
+/// Four vectors of fields from a vector's worth of records.
+template <class T>
+PARTIALMIN_INLINE Array<Vec<T>, record_size> unpack_records(const T* records) {
+    Array<Vec<T>, record_size> v;
+    for (int k = 0; k < record_size; ++k) v[k] = load(records + k * lanes<T>);
+    const Array<Vec<T>, record_size> halves = {unzip<0>(v[0], v[1]), unzip<0>(v[2], v[3]),
+                                               unzip<1>(v[0], v[1]), unzip<1>(v[2], v[3])};
+    return {unzip<0>(halves[0], halves[1]), unzip<0>(halves[2], halves[3]),
+            unzip<1>(halves[0], halves[1]), unzip<1>(halves[2], halves[3])};
+}
+
+template <class T>
+PARTIALMIN_INLINE void pack_records(const Array<Vec<T>, record_size>& fields, T* records) {
+    const auto first_even = zip<0>(fields[0], fields[2]);
+    const auto first_odd = zip<0>(fields[1], fields[3]);
+    const auto last_even = zip<1>(fields[0], fields[2]);
+    const auto last_odd = zip<1>(fields[1], fields[3]);
+    store(records, zip<0>(first_even, first_odd));
+    store(records + lanes<T>, zip<1>(first_even, first_odd));
+    store(records + 2 * lanes<T>, zip<0>(last_even, last_odd));
+    store(records + 3 * lanes<T>, zip<1>(last_even, last_odd));
+}
+
+template <class T>
+bool prepare_records(const FlattenedProblem& problem, T* records) {
+    using V = Vec<T>;
+    T buffers[4][block + lanes<T>];
+    Bits<V> all_usable = V{} == V{};
+    for (Index first = 0; first < problem.lists; first += block) {
+        const auto count = static_cast<int>(min<Index>(block, problem.lists - first));
+        const auto open = [&](Numbers numbers, T* buffer) {
+            return fetch_padded(numbers.skip(first), count, count == block, buffer);
+        };
+        const T* u = open(problem.u, buffers[0]);
+        const T* sizes = open(problem.sizes, buffers[1]);
+        const T* totals = open(problem.totals, buffers[2]);
+        const T* weights = problem.list_weights ? open(problem.list_weights, buffers[3]) : nullptr;
+        for (int at = 0; at < count; at += lanes<T>) {
+            const V size = load(sizes + at);
+            const V total = load(totals + at);
+            const V weight = weights != nullptr ? load(weights + at) : splat(T{1});
+            const auto usable = (size > 0) & (size <= largest<T>)&(total >= 0) & (weight >= 0) &
+                                (total * weight <= largest<T>);
+            all_usable &= usable | ~first_lanes<T>(count - at);
+            const V scale = weight * static_cast<T>(problem.scale);
+            pack_records<T>(
+                {load(u + at), scale * total, scale * total / size, usable ? scale : splat(T{-1})},
+                records + (first + at) * record_size);
+        }
+    }
+    return all_true(all_usable);
+}
+
+bool prepare(const FlattenedProblem& problem, void* records) {
+    return with_float_type(problem.scores.dtype, [&]<class T>(T) {
+        return prepare_records(problem, static_cast<T*>(records));
+    });
+}
+
+bool names_unusable_list(const FlattenedProblem& problem, const void* records) {
+    return with_float_type(problem.scores.dtype, [&]<class T>(T) {
+        return with_ids(problem.list_id, [&](const auto* ids) {
+            const T* weights = static_cast<const T*>(records) + weight_field;
+            for (Index row = 0; row < problem.rows; ++row) {
+                if (weights[Index{ids[row]} * record_size] < 0) return true;
+            }
+            return false;
+        });
+    });
+}
+
+template <class V>
+struct ItemResults {
+    V loss;
+    V grad;
+    V grad_u;
+};
+
+/// `logit` is s + log e.
+template <class V>
+PARTIALMIN_INLINE ItemResults<V> evaluate_items(const Array<V, record_size>& list, V score, V logit,
+                                                V label, V threshold) {
+    const auto [u, total, share, weight] = list.values;
+    const V argument = u + logit;
+    const V slope = total == 0 ? V{} : total * exp(min(argument, threshold));
+    const V penalty = slope * (1 + max(V{}, argument - threshold)) - share * (u + 1);
+    const V reward = weight * label;
+    return {(total == 0 ? V{} : penalty) - (reward == 0 ? V{} : reward * score), slope - reward,
+            slope - share};
+}
+
+template <class T, class Id>
+double evaluate_rows(const FlattenedProblem& problem, const T* records, const Id* list_id,
+                     Index first, Index last, double* list_sums) {
+    using V = Vec<T>;
+    const V threshold = splat(static_cast<T>(min<double>(problem.linear_above, infinity<T>)));
+    alignas(cache_line) T gathered[block * record_size];
+    alignas(cache_line) T grad_u[block];
+    alignas(cache_line) T buffers[3][block + lanes<T>];
+    Doubles total{};
+    for (; first < last; first += block) {
+        const auto count = static_cast<int>(min<Index>(block, last - first));
+        const Id* ids = list_id + first;
+        for (int i = 0; i < count; ++i) {
+            copy(gathered + i * record_size, records + Index{ids[i]} * record_size, record_size);
+        }
+        // Blank records make the lanes beyond the last row add nothing.
+        for (int i = count * record_size; i % (lanes<T> * record_size) != 0; ++i) gathered[i] = 0;
+
+        const auto open = [&](Numbers numbers, T* buffer) {
+            return fetch_padded(numbers.skip(first), count, count == block, buffer);
+        };
+        const T* scores = open(problem.scores, buffers[0]);
+        const T* labels = open(problem.labels, buffers[1]);
+        const T* exposure = problem.exposure ? open(problem.exposure, buffers[2]) : nullptr;
+        T* grad = static_cast<T*>(problem.grad) + first;
+        T* losses = problem.losses != nullptr ? static_cast<T*>(problem.losses) + first : nullptr;
+        V sum{};
+        for (int at = 0; at < count; at += lanes<T>) {
+            const V score = load(scores + at);
+            V logit = score;
+            if (exposure != nullptr) {
+                const V chance = load(exposure + at);
+                logit = chance == 0 ? splat(-infinity<T>) : score + log(chance);
+            }
+            const ItemResults<V> results = evaluate_items(unpack_records(gathered + at * record_size),
+                                                          score, logit, load(labels + at), threshold);
+            sum += results.loss;
+            store(grad_u + at, results.grad_u);
+            store_first(grad + at, results.grad, count - at);
+            if (losses != nullptr) store_first(losses + at, results.loss, count - at);
+        }
+        total += widen_and_fold(sum);
+
+        if (problem.sparse) {
+            copy(static_cast<T*>(problem.grad_u) + first, grad_u, count);
+        } else {
+            for (int i = 0; i < count; ++i) list_sums[ids[i]] += grad_u[i];
+        }
+    }
+    return reduce(total, plus);
+}
+
+double evaluate(const FlattenedProblem& problem, const void* records, Index first, Index last,
+                double* list_sums) {
+    return with_float_type(problem.scores.dtype, [&]<class T>(T) {
+        return with_ids(problem.list_id, [&](const auto* ids) {
+            return evaluate_rows(problem, static_cast<const T*>(records), ids, first, last,
+                                 list_sums);
+        });
+    });
+}
+
+}  // namespace
+
+constinit const Flattened PARTIALMIN_ISA::flattened = {tally, prepare, names_unusable_list,
+                                                       evaluate};
+
+}  // namespace partialmin::kernels

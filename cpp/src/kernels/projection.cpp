@@ -1,0 +1,145 @@
+// Group means in two passes over the rows: one adds them up, and one applies the result.
+#include "centres.hpp"
+#include "numbers.hpp"
+#include "table.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+/// Calls body(T{}, width), with narrow widths as compile-time constants.
+template <class Void, class Body>
+PARTIALMIN_INLINE void with_row_type(const BasicMatrix<Void>& matrix, const Body& body) {
+    with_float_type(matrix.dtype, [&](auto zero) {
+        with_constant<8>(matrix.columns, [&](auto width) { body(zero, width); });
+    });
+}
+
+/// The hardware's own prefetcher stops at each page boundary.
+template <class T, class Width>
+PARTIALMIN_INLINE void prefetch_stream(const T* row, Index stride, Width width) {
+    if (width >= 4) prefetch_values(row, 2 * lookahead * stride, width);
+}
+
+void start(Matrix z, const Index* anchors, Index groups, double* centres) {
+    with_row_type(z, [&]<class T>(T, auto width) {
+        const auto* data = static_cast<const T*>(z.data);
+        for (Index group = 0; group < groups; ++group) {
+            double* centre = centres + group * 2 * width;
+            const bool empty = anchors[group] < 0;
+            const T* row = data + (empty ? 0 : anchors[group] * z.row_stride);
+            const bool adjacent = z.column_stride == 1 && !empty;
+            for_each_piece(width, [&]<int N>(Index at) {
+                store(centre + at, adjacent ? load_doubles<N>(row + at) : Vec<double, N>{});
+                store(centre + width + at, Vec<double, N>{});
+            });
+            if (empty || adjacent) continue;
+            for (Index at = 0; at < width; ++at) centre[at] = row[at * z.column_stride];
+        }
+    });
+}
+
+template <class Weigh>
+void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh weigh) {
+    with_row_type(z, [=]<class T>(T, auto width) {
+        const auto* data = static_cast<const T*>(z.data);
+        const Index stride = z.row_stride;
+        for_each_centre(codes, z.rows, centres, groups, width, [=](Index row, double* centre) {
+            const T* values = data + row * stride;
+            prefetch_stream(values, stride, width);
+            for_each_piece(width, [&]<int N>(Index at) {
+                const auto shifted = load_doubles<N>(values + at) - load<double, N>(centre + at);
+                double* sum = centre + width + at;
+                store(sum, load<double, N>(sum) + weigh(row, shifted));
+            });
+        });
+    });
+}
+
+void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
+    if (!weights) {
+        add_rows(z, codes, groups, centres, [](Index, auto values) { return values; });
+        return;
+    }
+    constexpr Index block = 2048;
+    double buffer[block];
+    for (Index first = 0; first < z.rows; first += block) {
+        const Index count = min(block, z.rows - first);
+        const double* w = fetch(weights.skip(first), count, buffer);
+        add_rows(z.block(first, 0, count, z.columns), codes + first, groups, centres,
+                 [w](Index row, auto values) { return w[row] * values; });
+    }
+}
+
+bool finish(Numbers totals, Index groups, Index columns, double* centres) {
+    constexpr Index block = 256;
+    double buffer[block];
+    // Zero times a number stays zero unless the number is infinite or NaN.
+    Doubles wide_probe{};
+    double probe = 0;
+    for (Index first = 0; first < groups; first += block) {
+        const Index count = min(block, groups - first);
+        const double* total = fetch(totals.skip(first), count, buffer);
+        with_constant<8>(columns, [&](auto width) {
+            for (Index group = 0; group < count; ++group) {
+                double* sums = centres + ((first + group) * 2 + 1) * width;
+                const double divisor = total[group] > 0 ? total[group] : 1;
+                for_each_piece(width, [&]<int N>(Index at) {
+                    const auto offset = load<double, N>(sums + at) / divisor;
+                    store(sums + at, offset);
+                    if constexpr (N == lanes<double>) {
+                        wide_probe += offset * 0;
+                    } else {
+                        for (int lane = 0; lane < N; ++lane) probe += sums[at + lane] * 0;
+                    }
+                });
+            }
+        });
+    }
+    return probe + reduce(wide_probe, plus) == 0;
+}
+
+void subtract(Matrix z, const Code* codes, Index groups, const double* centres, MutableMatrix out) {
+    with_row_type(z, [=]<class T>(T, auto width) {
+        const auto* data = static_cast<const T*>(z.data);
+        auto* results = static_cast<T*>(out.data);
+        const Index stride = z.row_stride;
+        const Index out_stride = out.row_stride;
+        const auto visit = [=](Index row, const double* centre) {
+            const T* values = data + row * stride;
+            T* result = results + row * out_stride;
+            prefetch_stream(values, stride, width);
+            prefetch_stream(result, out_stride, width);
+            for_each_piece(width, [&]<int N>(Index at) {
+                const auto shifted = load_doubles<N>(values + at) - load<double, N>(centre + at);
+                store_doubles<N>(result + at, shifted - load<double, N>(centre + width + at));
+            });
+        };
+        for_each_centre(codes, z.rows, centres, groups, width, visit);
+    });
+}
+
+void spread(const Code* codes, Index groups, const double* centres, MutableMatrix out) {
+    with_row_type(out, [=]<class T>(T, auto width) {
+        auto* results = static_cast<T*>(out.data);
+        const Index stride = out.row_stride;
+        const auto visit = [=](Index row, const double* centre) {
+            T* result = results + row * stride;
+            prefetch_stream(result, stride, width);
+            for_each_piece(width, [&]<int N>(Index at) {
+                store_doubles<N>(result + at, load<double, N>(centre + at) +
+                                                  load<double, N>(centre + width + at));
+            });
+        };
+        if (codes != nullptr) {
+            for_each_centre(codes, out.rows, centres, groups, width, visit);
+        } else {
+            for (Index row = 0; row < out.rows; ++row) visit(row, centres + row * 2 * width);
+        }
+    });
+}
+
+}  // namespace
+
+constinit const Projection PARTIALMIN_ISA::projection = {start, add, finish, subtract, spread};
+
+}  // namespace partialmin::kernels

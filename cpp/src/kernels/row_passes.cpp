@@ -1,0 +1,195 @@
+// Passes over the rows of a least-squares problem, one cache-sized tile at a time.
+#include "centres.hpp"
+#include "numbers.hpp"
+#include "packing.hpp"
+#include "table.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+constexpr Index most_tile_rows = 256;
+
+/// Calls visit<N>(entries, shift, offset) on the pieces of each row of the tile.
+template <class Visitor>
+PARTIALMIN_INLINE void for_each_grouped_piece(const Rows& rows, Tile tile, const Visitor& visit) {
+    double* b_centres = rows.b_centres;
+    const Code* codes = rows.codes;
+    with_constant<8>(rows.a.columns, [&](auto width) {
+        for_each_centre(codes, tile.rows, rows.a_centres, rows.groups, width,
+                        [=](Index row, double* centre) {
+                            double* entries = tile[row];
+                            for_each_piece(width, [&]<int N>(Index at) {
+                                visit.template operator()<N>(row, entries + at, centre + at,
+                                                             centre + width + at);
+                            });
+                            double* b_centre = b_centres + Index{codes[row]} * 2;
+                            visit.template operator()<1>(row, entries + width, b_centre, b_centre + 1);
+                        });
+    });
+}
+
+void centre(const Rows& rows, Tile tile) {
+    for_each_grouped_piece(rows, tile, []<int N>(Index, double* z, double* shift, double* offset) {
+        store(z, (load<double, N>(z) - load<double, N>(shift)) - load<double, N>(offset));
+    });
+}
+
+/// As much of each centred entry as a few roundings of the raw one could explain.
+void keep_rounding(const Rows& rows, Tile tile) {
+    for_each_grouped_piece(rows, tile, []<int N>(Index, double* z, double* shift, double* offset) {
+        const auto raw = load<double, N>(z);
+        const auto centred = (raw - load<double, N>(shift)) - load<double, N>(offset);
+        const auto size = max(raw, -raw) + max(centred, -centred);
+        store(z, min(max(centred, -centred), 4 * epsilon * size));
+    });
+}
+
+void shift_and_add(const Rows& rows, Tile tile) {
+    const auto run = [&](auto weigh) {
+        for_each_grouped_piece(rows, tile, [=]<int N>(Index row, double* z, double* shift, double* sum) {
+            const auto shifted = load<double, N>(z) - load<double, N>(shift);
+            store(z, shifted);
+            store(sum, load<double, N>(sum) + weigh(row, shifted));
+        });
+    };
+    if (rows.weights) {
+        double buffer[most_tile_rows];
+        const double* weights = fetch(rows.weights, tile.rows, buffer);
+        run([weights](Index row, auto values) { return weights[row] * values; });
+    } else {
+        run([](Index, auto values) { return values; });
+    }
+}
+
+void scale_rows(Tile tile, const double* factors) {
+    for (Index row = 0; row < tile.rows; ++row) {
+        for (Index at = 0; at < tile.columns; at += step) {
+            store(tile[row] + at, factors[row] * load(tile[row] + at));
+        }
+    }
+}
+
+void scale(const Rows& rows, Tile tile) {
+    if (rows.weights) {
+        double roots[most_tile_rows];
+        convert(rows.weights, tile.rows, roots);
+        for (Index row = 0; row < tile.rows; ++row) roots[row] = sqrt(roots[row]) * rows.row_scale;
+        scale_rows(tile, roots);
+    }
+    if (rows.column_scales == nullptr) return;
+    for (Index row = 0; row < tile.rows; ++row) {
+        for (Index at = 0; at < tile.columns; at += step) {
+            store(tile[row] + at, load(rows.column_scales + at) * load(tile[row] + at));
+        }
+    }
+}
+
+using Centring = void (*)(const Rows&, Tile);
+
+PARTIALMIN_INLINE void fill(const Rows& rows, Tile tile, Centring centring) {
+    pack(rows.a, rows.b, tile);
+    if (rows.codes != nullptr) centring(rows, tile);
+    scale(rows, tile);
+}
+
+template <class Visitor>
+PARTIALMIN_INLINE void for_each_tile(const Rows& rows, Tile scratch, Centring centring,
+                                     const Visitor& visit) {
+    const Index height = min(min(scratch.rows, most_tile_rows), rows.a.rows);
+    clear_padding(scratch.slice(0, height));
+    for (Index first = 0; first < rows.a.rows; first += height) {
+        const Tile tile = scratch.slice(0, min(height, rows.a.rows - first));
+        fill(rows.slice(first, tile.rows), tile, centring);
+        visit(tile);
+    }
+}
+
+void add_gram(const Rows& rows, Tile scratch, Tile gram) {
+    for_each_tile(rows, scratch, shift_and_add, [&](Tile tile) { add_lower_gram(tile, gram); });
+}
+
+void add_gram_of_sums(const Rows& rows, Numbers totals, Tile scratch, Tile gram) {
+    const Index width = rows.a.columns;
+    const Matrix a_sums{rows.a_centres + width, Dtype::float64, rows.groups, width, 2 * width, 1};
+    const Matrix b_sums{rows.b_centres + 1, Dtype::float64, rows.groups, 1, 2, 1};
+    Index first = 0;
+    for_each_tile({a_sums, b_sums, {}}, scratch, nullptr, [&](Tile tile) {
+        double factors[most_tile_rows];
+        convert(totals.skip(first), tile.rows, factors);
+        for (Index row = 0; row < tile.rows; ++row) {
+            factors[row] = 1 / sqrt(max(factors[row], smallest_normal<double>));
+        }
+        scale_rows(tile, factors);
+        add_lower_gram(tile, gram);
+        first += tile.rows;
+    });
+}
+
+bool find_peaks(const Rows& rows, Tile scratch, double* peaks) {
+    Bits<Doubles> finite = Doubles{} == Doubles{};
+    for_each_tile(rows, scratch, centre, [&](Tile tile) {
+        for (Index at = 0; at < tile.columns; at += step) {
+            Doubles peak = load(peaks + at);
+            for (Index row = 0; row < tile.rows; ++row) {
+                const Doubles size = abs(load(tile[row] + at));
+                finite &= size <= largest<double>;
+                peak = max(peak, size);
+            }
+            store(peaks + at, peak);
+        }
+    });
+    return all_true(finite);
+}
+
+void add_rounding(const Rows& rows, Tile scratch, double* squares) {
+    for_each_tile(rows, scratch, keep_rounding, [&](Tile tile) {
+        for (Index at = 0; at < tile.columns; at += step) {
+            Doubles sum = load(squares + at);
+            for (Index row = 0; row < tile.rows; ++row) {
+                sum = mul_add(load(tile[row] + at), load(tile[row] + at), sum);
+            }
+            store(squares + at, sum);
+        }
+    });
+}
+
+void add_to_triangle(const Rows& rows, Tile scratch, Tile triangle) {
+    for_each_tile(rows, scratch, centre, [&](Tile tile) { fold_into_triangle(tile, triangle); });
+}
+
+void copy_rows(const Rows& rows, Tile out) {
+    clear_padding(out);
+    for (Index first = 0; first < out.rows; first += most_tile_rows) {
+        const Index count = min(most_tile_rows, out.rows - first);
+        fill(rows.slice(first, count), out.slice(first, count), centre);
+    }
+}
+
+double squared_residual(const Rows& rows, Tile scratch, const double* coefficients) {
+    double total = 0;
+    for_each_tile(rows, scratch, centre, [&](Tile tile) {
+        Doubles squares{};
+        for (Index first = 0; first < tile.rows; first += step) {
+            Doubles products[step] = {};
+            for (Index row = first; row < min(first + step, tile.rows); ++row) {
+                Doubles sum{};
+                for (Index at = 0; at < tile.columns; at += step) {
+                    sum = mul_add(load(tile[row] + at), load(coefficients + at), sum);
+                }
+                products[row - first] = sum;
+            }
+            const Doubles residuals = reduce_each(products, plus);
+            squares = mul_add(residuals, residuals, squares);
+        }
+        total += reduce(squares, plus);
+    });
+    return total;
+}
+
+}  // namespace
+
+constinit const RowPasses PARTIALMIN_ISA::row_passes = {
+    add_gram,        add_gram_of_sums,   find_peaks, add_rounding,
+    add_to_triangle, fold_into_triangle, copy_rows,  squared_residual};
+
+}  // namespace partialmin::kernels

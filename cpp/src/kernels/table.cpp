@@ -1,0 +1,8 @@
+#include "table.hpp"
+
+namespace partialmin::kernels::PARTIALMIN_ISA {
+
+constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,      &projection, &segments,
+                               &flattened,          &row_passes, &solvers};
+
+}  // namespace partialmin::kernels::PARTIALMIN_ISA

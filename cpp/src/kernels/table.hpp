@@ -1,0 +1,177 @@
+// The boundary between the core and its hot loops. Each instruction set fills one Table.
+//
+// Kernels check nothing unless they say so, and run on the caller's thread.
+#pragma once
+
+#include "../problems.hpp"
+#include "../views.hpp"
+#include "../workspace.hpp"
+
+namespace partialmin::kernels {
+
+struct Extent {
+    Index lowest;
+    Index highest;
+};
+
+/// Single passes over a vector.
+struct Scans {
+    /// False if a number is NaN.
+    bool (*all_within)(Numbers, Index count, double lowest, double highest);
+
+    /// Whether each exposure lies within the limits, or is 0 and has no positive label.
+    bool (*exposures_within)(Numbers exposure, Numbers labels, Index count, double lowest,
+                             double highest);
+
+    /// Requires integers, and at least one.
+    Extent (*integer_extent)(Numbers, Index count);
+
+    bool (*never_falls)(const Code*, Index count);
+    void (*to_doubles)(Numbers, Index count, double* out);
+    void (*gather)(Numbers, const Index* positions, Index count, double* out);
+
+    /// The elementary functions of all the kernels, over float32 or float64 of unit stride.
+    void (*exp)(Numbers, Index count, void* out);
+    void (*exp_not_positive)(Numbers, Index count, void* out);
+    void (*log)(Numbers, Index count, void* out);
+};
+
+/// Passes over the rows of a matrix with adjacent columns.
+///
+/// `centres` has 2 * columns doubles per group: a shift for each column, then an offset from it.
+/// While the rows are being added, the offsets hold weighted sums.
+struct Projection {
+    /// Takes the shifts from the groups' anchor rows, or 0 for row -1, and zeroes the sums.
+    /// This one accepts any strides.
+    void (*start)(Matrix, const Index* anchors, Index groups, double* centres);
+    void (*add)(Matrix, const Code*, Numbers weights, Index groups, double* centres);
+
+    /// Divides the sums by the groups' total weights. False if an offset is not finite.
+    bool (*finish)(Numbers totals, Index groups, Index columns, double* centres);
+
+    /// out = (z - shift) - offset. `out` may be `z`.
+    void (*subtract)(Matrix z, const Code*, Index groups, const double* centres, MutableMatrix out);
+
+    /// out = shift + offset. With null codes, row i is group i.
+    void (*spread)(const Code*, Index groups, const double* centres, MutableMatrix out);
+};
+
+/// Both return the sum of the lists' values.
+struct Segments {
+    /// Lists [first, last) of rows in list order.
+    double (*in_order)(const SegmentProblem&, const Index* offsets, Index first, Index last);
+    double (*scattered)(const SegmentProblem&, const Code*, Index rows, Index lists, Workspace&);
+};
+
+struct Flattened {
+    /// Adds each row's 1 and label to its list's pair of doubles.
+    void (*tally)(Numbers list_id, Numbers labels, Index rows, double* sizes_and_totals);
+
+    /// Fills four floats per list for `evaluate`. False if a list's numbers are unusable.
+    bool (*prepare)(const FlattenedProblem&, void* records);
+
+    /// Whether a row belongs to a list that `prepare` found unusable.
+    bool (*names_unusable_list)(const FlattenedProblem&, const void* records);
+
+    /// Returns the loss of rows [first, last). Unless sparse, adds their grad_u to `list_sums`.
+    double (*evaluate)(const FlattenedProblem&, const void* records, Index first, Index last,
+                       double* list_sums);
+};
+
+/// The rows of [A b], each centred on its group if there are codes, times the root of its weight.
+struct Rows {
+    Matrix a;
+    Matrix b;
+    Numbers weights;
+    const Code* codes = nullptr;
+    Index groups = 0;
+    double* a_centres = nullptr;
+    double* b_centres = nullptr;
+    double row_scale = 1;
+    const double* column_scales = nullptr;  ///< Padded; null for none.
+
+    [[nodiscard]] PARTIALMIN_INLINE Rows slice(Index first, Index count) const {
+        Rows part = *this;
+        part.a = a.block(first, 0, count, a.columns);
+        part.b = b.block(first, 0, count, 1);
+        part.weights = weights.skip(first);
+        part.codes = codes != nullptr ? codes + first : nullptr;
+        return part;
+    }
+};
+
+/// Passes over Rows. Each goes through `scratch`, a tile of any height with the width of [A b].
+struct RowPasses {
+    /// Adds the lower triangle of the Gram matrix, and leaves the rest undefined. Grouped rows
+    /// are only shifted, and are added to the sums in their centres.
+    void (*add_gram)(const Rows&, Tile scratch, Tile gram);
+
+    /// Adds sum(S S' / total) over the groups' sums S to the lower triangle of `gram`.
+    void (*add_gram_of_sums)(const Rows&, Numbers totals, Tile scratch, Tile gram);
+
+    /// Raises the padded `peaks` to the columns' largest magnitudes. False if one is not finite.
+    bool (*find_peaks)(const Rows&, Tile scratch, double* peaks);
+
+    /// Adds the squares of as much of each entry as rounding its uncentred value could explain.
+    void (*add_rounding)(const Rows&, Tile scratch, double* squares);
+
+    /// Folds the rows into an upper triangle by Householder reflections.
+    void (*add_to_triangle)(const Rows&, Tile scratch, Tile triangle);
+    void (*merge_triangle)(Tile spent, Tile triangle);
+
+    /// Copies the rows into a tile of their own height.
+    void (*copy)(const Rows&, Tile out);
+
+    /// The sum of the squared products of the rows with a padded vector.
+    double (*squared_residual)(const Rows&, Tile scratch, const double* coefficients);
+};
+
+/// min x'Hx / 2 - c'x.
+struct GramProblem {
+    Tile gram;            ///< Symmetric: H, bordered by c.
+    const double* norms;  ///< Padded. Entry (i, j) is accurate relative to norms[i] * norms[j].
+    double target_norm;   ///< |b|, or a stand-in for it.
+    bool has_fallback;    ///< Whether to give up on ill-conditioning, or to do what can be done.
+};
+
+/// min |Ax - b|^2 / 2.
+struct DataProblem {
+    Tile rows;            ///< [A b], with entries of order 1 at most.
+    const double* noise;  ///< Padded. The norm of the error in each of its columns.
+};
+
+struct Solvers {
+    /// False if the problem has a fallback and needs it.
+    bool (*solve_gram)(const GramProblem&, const Constraints&, Solution&, Workspace&);
+    void (*solve_data)(const DataProblem&, const Constraints&, Solution&, Workspace&);
+
+    /// Whether H + diag(margins) has a Cholesky factor.
+    bool (*is_definite)(Tile gram, const double* margins, Workspace&);
+
+    /// Marks each column of A that the others explain to within the noise.
+    void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
+};
+
+struct Table {
+    const char* isa;
+    const Scans* scans;
+    const Projection* projection;
+    const Segments* segments;
+    const Flattened* flattened;
+    const RowPasses* row_passes;
+    const Solvers* solvers;
+};
+
+#ifdef PARTIALMIN_ISA
+namespace PARTIALMIN_ISA {
+extern const Scans scans;
+extern const Projection projection;
+extern const Segments segments;
+extern const Flattened flattened;
+extern const RowPasses row_passes;
+extern const Solvers solvers;
+extern const Table table;
+}  // namespace PARTIALMIN_ISA
+#endif
+
+}  // namespace partialmin::kernels

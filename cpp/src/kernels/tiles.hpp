@@ -1,0 +1,120 @@
+// Dense linear algebra on tiles. Rows are whole vectors, so no loop has a remainder.
+#pragma once
+
+#include "simd.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+constexpr int step = lanes<double>;
+
+/// The start of the vector that holds `column`.
+PARTIALMIN_INLINE Index vector_start(Index column) {
+    return column & -Index{step};
+}
+
+PARTIALMIN_INLINE double dot(const double* a, const double* b, Index count) {
+    Doubles sum{};
+    for (Index at = 0; at < count; at += step) sum = mul_add(load(a + at), load(b + at), sum);
+    return reduce(sum, plus);
+}
+
+/// gram[first + j][column ...] += sum over rows of row[first + j] * row[column ...], for j < Count.
+template <int Count>
+PARTIALMIN_INLINE void add_products(Tile tile, Index first, Index column, Tile gram) {
+    // The multipliers are busy only with eight independent sums in flight.
+    constexpr int ways = Count <= 2 ? 4 : (Count <= 5 ? 2 : 1);
+    Doubles sums[ways][Count] = {};
+    const auto add_row = [&](const double* row, Doubles* sum) {
+        const Doubles values = load(row + column);
+#pragma GCC unroll 16
+        for (int j = 0; j < Count; ++j) sum[j] = mul_add(splat(row[first + j]), values, sum[j]);
+    };
+    Index row = 0;
+    for (; row + ways <= tile.rows; row += ways) {
+#pragma GCC unroll 4
+        for (int way = 0; way < ways; ++way) add_row(tile[row + way], sums[way]);
+    }
+    for (; row < tile.rows; ++row) add_row(tile[row], sums[0]);
+#pragma GCC unroll 16
+    for (int j = 0; j < Count; ++j) {
+#pragma GCC unroll 4
+        for (int way = 1; way < ways; ++way) sums[0][j] += sums[way][j];
+        double* entry = gram[first + j] + column;
+        store(entry, load(entry) + sums[0][j]);
+    }
+}
+
+/// Adds the lower triangle of tile' tile to `gram`. Entries near it get their share too.
+inline void add_lower_gram(Tile tile, Tile gram) {
+    constexpr Index most = 12;  // With two operands, that fills the 16 registers of AVX2.
+    for (Index column = 0; column < tile.columns; column += step) {
+        for (Index first = column; first < tile.columns;) {
+            const Index left = tile.columns - first;
+            const Index count = left <= most ? left : (left < 2 * most ? left / 2 : most);
+            with_constant<most>(count, [&]<class Count>(Count) {
+                if constexpr (!std::is_integral_v<Count>) {
+                    add_products<Count::value>(tile, first, column, gram);
+                }
+            });
+            first += count;
+        }
+    }
+}
+
+/// The sum over the rows of weights[i] * tile[i][column ...].
+PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index column) {
+    constexpr int ways = 4;
+    Doubles sums[ways] = {};
+    Index row = 0;
+    for (; row + ways <= tile.rows; row += ways) {
+        for (int way = 0; way < ways; ++way) {
+            sums[way] = mul_add(splat(weights[row + way]), load(tile[row + way] + column), sums[way]);
+        }
+    }
+    for (; row < tile.rows; ++row) {
+        sums[0] = mul_add(splat(weights[row]), load(tile[row] + column), sums[0]);
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/// The Householder reflection that moves all of rest's `column` into top[column].
+///
+/// Columns before `from` must be zero. Entries must be of order 1 at most, and what is too small
+/// to square counts as zero. `scratch` holds one double per row of `rest`, padded.
+inline void reflect(double* top, Tile rest, Index column, Index from, double* scratch) {
+    store(scratch + vector_start(rest.rows), Doubles{});
+    for (Index row = 0; row < rest.rows; ++row) scratch[row] = rest[row][column];
+    const double below = dot(scratch, scratch, rest.rows);
+    if (below > 0x1p-960) {
+        const double pivot = top[column];
+        const double length = sqrt(pivot * pivot + below);
+        const double diagonal = pivot > 0 ? -length : length;
+        const double lead = pivot - diagonal;
+        const double factor = 1 / (diagonal * lead);
+        for (Index at = vector_start(from); at < rest.columns; at += step) {
+            const Doubles change = (lead * load(top + at) + combine_rows(rest, scratch, at)) * factor;
+            store(top + at, load(top + at) + lead * change);
+            for (Index row = 0; row < rest.rows; ++row) {
+                store(rest[row] + at, mul_add(splat(scratch[row]), change, load(rest[row] + at)));
+            }
+        }
+        top[column] = diagonal;
+    }
+    for (Index row = 0; row < rest.rows; ++row) rest[row][column] = 0;
+}
+
+/// Replaces `triangle` by the R factor of itself stacked on `tile`, which is spent.
+inline void fold_into_triangle(Tile tile, Tile triangle) {
+    constexpr Index most_rows = 256;
+    alignas(cache_line) double scratch[most_rows + step];
+    for (Index first = 0; first < tile.rows; first += most_rows) {
+        const Tile part = tile.slice(first, min(most_rows, tile.rows - first));
+        for (Index column = 0; column < tile.columns; ++column) {
+            reflect(triangle[column], part, column, column, scratch);
+        }
+    }
+}
+
+}  // namespace
+}  // namespace partialmin::kernels

@@ -1,0 +1,90 @@
+"""What all solver results share."""
+
+import enum
+import warnings
+from typing import Any, ClassVar
+
+from . import _storage
+from ._types import Array, Solution
+
+
+class Status(enum.IntEnum):
+    """Why a solver stopped."""
+
+    OPTIMAL = 0
+    ITERATION_LIMIT = 1
+    UNBOUNDED = 2
+    INVALID_INPUT = 3
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __format__(self, specification: str) -> str:
+        return format(self.name, specification)
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """A solver returned a feasible point that is not an optimum."""
+
+
+_STATUSES = tuple(Status)
+
+
+class SolverResult:
+    """A read-only view of a solution. Wrapping one tuple is far cheaper than setting fields."""
+
+    __slots__ = ("_solution",)
+
+    _solution: Solution
+    _stored: ClassVar[tuple[str, ...]] = ("x", "value", "dual", "status", "iterations", "kkt")
+
+    @property
+    def dual(self) -> Array:
+        """The gradient of the halved objective.
+
+        Without a total it is >= 0 at a lower bound, <= 0 at an upper bound and 0 between them.
+        """
+        return self._solution[2]
+
+    @property
+    def status(self) -> Status:
+        return _STATUSES[self._solution[3]]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the status is ``Status.OPTIMAL``."""
+        return self._solution[3] == 0
+
+    @property
+    def iterations(self) -> int:
+        """How many times a variable that was being held was moved."""
+        return self._solution[4]
+
+    @property
+    def kkt(self) -> float:
+        """The steepest feasible slope, relative to the terms that make it up.
+
+        It does not depend on units, and is of the order of 1e-16 at an optimum.
+        """
+        return self._solution[5]
+
+    def _describe(self, *names: str) -> str:
+        fields = [f"{name}={getattr(self, name)!r}" for name in names]
+        fields += [f"status={self.status}", f"iterations={self.iterations}", f"kkt={self.kkt:.2g}"]
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _storage.pack(**dict(zip(self._stored, self._solution, strict=True)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._solution = _storage.unpack(state, type(self), *self._stored)
+
+
+def warn_not_converged(function: str, result: SolverResult) -> None:
+    """Call this straight from the public function, so that the warning points at its caller."""
+    if result.status is Status.UNBOUNDED:
+        reason = "the objective falls without limit; add bounds or l2"
+    else:
+        reason = f"it reached its limit of {result.iterations} iterations (kkt {result.kkt:.2g})"
+    message = f"{function} returned a feasible point that is not optimal: {reason}"
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
