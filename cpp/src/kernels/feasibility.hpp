@@ -41,7 +41,10 @@ PARTIALMIN_INLINE double clamp(double value, const Constraints& constraints, Ind
 /// Moves the lightest variables until x meets the total.
 inline void meet_total(const Scales& scales, const Constraints& constraints, double* x) {
     const double* shares = constraints.shares;
-    const bool rising = dot(shares, x, scales.size) < constraints.total;
+    const double sum = dot(shares, x, scales.size);
+    // A miss within rounding must not take a variable off its bound.
+    if (abs(sum - constraints.total) <= 2 * epsilon * abs(sum)) return;
+    const bool rising = sum < constraints.total;
     const double* limits = rising ? constraints.upper : constraints.lower;
     for (;;) {
         const double missing = constraints.total - dot(shares, x, scales.size);
@@ -59,7 +62,10 @@ PARTIALMIN_INLINE void make_feasible(const Scales& scales, const Constraints& co
         const Doubles wanted = guess != nullptr ? load(guess + at) : Doubles{};
         store(x + at, min(max(wanted, load(constraints.lower + at)), load(constraints.upper + at)));
     }
-    if (constraints.shares != nullptr) meet_total(scales, constraints, x);
+    if (constraints.shares == nullptr) return;
+    // If huge values cancel in the first pass, the total is lost in their rounding.
+    meet_total(scales, constraints, x);
+    meet_total(scales, constraints, x);
 }
 
 /// The largest slope along a feasible direction, relative to the terms that make it up.

@@ -56,7 +56,8 @@ class ActiveSet:
 
     def _feasible(self, guess: Array) -> Array:
         x: Array = np.clip(guess, self.lower, self.upper)
-        if self.total is not None:
+        # If huge values cancel in the first pass, the total is lost in their rounding.
+        for _ in range(0 if self.total is None else 2):
             for column in np.argsort(self.weights, kind="stable"):
                 wanted = x[column] + (self.total - self.shares @ x) / self.shares[column]
                 x[column] = np.clip(wanted, self.lower[column], self.upper[column])
