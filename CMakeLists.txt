@@ -60,7 +60,8 @@ endif()
 if(SKBUILD)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
     find_package(pybind11 CONFIG REQUIRED)
-    pybind11_add_module(_core NO_EXTRAS
+    # threadpoolctl finds a library by its file name, so this one is distinctive.
+    pybind11_add_module(_partialmin NO_EXTRAS
         cpp/bindings/core_call.cpp
         cpp/bindings/groups.cpp
         cpp/bindings/least_squares.cpp
@@ -68,6 +69,6 @@ if(SKBUILD)
         cpp/bindings/projection.cpp
         cpp/bindings/ranking.cpp
         cpp/bindings/runtime.cpp)
-    target_link_libraries(_core PRIVATE partialmin)
-    install(TARGETS _core DESTINATION partialmin)
+    target_link_libraries(_partialmin PRIVATE partialmin)
+    install(TARGETS _partialmin DESTINATION partialmin)
 endif()

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse
-from bench_projection import VARIANTS, sample
 
 import partialmin as pm
+from bench_projection import VARIANTS, sample
 
 # One problem solved over and over would teach the branch predictor its path.
 PROBLEMS = 200

@@ -12,9 +12,9 @@ CORES = os.sched_getaffinity(0)
 os.sched_setaffinity(0, {max(CORES)})
 
 import pytest  # noqa: E402
-from racing import Outcome, check_agreement, format_table, time_in_turns  # noqa: E402
 
 import partialmin as pm  # noqa: E402
+from racing import Outcome, check_agreement, format_table, time_in_turns  # noqa: E402
 
 outcomes = []
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import partialmin as pm
-from partialmin import _core, reference
+from partialmin import _partialmin, reference
 
 settings.register_profile(
     "seeded",
@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-ISAS = _core.available_isas()
+ISAS = _partialmin.available_isas()
 REFERENCE_MODULES = [
     importlib.import_module(f"{reference.__name__}.{module.name}")
     for module in pkgutil.iter_modules(reference.__path__)
@@ -36,7 +36,7 @@ def forbid_silent_fallback(monkeypatch):
 
     for module in REFERENCE_MODULES:
         for name, value in vars(module).items():
-            if hasattr(_core, name) and not name.startswith("_") and callable(value):
+            if hasattr(_partialmin, name) and not name.startswith("_") and callable(value):
                 monkeypatch.setattr(module, name, guarded(value))
 
 
@@ -47,11 +47,11 @@ def run_on(name, request, monkeypatch):
         return
     if request.node.get_closest_marker("may_fall_back") is None:
         forbid_silent_fallback(monkeypatch)
-    before = _core.isa()
-    assert _core.select_isa(name)
+    before = _partialmin.isa()
+    assert _partialmin.select_isa(name)
     with pm.use_backend("native"):
         yield name
-    _core.select_isa(before)
+    _partialmin.select_isa(before)
 
 
 @pytest.fixture(params=["numpy", *ISAS])

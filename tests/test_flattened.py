@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FLOATS, WIDTHS, central_differences, generators, on_reference, ragged_lists
 
 import partialmin as pm
+from support import FLOATS, WIDTHS, central_differences, generators, on_reference, ragged_lists
 
 
 def small_problem(rng):
@@ -63,7 +63,9 @@ def test_mini_batches_add_up_to_the_whole(backend, sparse, rng):
     options |= {"sizes": np.bincount(ids), "totals": np.bincount(ids, labels), "sparse": sparse}
     loss, grad, grad_u = 0, np.empty(len(ids)), np.zeros(5)
     for rows in np.array_split(rng.permutation(len(ids)), 6):
-        part = pm.flattened_loss(scores[rows], labels[rows], ids[rows], u, exposure=exposure[rows], **options)
+        part = pm.flattened_loss(
+            scores[rows], labels[rows], ids[rows], u, exposure=exposure[rows], **options
+        )
         loss, grad[rows] = loss + part[0], part[1]
         grad_u += np.bincount(ids[rows], part[2], 5) if sparse else part[2]
     for got, expected in zip((loss, grad, grad_u), whole, strict=True):
@@ -86,9 +88,16 @@ def test_kernels_match_the_reference(isa, rows, lists, dtype, shuffled):
         (np.int32, {"sizes": sizes + 2, "sparse": True, "reduction": "mean"}),
     ]:
         problem = scores, labels, ids.astype(id_type), u
-        results = pm.flattened_loss(*problem, **options), on_reference(pm.flattened_loss, *problem, **options)
+        results = (
+            pm.flattened_loss(*problem, **options),
+            on_reference(pm.flattened_loss, *problem, **options),
+        )
         for got, expected in zip(*results, strict=True):
-            atol = 40 * np.finfo(dtype).eps * max(np.abs(expected).max(), np.abs(results[1][1]).sum(), 1)
+            atol = (
+                40
+                * np.finfo(dtype).eps
+                * max(np.abs(expected).max(), np.abs(results[1][1]).sum(), 1)
+            )
             assert_allclose(got, expected, rtol=0, atol=atol, strict=True)
 
 
@@ -105,12 +114,16 @@ def test_a_list_without_a_positive_adds_exactly_zero(backend):
 
 @pytest.mark.parametrize("linear_above", [None, 0])
 def test_a_masked_item_pays_only_its_share_of_u(backend, linear_above):
-    loss, grad, grad_u = pm.flattened_loss([0, -np.inf], [1, 0], [0, 0], [0], linear_above=linear_above)
+    loss, grad, grad_u = pm.flattened_loss(
+        [0, -np.inf], [1, 0], [0, 0], [0], linear_above=linear_above
+    )
     assert (loss, grad.tolist(), grad_u.tolist()) == (0, [0, 0], [0])
 
 
 def test_a_nan_spoils_its_own_item_and_list_only(backend):
-    _, grad, grad_u = pm.flattened_loss([np.nan, 0, 0], [0, 1, 1], [0, 0, 1], [0, 0], linear_above=1)
+    _, grad, grad_u = pm.flattened_loss(
+        [np.nan, 0, 0], [0, 1, 1], [0, 0, 1], [0, 0], linear_above=1
+    )
     assert_array_equal(grad, [np.nan, 0, 0])
     assert_array_equal(grad_u, [np.nan, 0])
 

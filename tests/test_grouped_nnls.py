@@ -5,9 +5,9 @@ import pytest
 import scipy.optimize
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FLOATS, WIDTHS, generators, kkt_violation, on_reference, one_hot
 
 import partialmin as pm
+from support import FLOATS, WIDTHS, generators, kkt_violation, on_reference, one_hot
 
 
 def sample(seed, rows=120, columns=4, groups=7):
@@ -67,7 +67,9 @@ def test_an_outlier_as_the_first_row_of_its_group_costs_no_digits(backend):
 def test_a_nearly_perfect_fit_reports_its_tiny_rss(backend):
     Z, noise, labels = sample(2)
     exact = pm.grouped_nnls(Z, 1e-9 * noise, labels, lower=None).rss
-    assert pm.grouped_nnls(Z, Z.sum(axis=1) + 1e-9 * noise, labels).rss == pytest.approx(exact, 1e-5, 0)
+    assert pm.grouped_nnls(Z, Z.sum(axis=1) + 1e-9 * noise, labels).rss == pytest.approx(
+        exact, 1e-5, 0
+    )
 
 
 @pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9])
@@ -87,7 +89,9 @@ def test_a_column_that_the_groups_explain_is_unidentified_in_any_units(backend, 
     level = (np.sqrt(labels + 2.0) * np.abs(p)) / np.abs(p) * units
     fit = pm.grouped_nnls(np.insert(Z, 1, level, axis=1), p, labels, l2=l2)
     assert fit.unidentified == (1,)
-    assert_allclose(fit.coef, np.insert(pm.grouped_nnls(Z, p, labels, l2=l2).coef, 1, 0), atol=1e-13)
+    assert_allclose(
+        fit.coef, np.insert(pm.grouped_nnls(Z, p, labels, l2=l2).coef, 1, 0), atol=1e-13
+    )
     assert "not identified" in fit.summary()
 
 
@@ -146,7 +150,7 @@ def test_named_columns_are_matched_by_name(backend, library):
     with pytest.raises(ValueError, match=r"lacks \['d'\]"):
         fit.predict(frame[["a", "b", "c"]], labels)
     with pytest.raises(ValueError, match=r"has unknown \['e'\]"):
-        fit.predict(library.DataFrame({name: p for name in "abcde"}), labels)
+        fit.predict(library.DataFrame(dict.fromkeys("abcde", p)), labels)
     with pytest.raises(ValueError, match=r"shape \(n, 4\)"):
         fit.predict(Z, labels)
 

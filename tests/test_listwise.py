@@ -3,9 +3,9 @@ import pytest
 import scipy.special
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FLOATS, WIDTHS, central_differences, generators, on_reference, ragged_lists
 
 import partialmin as pm
+from support import FLOATS, WIDTHS, central_differences, generators, on_reference, ragged_lists
 
 
 def small_problem(rng):
@@ -43,7 +43,9 @@ def test_derivatives_match_finite_differences(backend, rng):
     hessian = central_differences(lambda s: pm.listwise_loss(s, *data, **options)[1], scores)
 
     assert_allclose(pm.listwise_loss(scores, *data, **options)[1], grad, atol=1e-7)
-    assert_allclose(pm.listwise_hessian_diagonal(scores, *data, **options), np.diag(hessian), atol=1e-7)
+    assert_allclose(
+        pm.listwise_hessian_diagonal(scores, *data, **options), np.diag(hessian), atol=1e-7
+    )
     assert_allclose(pm.listwise_hvp(scores, *data, vector, **options), hessian @ vector, atol=1e-7)
 
 
@@ -77,7 +79,9 @@ def test_kernels_match_the_reference(isa, longest, dtype, shuffled):
         ]
 
     for options in ({}, {"exposure": exposure, "list_weights": weights}):
-        for got, expected in zip(everything(**options), on_reference(everything, **options), strict=True):
+        for got, expected in zip(
+            everything(**options), on_reference(everything, **options), strict=True
+        ):
             atol = 40 * np.finfo(dtype).eps * max(np.abs(expected).max(), 1)
             assert_allclose(got, expected, rtol=0, atol=atol, strict=True)
 
@@ -128,7 +132,9 @@ def test_a_tiny_exposure_can_offset_a_high_score(backend, dtype, exposure):
 
 
 def test_list_weights_follow_the_sorted_labels(backend):
-    losses, _ = pm.listwise_loss(np.zeros(5), [1, 0, 0, 1, 0], list("bbbaa"), list_weights=[10, 1], reduction="none")
+    losses, _ = pm.listwise_loss(
+        np.zeros(5), [1, 0, 0, 1, 0], list("bbbaa"), list_weights=[10, 1], reduction="none"
+    )
     assert_allclose(losses, [10 * np.log(2), np.log(3)])
 
 
@@ -145,7 +151,10 @@ def test_no_items_have_no_loss(backend):
         ({"labels": np.array([1, 0, -1])}, r"labels\[2\] = -1"),
         ({"labels": np.array([np.nan, 0, 0])}, r"labels\[0\] = nan"),
         ({"labels": np.ones(2)}, "labels must have one entry per item"),
-        ({"exposure": np.array([0.0, 1, 1])}, r"positive where the label is, but exposure\[0\] = 0"),
+        (
+            {"exposure": np.array([0.0, 1, 1])},
+            r"positive where the label is, but exposure\[0\] = 0",
+        ),
         ({"exposure": np.array([1, -0.5, 1])}, r"exposure\[1\] = -0.5"),
         ({"exposure": np.array([1, np.inf, 1])}, r"exposure\[1\] = inf"),
         ({"list_weights": np.ones(3)}, "list_weights must have one entry per list"),
@@ -156,7 +165,11 @@ def test_no_items_have_no_loss(backend):
     ],
 )
 def test_bad_input_is_named_and_leaves_out_untouched(backend, function, changes, message):
-    arguments = {"scores": np.ones(3), "labels": np.array([1.0, 0, 0]), "groups": np.array([0, 0, 1])}
+    arguments = {
+        "scores": np.ones(3),
+        "labels": np.array([1.0, 0, 0]),
+        "groups": np.array([0, 0, 1]),
+    }
     out = np.full(3, 7.0)
     with pytest.raises(ValueError, match=message):
         function(**arguments | changes, out=out)

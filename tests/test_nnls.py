@@ -3,9 +3,9 @@ import pytest
 import scipy.optimize
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
-from support import WIDTHS, generators, hard_problem, kkt_violation, on_reference
 
 import partialmin as pm
+from support import WIDTHS, generators, hard_problem, kkt_violation, on_reference
 
 
 def sample(seed, rows=40, columns=8):
@@ -86,7 +86,10 @@ def test_a_columns_units_change_only_its_coefficient(backend, rng):
 @pytest.mark.parametrize("condition", [1e2, 1e4, 1e6, 1e8, 1e10])
 def test_the_error_grows_with_the_condition_number_and_not_its_square(backend, condition):
     rng = np.random.default_rng(1)
-    left, right = np.linalg.qr(rng.normal(size=(60, 8)))[0], np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    left, right = (
+        np.linalg.qr(rng.normal(size=(60, 8)))[0],
+        np.linalg.qr(rng.normal(size=(8, 8)))[0],
+    )
     A = left * np.geomspace(1, 1 / condition, 8) @ right
     planted = rng.uniform(1, 2, size=8)
     assert_allclose(pm.nnls(A, A @ planted).x, planted, atol=1e-13 * condition)

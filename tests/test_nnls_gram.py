@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
-from support import WIDTHS, generators, hard_problem, kkt_violation
 
 import partialmin as pm
+from support import WIDTHS, generators, hard_problem, kkt_violation
 
 
 @pytest.mark.parametrize("columns", WIDTHS)
@@ -34,7 +34,8 @@ def test_hard_problems_are_solved_to_the_half_of_the_digits_that_survive(backend
 
 
 @pytest.mark.parametrize(
-    ("H", "c"), [([[0.0]], [1.0]), ([[1.0, -1], [-1, 1]], [1.0, 0]), ([[1.0, 0], [0, 0]], [1, 1e-3])]
+    ("H", "c"),
+    [([[0.0]], [1.0]), ([[1.0, -1], [-1, 1]], [1.0, 0]), ([[1.0, 0], [0, 0]], [1, 1e-3])],
 )
 def test_a_flat_falling_direction_is_unbounded_until_a_bound_stops_it(backend, H, c):
     with pytest.warns(pm.ConvergenceWarning, match="falls without limit"):

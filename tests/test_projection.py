@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
-from support import EPSILON, FLOATS, WIDTHS, generators, on_reference, one_hot
 
 import partialmin as pm
+from support import EPSILON, FLOATS, WIDTHS, generators, on_reference, one_hot
 
 FUNCTIONS = [pm.group_means, pm.project, pm.demean]
 
@@ -58,7 +58,10 @@ def test_kernels_match_the_reference(isa, columns, dtype, order):
         Z = np.asarray(Z, dtype, order=order)
         for function in FUNCTIONS:
             for w in (None, weights):
-                got, expected = function(Z, labels, weights=w), on_reference(function, Z, labels, weights=w)
+                got, expected = (
+                    function(Z, labels, weights=w),
+                    on_reference(function, Z, labels, weights=w),
+                )
                 assert_allclose(got, expected, atol=32 * np.finfo(dtype).eps, strict=True)
 
 

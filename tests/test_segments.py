@@ -3,9 +3,9 @@ import pytest
 import scipy.special
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FLOATS, WIDTHS, generators, ragged_lists
 
 import partialmin as pm
+from support import FLOATS, WIDTHS, generators, ragged_lists
 
 # Around the vector widths, and the lengths at which the kernels change their method.
 SIZES = [*WIDTHS, 63, 64, 65, 127, 128, 129, 255, 256, 257, 511, 512, 513, 2049, 5000]
@@ -17,10 +17,14 @@ def test_scipy_gives_the_same_answer_for_each_list(backend, dtype, shuffled):
     rng = np.random.default_rng(0)
     sizes = rng.permutation(SIZES + 5 * WIDTHS)
     x, _, codes, _, _ = ragged_lists(rng, sizes, dtype, shuffled)
-    logsumexp = np.array([scipy.special.logsumexp(x[codes == g].astype(float)) for g in range(len(sizes))])
+    logsumexp = np.array(
+        [scipy.special.logsumexp(x[codes == g].astype(float)) for g in range(len(sizes))]
+    )
     tolerance = 40 * np.finfo(dtype).eps  # Rounding x - max(x) alone costs up to 16 eps.
 
-    results = [f(x, codes) for f in (pm.segment_logsumexp, pm.segment_softmax, pm.segment_log_softmax)]
+    results = [
+        f(x, codes) for f in (pm.segment_logsumexp, pm.segment_softmax, pm.segment_log_softmax)
+    ]
 
     assert {result.dtype for result in results} == {np.dtype(dtype)}
     assert_allclose(results[0], logsumexp, atol=tolerance)
@@ -34,7 +38,9 @@ def test_a_shift_of_each_list_moves_only_its_logsumexp(backend, rng):
     x, shifts = np.round(x * 64) / 64, rng.integers(-(10**9), 10**9, size=9)
     shifted = x + shifts[codes]
     assert_array_equal(pm.segment_softmax(shifted, codes), pm.segment_softmax(x, codes))
-    assert_allclose(pm.segment_logsumexp(shifted, codes), pm.segment_logsumexp(x, codes) + shifts, 1e-15)
+    assert_allclose(
+        pm.segment_logsumexp(shifted, codes), pm.segment_logsumexp(x, codes) + shifts, 1e-15
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

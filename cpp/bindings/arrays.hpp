@@ -125,9 +125,12 @@ private:
             if (array->dimensions[axis] <= 1) return 1;
             return array->strides[axis] >> std::countr_zero<std::uint64_t>(item_size(dtype));
         };
-        view_ = {array->data, dtype,
-                 array->dimensions[0], is_vector_ ? 1 : array->dimensions[1],
-                 stride(0),   is_vector_ ? 1 : stride(1)};
+        view_ = {array->data,
+                 dtype,
+                 array->dimensions[0],
+                 is_vector_ ? 1 : array->dimensions[1],
+                 stride(0),
+                 is_vector_ ? 1 : stride(1)};
     }
 
     static Api& api() {

@@ -140,8 +140,8 @@ py::object grouped_nnls(py::handle z, py::handle p, py::handle groups, py::handl
     bool accepted = false;
     {
         CoreCall call(system->cost());
-        accepted = solve_grouped_nnls(system->a, system->b, *partition, weights, options.values, fit,
-                                      call.workspace());
+        accepted = solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,
+                                      fit, call.workspace());
     }
     if (!accepted) return py::none();
     answer.solution = fit.slopes;

@@ -1,6 +1,6 @@
 #include "bindings.hpp"
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_partialmin, module) {
     using namespace partialmin::bindings;
     module.doc() = "The compiled half of partialmin. Private: call it through the package.";
     bind_runtime(module);

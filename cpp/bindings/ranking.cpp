@@ -64,7 +64,8 @@ py::object listwise(py::handle scores_object, py::handle labels, py::handle grou
     problem.labels = arguments.vector(labels, lists->rows());
     problem.exposure = arguments.optional_vector(exposure, lists->rows());
     problem.list_weights = arguments.optional_vector(list_weights, lists->groups());
-    if (Op == SegmentOp::hessian_product) problem.direction = arguments.vector(direction, lists->rows());
+    if (Op == SegmentOp::hessian_product)
+        problem.direction = arguments.vector(direction, lists->rows());
     if (arguments.declined() || !reduction) return py::none();
     problem.scale = reduction->scale;
     problem.per_item = Array::data_of(result);

@@ -115,10 +115,9 @@ void PartialCentres::find(Matrix z) const {
     parallel_for(parts_, [&](int part) {
         const Range rows = share(z.rows, part, parts_);
         start(z, part);
-        active_kernels().projection->add(z.block(rows.begin, 0, rows.size(), columns_),
-                                         groups_.partition->codes() + rows.begin,
-                                         groups_.weights.skip(rows.begin), groups_.count(),
-                                         (*this)[part]);
+        active_kernels().projection->add(
+            z.block(rows.begin, 0, rows.size(), columns_), groups_.partition->codes() + rows.begin,
+            groups_.weights.skip(rows.begin), groups_.count(), (*this)[part]);
     });
     merge();
     if (!finish()) repair(z);

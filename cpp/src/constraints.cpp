@@ -55,7 +55,8 @@ std::optional<Constraints> read_constraints(const SolverOptions& options, Index 
         if (excess(lower, size, total) > 0 || excess(upper, size, total) < 0) return {};
         constraints.shares = read_padded({}, 1, size, workspace);
     }
-    constraints.max_iterations = options.max_iterations > 0 ? options.max_iterations : 30 * size + 300;
+    constraints.max_iterations =
+        options.max_iterations > 0 ? options.max_iterations : 30 * size + 300;
     return constraints;
 }
 

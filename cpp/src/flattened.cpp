@@ -17,8 +17,9 @@ bool rows_are_usable(const FlattenedProblem& problem) {
     return problem.linear_above >= 0 &&
            scans.all_within(problem.list_id, problem.rows, 0, last_list) &&
            scans.all_within(problem.labels, problem.rows, 0, Limits::max()) &&
-           (!problem.exposure || scans.exposures_within(problem.exposure, problem.labels,
-                                                        problem.rows, Limits::min(), Limits::max()));
+           (!problem.exposure ||
+            scans.exposures_within(problem.exposure, problem.labels, problem.rows, Limits::min(),
+                                   Limits::max()));
 }
 
 /// Restates the problem over only the lists that its rows name, and returns their ids.
@@ -94,12 +95,14 @@ std::optional<double> evaluate(FlattenedProblem problem, Workspace& workspace) {
     if (!rows_are_usable<T>(problem)) return {};
     const Index all_lists = problem.lists;
     std::optional<Partition> named;
-    const Index* ids = problem.rows < all_lists ? keep_named_lists(problem, named, workspace) : nullptr;
+    const Index* ids =
+        problem.rows < all_lists ? keep_named_lists(problem, named, workspace) : nullptr;
     count_missing(problem, workspace);
 
     const kernels::Flattened& kernel = *active_kernels().flattened;
     T* records = workspace.take<T>(4 * problem.lists + cache_line);
-    if (!kernel.prepare(problem, records) && kernel.names_unusable_list(problem, records)) return {};
+    if (!kernel.prepare(problem, records) && kernel.names_unusable_list(problem, records))
+        return {};
     double* sums = nullptr;
     const double loss = add_up(problem, records, sums, workspace);
     if (problem.sparse) return loss;
@@ -115,7 +118,8 @@ std::optional<double> evaluate(FlattenedProblem problem, Workspace& workspace) {
     for (Index list = 0; list < problem.lists; ++list) merged[ids[list]] = 0;
     for (Index list = 0; list < problem.lists; ++list) merged[ids[list]] += sums[list];
     std::fill_n(grad_u, all_lists, T{0});
-    for (Index list = 0; list < problem.lists; ++list) grad_u[ids[list]] = narrow(merged[ids[list]]);
+    for (Index list = 0; list < problem.lists; ++list)
+        grad_u[ids[list]] = narrow(merged[ids[list]]);
     return loss;
 }
 

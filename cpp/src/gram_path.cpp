@@ -53,7 +53,8 @@ bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, co
     for (Index j = 0; j < gram.stride; ++j) norms[j] = std::sqrt(squares[j] + l2);
     for (Index j = 0; j < size; ++j) gram[j][j] += l2;
     const kernels::GramProblem problem{gram, norms, std::sqrt(squares[size]), true};
-    if (!active_kernels().solvers->solve_gram(problem, constraints, solution, workspace)) return false;
+    if (!active_kernels().solvers->solve_gram(problem, constraints, solution, workspace))
+        return false;
 
     double residual = gram[size][size];
     double terms = squares[size];

@@ -97,7 +97,8 @@ private:
         for (Index group = 0; group < groups_.count(); ++group) {
             if (groups_.anchors[group] < 0) continue;
             double anchor_weight = 0;
-            active_kernels().scans->gather(rows_.weights, groups_.anchors + group, 1, &anchor_weight);
+            active_kernels().scans->gather(rows_.weights, groups_.anchors + group, 1,
+                                           &anchor_weight);
             group_weights[group] *= anchor_weight;
         }
     }
@@ -135,7 +136,8 @@ bool solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers 
                         const SolverOptions& options, GroupedSolution& solution,
                         Workspace& workspace) {
     const std::optional<Constraints> constraints = read_constraints(options, z.columns, workspace);
-    const std::optional<WeightedGroups> groups = WeightedGroups::make(partition, weights, workspace);
+    const std::optional<WeightedGroups> groups =
+        WeightedGroups::make(partition, weights, workspace);
     if (!constraints || !groups || options.total) return false;
     return GroupedFit(z, p, *groups, weights, options.l2, *constraints, workspace).solve(solution);
 }

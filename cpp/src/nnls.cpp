@@ -23,7 +23,8 @@ bool try_gram(const kernels::Rows& rows, const RowScan& scan, double l2,
     return solve_by_gram(rows, scan, gram, squares, l2, constraints, solution, workspace);
 }
 
-/// How far a Gram matrix may be from symmetric and semidefinite. It may have been summed in float32.
+/// How far a Gram matrix may be from symmetric and semidefinite. It may have been summed in
+/// float32.
 constexpr double gram_tolerance = 1e-6;
 
 /// Averages H with its transpose. False if they differ, or if an entry is not finite.

@@ -24,7 +24,8 @@ struct Solution {
     Status status = Status::optimal;
     Index iterations = 0;
     double kkt = 0;
-    double value = 0;  ///< The residual norm, or the objective of a problem given by its Gram matrix.
+    double value =
+        0;  ///< The residual norm, or the objective of a problem given by its Gram matrix.
 };
 
 enum class SegmentOp : std::uint8_t {

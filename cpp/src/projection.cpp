@@ -33,7 +33,8 @@ void apply(ProjectionOp op, Matrix z, const Partition& partition, const double* 
 
 bool project_groups(ProjectionOp op, Matrix z, const Partition& partition, Numbers weights,
                     MutableMatrix out, Workspace& workspace) {
-    const std::optional<WeightedGroups> groups = WeightedGroups::make(partition, weights, workspace);
+    const std::optional<WeightedGroups> groups =
+        WeightedGroups::make(partition, weights, workspace);
     if (!groups) return false;
     const Index width = has_adjacent_columns(z) && has_adjacent_columns(out) ? z.columns : 1;
     const int parts = PartialCentres::affordable_parts(partition, parts_for(z.rows * width));

@@ -21,8 +21,8 @@ int exponent_of(double value) {
 /// Column j of [A b] is divided by 2^exponents[j], which is exact, and leaves entries near 1.
 class QrPath {
 public:
-    QrPath(const kernels::Rows& rows, const RowScan& scan, double l2, const Constraints& constraints,
-           Workspace& workspace)
+    QrPath(const kernels::Rows& rows, const RowScan& scan, double l2,
+           const Constraints& constraints, Workspace& workspace)
         : passes_(*active_kernels().row_passes),
           rows_(rows),
           scan_(scan),
@@ -78,7 +78,8 @@ private:
         }
         settle_exponents(row_exponent - 1022);
         double* scales = zeros();
-        for (Index j = 0; j <= size_; ++j) scales[j] = std::ldexp(1.0, row_exponent - exponents_[j]);
+        for (Index j = 0; j <= size_; ++j)
+            scales[j] = std::ldexp(1.0, row_exponent - exponents_[j]);
         rows_.column_scales = scales;
         return true;
     }
@@ -131,7 +132,9 @@ private:
             return copy;
         }
         const Tile triangles = workspace_.zero_tile(scan_.parts() * (size_ + 1), size_ + 1);
-        const auto triangle = [&](int part) { return triangles.slice(part * (size_ + 1), size_ + 1); };
+        const auto triangle = [&](int part) {
+            return triangles.slice(part * (size_ + 1), size_ + 1);
+        };
         scan_.run(rows_, [&](const kernels::Rows& slice, Tile scratch, int part) {
             passes_.add_to_triangle(slice, scratch, triangle(part));
         });
@@ -154,7 +157,8 @@ private:
     double* estimate_noise(Tile data) {
         double* noise = zeros();
         if (rows_.codes != nullptr) {
-            // Centring exposes the rounding of the raw values, which may be far larger than its own.
+            // Centring exposes the rounding of the raw values, which may be far larger than its
+            // own.
             const Tile squares = workspace_.zero_tile(scan_.parts(), size_ + 1);
             scan_.run(rows_, [&](const kernels::Rows& slice, Tile scratch, int part) {
                 passes_.add_rounding(slice, scratch, squares[part]);
@@ -225,8 +229,9 @@ private:
 
 }  // namespace
 
-bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2, const Constraints& constraints,
-                 Solution& solution, bool* unidentified, Workspace& workspace) {
+bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2,
+                 const Constraints& constraints, Solution& solution, bool* unidentified,
+                 Workspace& workspace) {
     return QrPath(rows, scan, l2, constraints, workspace).solve(solution, unidentified);
 }
 

@@ -10,7 +10,8 @@ namespace partialmin {
 ///
 /// Grouped rows need finished centres, and `unidentified`, one flag per column, to fill.
 /// False if the rows hold NaN, infinity or a negative weight, or if the answer overflows.
-bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2, const Constraints& constraints,
-                 Solution& solution, bool* unidentified, Workspace& workspace);
+bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2,
+                 const Constraints& constraints, Solution& solution, bool* unidentified,
+                 Workspace& workspace);
 
 }  // namespace partialmin

@@ -16,13 +16,15 @@ public:
         const Index columns = a.columns + 1;
         const int parts = parts_for(a.rows * (columns + columns * columns / 32));
         // Each thread fills a square of its own, which must be small beside its rows.
-        return parts == 1 ? 1 : static_cast<int>(std::clamp<Index>(a.rows / (4 * columns), 1, parts));
+        return parts == 1 ? 1
+                          : static_cast<int>(std::clamp<Index>(a.rows / (4 * columns), 1, parts));
     }
 
     RowScan(Matrix a, int parts, Workspace& workspace)
         : rows_(a.rows), columns_(a.columns + 1), parts_(parts) {
         constexpr Index doubles_in_cache = 2048;
-        const Index fitting = padded(doubles_in_cache / static_cast<int>(std::min<Index>(padded(columns_), 64)));
+        const Index fitting =
+            padded(doubles_in_cache / static_cast<int>(std::min<Index>(padded(columns_), 64)));
         height_ = std::min(rows_, fitting);
         scratch_ = workspace.tile(height_ * parts, columns_);
     }

@@ -28,7 +28,7 @@ class _Declining:
 
 def _load_extension() -> tuple[Any, ImportError | None]:
     try:
-        return import_module("._core", __package__), None
+        return import_module("._partialmin", __package__), None
     except ImportError as error:
         return _DECLINING, error
 

@@ -15,7 +15,7 @@ def as_frame(value: object, name: str) -> Any:
     """`value` as a Narwhals data frame or series, or None if it is neither."""
     if isinstance(value, _NEVER_FRAMES):
         return None
-    import narwhals as nw  # It takes longer to import than all of partialmin.
+    import narwhals.stable.v2 as nw  # It takes longer to import than all of partialmin.
 
     frame = nw.from_native(value, pass_through=True, allow_series=True)  # type: ignore[call-overload]
     if isinstance(frame, nw.LazyFrame):
@@ -34,7 +34,7 @@ def column_names(value: object) -> tuple[Hashable, ...] | None:
 
 def to_numbers(frame: Any, name: str) -> Array:
     """The values, with nulls as NaN. A frame is float32 if all its columns are."""
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if is_series(frame):
         return _series_to_numbers(frame, name)
@@ -50,7 +50,7 @@ def to_numbers(frame: Any, name: str) -> Array:
 
 
 def _series_to_numbers(series: Any, name: str) -> Array:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if not (series.dtype.is_numeric() or series.dtype == nw.Boolean or len(series) == 0):
         raise TypeError(f"{name} must hold real numbers, got {series.dtype}; convert or drop it")
@@ -63,7 +63,7 @@ def like(template: object, values: Array) -> Any:
     frame = as_frame(template, "the data")
     if frame is None:
         return values
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if frame.implementation.is_pandas_like():
         native, library = frame.to_native(), nw.get_native_namespace(frame)

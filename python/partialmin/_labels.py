@@ -40,7 +40,11 @@ def _series_or_array(labels: ArrayLike, name: str) -> Array:
     series = _frames.as_frame(labels, name)
     if series is None:
         values = as_array(labels, name)
-        if isinstance(labels, list | tuple) and values.dtype.kind == "f" and _may_have_merged(values):
+        if (
+            isinstance(labels, list | tuple)
+            and values.dtype.kind == "f"
+            and _may_have_merged(values)
+        ):
             return np.array(labels, dtype=object)
         return values
     if series.null_count() > 0:
@@ -59,7 +63,7 @@ def _stated_order(series: Any) -> list[Any] | None:
     """The categories of a Polars enum or an Arrow dictionary. Polars sorts its categoricals."""
     if series is None:
         return None
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if series.dtype == nw.Enum:
         return list(series.dtype.categories)

@@ -147,7 +147,9 @@ def _convert_and_run(
     handle = handle_for(lists, len(scores), "scores")
     labels = as_vector(items["labels"], "labels", len(scores), "item")
     exposure = as_optional_vector(items["exposure"], "exposure", len(scores), "item")
-    vector = as_vector(items["vector"], "vector", len(scores), "item") if "vector" in items else None
+    vector = (
+        as_vector(items["vector"], "vector", len(scores), "item") if "vector" in items else None
+    )
     weights = as_optional_vector(list_weights, "list_weights", lists.n_groups, "list")
     inputs = {"scores": scores, "labels": labels, "exposure": exposure}
     inputs |= {"vector": vector, "list_weights": weights}

@@ -56,7 +56,9 @@ def read_options(
 
 def _as_bound(bound: ArrayLike, name: str, size: int, names: Sequence[Hashable] | None) -> Array:
     values = as_numbers(bound, name)
-    return np.full(size, float(values)) if values.ndim == 0 else _per_column(bound, name, size, names)
+    return (
+        np.full(size, float(values)) if values.ndim == 0 else _per_column(bound, name, size, names)
+    )
 
 
 def _per_column(value: ArrayLike, name: str, size: int, names: Sequence[Hashable] | None) -> Array:
@@ -77,8 +79,14 @@ def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], name: str
     known = set(wanted)
     unknown = [label for label in given if label not in known]
     if missing or unknown:
-        faults = [f"{kind} {labels}" for kind, labels in (("lacks", missing), ("has unknown", unknown)) if labels]
-        raise ValueError(f"{name} must match the columns {list(wanted)}, but {' and '.join(faults)}")
+        faults = [
+            f"{kind} {labels}"
+            for kind, labels in (("lacks", missing), ("has unknown", unknown))
+            if labels
+        ]
+        raise ValueError(
+            f"{name} must match the columns {list(wanted)}, but {' and '.join(faults)}"
+        )
     return [positions[label] for label in wanted]
 
 

@@ -139,7 +139,8 @@ private:
             best = max(best, score);
             columns += step;
         }
-        const Doubles winners = best == reduce(best, larger) ? best_column : splat(infinity<double>);
+        const Doubles winners =
+            best == reduce(best, larger) ? best_column : splat(infinity<double>);
         return static_cast<Index>(-reduce(-winners, larger));
     }
 
@@ -228,7 +229,8 @@ private:
     [[nodiscard]] bool is_much_lighter_than_anchor(Index column) const {
         if (anchor_ == no_column) return false;
         const double* shares = constraints_.shares;
-        return 4 * scales_.norms[column] / shares[column] < scales_.norms[anchor_] / shares[anchor_];
+        return 4 * scales_.norms[column] / shares[column] <
+               scales_.norms[anchor_] / shares[anchor_];
     }
 
     void hold(Index column) {
@@ -253,11 +255,13 @@ private:
     template <class Visitor>
     PARTIALMIN_INLINE void for_each_moving(Index column, double sign, const Visitor& visit) const {
         if (column != no_column) visit(column, sign);
-        for (Index i = 0; i < factor_.size(); ++i) visit(factor_.column_at(i), -sign * direction_[i]);
+        for (Index i = 0; i < factor_.size(); ++i)
+            visit(factor_.column_at(i), -sign * direction_[i]);
         if (anchor_ != no_column) visit(anchor_, anchor_rate(column, sign));
     }
 
-    [[nodiscard]] PARTIALMIN_INLINE Limit find_limit(Index column, double sign, double length) const {
+    [[nodiscard]] PARTIALMIN_INLINE Limit find_limit(Index column, double sign,
+                                                     double length) const {
         Limit limit{length};
         for_each_moving(column, sign, [&](Index j, double rate) {
             const double reached = x_[j] + limit.length * rate;
@@ -334,8 +338,9 @@ private:
         model_.gradient(x_, dual);
         const bool anchored = anchor_ != no_column;
         const double share = anchored ? constraints_.shares[anchor_] : 1;
-        solution.kkt = kkt_residual(scales_, constraints_, x_, dual, anchored ? dual[anchor_] / share : 0,
-                                    anchored ? scales_.norms[anchor_] / share : 0);
+        solution.kkt =
+            kkt_residual(scales_, constraints_, x_, dual, anchored ? dual[anchor_] / share : 0,
+                         anchored ? scales_.norms[anchor_] / share : 0);
         solution.status = status_;
         solution.iterations = iterations_;
     }

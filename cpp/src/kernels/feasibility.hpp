@@ -78,8 +78,8 @@ inline double kkt_residual(const Scales& scales, const Constraints& constraints,
     for (Index j = 0; j < scales.size; ++j) {
         const double share = constraints.shares != nullptr ? constraints.shares[j] : 0;
         const double slope = gradient[j] - share * multiplier;
-        const double violation = max(x[j] < constraints.upper[j] ? -slope : 0,
-                                     x[j] > constraints.lower[j] ? slope : 0);
+        const double violation =
+            max(x[j] < constraints.upper[j] ? -slope : 0, x[j] > constraints.lower[j] ? slope : 0);
         const double norm = scales.norms[j] + share * anchor_weight;
         worst = max(worst, violation / (norm > 0 ? norm : 1));
     }

@@ -159,8 +159,9 @@ double evaluate_rows(const FlattenedProblem& problem, const T* records, const Id
                 const V chance = load(exposure + at);
                 logit = chance == 0 ? splat(-infinity<T>) : score + log(chance);
             }
-            const ItemResults<V> results = evaluate_items(unpack_records(gathered + at * record_size),
-                                                          score, logit, load(labels + at), threshold);
+            const ItemResults<V> results =
+                evaluate_items(unpack_records(gathered + at * record_size), score, logit,
+                               load(labels + at), threshold);
             sum += results.loss;
             store(grad_u + at, results.grad_u);
             store_first(grad + at, results.grad, count - at);

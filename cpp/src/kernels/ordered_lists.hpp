@@ -196,7 +196,8 @@ private:
             for_each_stretch(list, [&](Index row, int count) {
                 for (int at = 0; at < count; at += width) {
                     T* out = out_ + row + at;
-                    const V result = Op::emit(load_first(out, count - at), window_.read(at), factors);
+                    const V result =
+                        Op::emit(load_first(out, count - at), window_.read(at), factors);
                     store_first(out, result, count - at);
                 }
             });

@@ -62,7 +62,8 @@ void pack_columns(const T* data, Matrix a, Tile tile) {
 
 /// Requires that the tile's padding is zero already, and leaves it so.
 inline void pack(Matrix a, Matrix b, Tile tile) {
-    with_float_type(a.dtype, [&]<class T>(T) { pack_columns(static_cast<const T*>(a.data), a, tile); });
+    with_float_type(a.dtype,
+                    [&]<class T>(T) { pack_columns(static_cast<const T*>(a.data), a, tile); });
     with_float_type(b.dtype, [=]<class T>(T) {
         const auto* data = static_cast<const T*>(b.data);
         for (Index row = 0; row < a.rows; ++row) tile[row][a.columns] = data[row * b.row_stride];

@@ -15,16 +15,16 @@ PARTIALMIN_INLINE void for_each_grouped_piece(const Rows& rows, Tile tile, const
     double* b_centres = rows.b_centres;
     const Code* codes = rows.codes;
     with_constant<8>(rows.a.columns, [&](auto width) {
-        for_each_centre(codes, tile.rows, rows.a_centres, rows.groups, width,
-                        [=](Index row, double* centre) {
-                            double* entries = tile[row];
-                            for_each_piece(width, [&]<int N>(Index at) {
-                                visit.template operator()<N>(row, entries + at, centre + at,
-                                                             centre + width + at);
-                            });
-                            double* b_centre = b_centres + Index{codes[row]} * 2;
-                            visit.template operator()<1>(row, entries + width, b_centre, b_centre + 1);
-                        });
+        for_each_centre(
+            codes, tile.rows, rows.a_centres, rows.groups, width, [=](Index row, double* centre) {
+                double* entries = tile[row];
+                for_each_piece(width, [&]<int N>(Index at) {
+                    visit.template operator()<N>(row, entries + at, centre + at,
+                                                 centre + width + at);
+                });
+                double* b_centre = b_centres + Index{codes[row]} * 2;
+                visit.template operator()<1>(row, entries + width, b_centre, b_centre + 1);
+            });
     });
 }
 
@@ -46,11 +46,12 @@ void keep_rounding(const Rows& rows, Tile tile) {
 
 void shift_and_add(const Rows& rows, Tile tile) {
     const auto run = [&](auto weigh) {
-        for_each_grouped_piece(rows, tile, [=]<int N>(Index row, double* z, double* shift, double* sum) {
-            const auto shifted = load<double, N>(z) - load<double, N>(shift);
-            store(z, shifted);
-            store(sum, load<double, N>(sum) + weigh(row, shifted));
-        });
+        for_each_grouped_piece(rows, tile,
+                               [=]<int N>(Index row, double* z, double* shift, double* sum) {
+                                   const auto shifted = load<double, N>(z) - load<double, N>(shift);
+                                   store(z, shifted);
+                                   store(sum, load<double, N>(sum) + weigh(row, shifted));
+                               });
     };
     if (rows.weights) {
         double buffer[most_tile_rows];

@@ -73,7 +73,8 @@ void find_dependent(const DataProblem& problem, bool* dependent, Workspace& work
     for (Index j = 0; j < model.size(); ++j) {
         check_interrupt();
         const double curvature = model.curvature(j);
-        dependent[j] = DataModel::judge(curvature, express(model, j, weights)) == Verdict::dependent;
+        dependent[j] =
+            DataModel::judge(curvature, express(model, j, weights)) == Verdict::dependent;
         if (!dependent[j]) model.append(j, curvature);
     }
     if (factor.size() == model.size()) return;

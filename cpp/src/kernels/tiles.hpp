@@ -69,7 +69,8 @@ PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index c
     Index row = 0;
     for (; row + ways <= tile.rows; row += ways) {
         for (int way = 0; way < ways; ++way) {
-            sums[way] = mul_add(splat(weights[row + way]), load(tile[row + way] + column), sums[way]);
+            sums[way] =
+                mul_add(splat(weights[row + way]), load(tile[row + way] + column), sums[way]);
         }
     }
     for (; row < tile.rows; ++row) {
@@ -93,7 +94,8 @@ inline void reflect(double* top, Tile rest, Index column, Index from, double* sc
         const double lead = pivot - diagonal;
         const double factor = 1 / (diagonal * lead);
         for (Index at = vector_start(from); at < rest.columns; at += step) {
-            const Doubles change = (lead * load(top + at) + combine_rows(rest, scratch, at)) * factor;
+            const Doubles change =
+                (lead * load(top + at) + combine_rows(rest, scratch, at)) * factor;
             store(top + at, load(top + at) + lead * change);
             for (Index row = 0; row < rest.rows; ++row) {
                 store(rest[row] + at, mul_add(splat(scratch[row]), change, load(rest[row] + at)));

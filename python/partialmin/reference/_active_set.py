@@ -100,7 +100,9 @@ class ActiveSet:
         if becomes_anchor or view.curvatures[column] > view.flat_below[column]:
             self.free.append(column)
 
-    def _direction(self, follower_rates: Array, column: int | None = None, rate: float = 0) -> Array:
+    def _direction(
+        self, follower_rates: Array, column: int | None = None, rate: float = 0
+    ) -> Array:
         direction = np.zeros(len(self.x))
         direction[self._followers()] = follower_rates
         if column is not None:
@@ -143,7 +145,9 @@ class ActiveSet:
         descents: Array = np.maximum(rising, np.where(self.x > self.lower, slopes, 0))
         return descents
 
-    def _best_step(self, view: Landscape, slack: float) -> tuple[int, Array, float, int | None] | None:
+    def _best_step(
+        self, view: Landscape, slack: float
+    ) -> tuple[int, Array, float, int | None] | None:
         """The column to move, its direction, the length of the step and its blocker."""
         descents = self._descents(view.slopes)
         descents[self.free] = 0
@@ -161,7 +165,10 @@ class ActiveSet:
                 length, blocker = self._limit(direction, math.inf)
                 # Curvature too small to resolve can hide a slope of the root of its size.
                 spread = math.sqrt(flat_below / EPSILON / (len(view.newton) + 4))
-                if descent > 1e-7 * spread * self._magnitude(self.x) or length * flat_below < descent:
+                if (
+                    descent > 1e-7 * spread * self._magnitude(self.x)
+                    or length * flat_below < descent
+                ):
                     return column, direction, length, blocker
         return None
 

@@ -20,9 +20,7 @@ def _exponents(values: Array | float) -> Array:
 class _ScaledProblem:
     """Column j of the weighted [A b] is divided by 2**exponents[j], which leaves entries near 1."""
 
-    def __init__(
-        self, rows: Array, weights: Array | None, bounds: Constraints, l2: float
-    ) -> None:
+    def __init__(self, rows: Array, weights: Array | None, bounds: Constraints, l2: float) -> None:
         self.bounds = bounds
         roots = np.ones(len(rows)) if weights is None else np.sqrt(weights.astype(float))
         self.row_exponent = int(np.frexp(roots.max(initial=0))[1])
@@ -64,7 +62,9 @@ class _ScaledProblem:
         method = ActiveSet(
             DataQuadratic(rows, noise), Constraints(self.lower, self.upper, shares, total)
         )
-        x, _, dual, *verdict = method.solve(None if x0 is None else np.ldexp(x0, self.shifts), maxiter)
+        x, _, dual, *verdict = method.solve(
+            None if x0 is None else np.ldexp(x0, self.shifts), maxiter
+        )
         rnorm = np.ldexp(math.hypot(*self.rows @ np.append(x, -1)), self.exponents[-1])
         x = np.clip(np.ldexp(x, -self.shifts), self.bounds.lower, self.bounds.upper)
         dual = np.ldexp(dual, self.exponents[:-1] + self.exponents[-1])
@@ -120,7 +120,9 @@ def grouped_nnls(
 ) -> GroupedSolution:
     raw = np.column_stack([z, p]).astype(float, copy=False)
     centred = demean(raw, codes, n_groups, weights)
-    problem = _ScaledProblem(centred, weights, Constraints(lower, upper, np.ones(len(lower)), None), l2)
+    problem = _ScaledProblem(
+        centred, weights, Constraints(lower, upper, np.ones(len(lower)), None), l2
+    )
 
     # Centring exposes the rounding of the raw values, which may be far larger than its own.
     rounding = np.minimum(np.abs(centred), 4 * EPSILON * (np.abs(raw) + np.abs(centred)))
@@ -134,7 +136,12 @@ def grouped_nnls(
     if not np.isfinite(centred).all():
         intercepts[:] = np.inf
     group_weights = group_sums(np.ones(len(z)) if weights is None else weights, codes, n_groups)
-    return solution, intercepts, group_weights, _dependent(DataQuadratic(problem.rows, problem.noise))
+    return (
+        solution,
+        intercepts,
+        group_weights,
+        _dependent(DataQuadratic(problem.rows, problem.noise)),
+    )
 
 
 def _dependent(objective: DataQuadratic) -> Array:

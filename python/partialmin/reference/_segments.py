@@ -111,6 +111,8 @@ def listwise_hvp(
 ) -> Array:
     lists = _Softmax(scores, codes, len(weights), exposure)
     top_moment, rest_moment = lists.sums_in_parts(lists.terms * x)
-    excess = (x * lists.top[codes] - top_moment[codes]) + (x * lists.rest[codes] - rest_moment[codes])
+    excess = (x * lists.top[codes] - top_moment[codes]) + (
+        x * lists.rest[codes] - rest_moment[codes]
+    )
     products = lists.probabilities() * excess * lists.inverse[codes]
     return unless_zero((weights * lists.sums(labels))[codes], products)

@@ -1,0 +1,51 @@
+# Each target sets up what it needs in a virtual environment, and rebuilds what has changed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+export PATH := $(BIN):$(PATH)
+
+CPP_FILES := $(shell find cpp -name '*.[ch]pp' -o -name '*.[ch]')
+
+.PHONY: demo test bench lint format clean
+.PRECIOUS: $(VENV)/has-%
+
+demo: $(VENV)/built $(VENV)/has-demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: $(VENV)/built $(VENV)/has-bench
+	$(BIN)/python -m pytest bench $(ARGS)
+
+lint: $(VENV)/built $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	$(BIN)/python .ci/clang_tidy.py build
+	.ci/check-weak-symbols build
+
+format: $(VENV)/has-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CPP_FILES)
+
+clean:
+	rm -rf $(VENV) build
+
+$(VENV)/ready:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --quiet 'pip>=25.1'
+	@touch $@
+
+# One of the dependency groups in pyproject.toml.
+$(VENV)/has-%: pyproject.toml $(VENV)/ready
+	$(PIP) install --quiet --group $*
+	@touch $@
+
+$(VENV)/built: $(CPP_FILES) CMakeLists.txt $(VENV)/has-build
+	@echo "Compiling the kernels for each instruction set. The first time takes a few minutes."
+	$(PIP) install --quiet --no-build-isolation -Cbuild-dir=build -Cinstall.strip=false --editable .
+	@touch $@

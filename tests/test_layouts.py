@@ -1,0 +1,79 @@
+"""How an argument lies in memory changes no result, and no input is ever modified."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from calls import NAMES, call, sample_calls
+
+
+def read_only(array):
+    copy = array.copy()
+    copy.setflags(write=False)
+    return copy
+
+
+def unaligned(array):
+    copy = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def packed_field(array):
+    records = np.zeros(array.shape, [("value", array.dtype), ("tag", np.int32)])
+    records["value"] = array
+    return records["value"]
+
+
+class Subclass(np.ndarray):
+    pass
+
+
+LAYOUTS = {
+    "read-only": read_only,
+    "Fortran": np.asfortranarray,
+    "strided": lambda array: np.repeat(array, 3, axis=-1)[..., ::3],
+    "every other row": lambda array: np.repeat(array, 2, axis=0)[::2],
+    "reversed": lambda array: np.flip(np.flip(array).copy()),
+    "byte-swapped": lambda array: array.astype(array.dtype.newbyteorder()),
+    "unaligned": unaligned,
+    "packed field": packed_field,
+    "unpickled": lambda array: pickle.loads(pickle.dumps(array)),
+    "subclass": lambda array: array.view(Subclass),
+    "list": np.ndarray.tolist,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", NAMES)
+def test_any_layout_of_any_argument_gives_the_same_result(backend, name, layout):
+    arguments = sample_calls()[name]
+    expected = call(name, arguments)
+
+    for argument, array in arguments.items():
+        changed = LAYOUTS[layout](array)
+        got = call(name, arguments, **{argument: changed})
+        assert_allclose(got, expected, rtol=1e-12, atol=1e-12, err_msg=argument)
+        assert_array_equal(changed, sample_calls()[name][argument])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_argument_of_the_wrong_length_is_refused(backend, name):
+    arguments = sample_calls()[name]
+
+    for argument, array in arguments.items():
+        for wrong in (array[:-1], array[None, None]):
+            with pytest.raises(ValueError, match=r"must|covers"):
+                call(name, arguments, **{argument: wrong})
+
+
+@pytest.mark.parametrize("spoil", [np.ma.masked_array, lambda array: array.astype(complex)])
+@pytest.mark.parametrize("name", NAMES)
+def test_masked_and_complex_arrays_are_refused_by_name(backend, name, spoil):
+    arguments = sample_calls()[name]
+
+    for argument, array in arguments.items():
+        with pytest.raises(TypeError, match=f"^{argument} "):
+            call(name, arguments, **{argument: spoil(array)})

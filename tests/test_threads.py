@@ -1,0 +1,100 @@
+"""The pool, Python's threads, fork and Ctrl-C."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import partialmin as pm
+from calls import NAMES, call, sample_calls
+from support import run_python
+
+
+@pytest.fixture(scope="module")
+def large_calls():
+    calls = sample_calls(n_lists=100_000)
+    few_groups = np.random.default_rng(1).integers(50, size=len(calls["demean"]["Z"]))
+    for name in ("group_means", "project", "demean", "grouped_nnls"):
+        calls[name] = calls[name] | {"groups": few_groups}
+    return calls
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_more_threads_change_only_the_rounding_and_repeat_exactly(isa, threads, large_calls, name):
+    threads(1)
+    serial = call(name, large_calls[name])
+    threads(3)
+    first, second = (call(name, large_calls[name]) for _ in range(2))
+
+    assert_allclose(first, serial, rtol=1e-9, atol=1e-9)
+    assert_array_equal(first, second)
+
+
+def test_python_threads_get_the_bits_of_serial_calls(threads, large_calls):
+    threads(2)
+    expected = [call(name, large_calls[name]) for name in NAMES]
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda name: call(name, large_calls[name]), NAMES * 2))
+
+    for got, wanted in zip(results, expected * 2, strict=True):
+        assert_array_equal(got, wanted)
+
+
+def test_a_long_call_lets_other_python_threads_run():
+    Z, groups = np.ones((10**6, 4)), pm.Groups.from_sizes([10**6])
+    gate, has_run = threading.Lock(), []
+    gate.acquire()
+    worker = threading.Thread(target=lambda: has_run.append(gate.acquire()))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # The worker now gets the GIL only if a call gives it up.
+    try:
+        worker.start()
+        gate.release()
+        with pm.use_backend("native"):
+            for _ in range(200):
+                if not has_run:
+                    pm.demean(Z, groups, out=Z)
+        assert has_run
+    finally:
+        sys.setswitchinterval(interval)
+        worker.join()
+
+
+def test_a_forked_child_can_use_threads():
+    run_python("""
+        import os, signal
+        import numpy as np, partialmin as pm
+        pm.set_num_threads(2)
+        Z, groups = np.ones((10**6, 2)), pm.Groups(np.arange(10**6) % 7)
+        pm.demean(Z, groups)
+        if os.fork() == 0:
+            signal.alarm(60)
+            os._exit(int(pm.demean(Z, groups).any()))
+        assert os.wait()[1] == 0
+    """)
+
+
+def test_a_signal_ends_a_long_solve_and_the_next_call_works():
+    run_python("""
+        import signal, traceback
+        import numpy as np, partialmin as pm
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        # Overlapping windows make a problem of many minutes from little memory.
+        noise = np.random.default_rng(0).normal(size=10**7)
+        A = np.lib.stride_tricks.sliding_window_view(noise, 3000)
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            pm.nnls(A, noise[: len(A)])
+            raise SystemExit("the solve was not interrupted")
+        except KeyboardInterrupt as error:
+            assert traceback.extract_tb(error.__traceback__)[1].name == "nnls"
+        assert pm.nnls([[2]], [4]).x == 2
+    """)
