@@ -9,7 +9,7 @@ from support import FLOATS, WIDTHS, central_differences, generators, on_referenc
 
 
 def small_problem(rng):
-    sizes = rng.integers(0, 9, size=5) + [1, 0, 0, 0, 0]
+    sizes = rng.integers([1, 0, 0, 0, 0], 9)
     scores, labels, codes, exposure, weights = ragged_lists(rng, sizes, shuffled=rng.random() < 0.5)
     options = {"exposure": exposure, "list_weights": weights}
     return scores, (labels, pm.Groups.from_codes(codes, 5)), options

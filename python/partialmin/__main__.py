@@ -1,4 +1,4 @@
-"""``python -m partialmin``: check the compiled kernels against the NumPy reference, and time both."""
+"""``python -m partialmin``: check and time the compiled kernels beside the NumPy reference."""
 
 import argparse
 import statistics

@@ -67,7 +67,7 @@ def as_integers(value: ArrayLike, name: str) -> Array:
         raise TypeError(f"{name} must hold integers, got dtype {array.dtype}")
     if array.dtype.kind == "u":
         refuse(array > np.iinfo(np.int64).max, array, name, "fit in 63 bits")
-    return np.require(array, np.int32 if array.dtype == np.int32 else np.int64, "AC")
+    return np.require(array, np.int32 if array.dtype == np.int32 else np.int64, ["A", "C"])
 
 
 def refuse(
@@ -78,7 +78,7 @@ def refuse(
         return
     where = np.unravel_index(np.argmax(wrong), wrong.shape)
     entry = f"{name}[{', '.join(map(str, where))}] = {array[where]}"
-    column = "" if columns is None or array.ndim != 2 else f" (column {columns[where[1]]!r})"
+    column = "" if columns is None or array.ndim != 2 else f" (column {columns[int(where[1])]!r})"
     raise ValueError(f"{name} must {rule}, but {entry}{column}")
 
 

@@ -17,7 +17,7 @@ def as_frame(value: object, name: str) -> Any:
         return None
     import narwhals.stable.v2 as nw  # It takes longer to import than all of partialmin.
 
-    frame = nw.from_native(value, pass_through=True, allow_series=True)  # type: ignore[call-overload]
+    frame = nw.from_native(value, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{name} is a lazy frame; collect it first")
     return frame if isinstance(frame, nw.DataFrame | nw.Series) else None

@@ -18,7 +18,7 @@ def read_labels(labels: ArrayLike, name: str) -> tuple[Array, Array, bool]:
     frame = _frames.as_frame(labels, name)
     if frame is not None and not _frames.is_series(frame):
         raise ValueError(f"{name} must be 1-D, got a data frame; pass one of its columns")
-    categorical = getattr(labels, "array", labels)
+    categorical: Any = getattr(labels, "array", labels)
     if hasattr(categorical, "categories") and hasattr(categorical, "codes"):
         codes = np.asarray(categorical.codes, np.int64)
         _refuse_missing(codes < 0, name)

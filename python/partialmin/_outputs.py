@@ -38,7 +38,7 @@ def check_out(
             continue
         if np.shares_memory(out, array):
             raise ValueError(
-                f"{name} overlaps {input_name}; pass separate memory, or omit out to get a new array"
+                f"{name} overlaps {input_name}; pass other memory, or omit out to get a new array"
             )
 
 

@@ -174,12 +174,13 @@ class ActiveSet:
 
     def _report(self, status: Status, iterations: int) -> Solution:
         dual = self.objective.gradient(self.x)
-        slopes, norms = dual, self.objective.norms
+        slopes, norms, magnitude = dual, self.objective.norms, self._magnitude(self.x)
         if (anchor := self._anchor()) is not None:
             ratios = self.shares / self.shares[anchor]
+            magnitude += norms[anchor] * (ratios @ np.abs(self.x))  # The total's rounding.
             slopes, norms = dual - ratios * dual[anchor], norms + ratios * norms[anchor]
         steepest = np.max(self._descents(slopes) / np.where(norms > 0, norms, 1), initial=0)
-        kkt = float(steepest) / (self._magnitude(self.x) or 1)
+        kkt = float(steepest / (magnitude or 1))
         if self.total is None and kkt < 1e-11:
             dual[self._descents(dual) > 0] = 0
         return self.x, math.nan, dual, int(status), iterations, kkt

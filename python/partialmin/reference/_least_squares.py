@@ -1,4 +1,4 @@
-"""Least squares with bounds. An answer that overflows comes back with entries that are not finite."""
+"""Least squares with bounds. An answer that overflows has entries that are not finite."""
 
 import math
 
@@ -33,7 +33,7 @@ class _ScaledProblem:
 
         self.rows = self.scale(rows)
         if len(rows) > rows.shape[1]:
-            self.rows = np.linalg.qr(self.rows, mode="r")
+            self.rows = np.asarray(np.linalg.qr(self.rows, mode="r"))
         self.relative_noise = EPSILON * (8 + math.sqrt(len(rows)))
         self.noise = self.relative_noise * np.linalg.norm(self.rows, axis=0)
 
