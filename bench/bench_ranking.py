@@ -156,6 +156,6 @@ def test_flattened(race, variant):
         lambda: pm.flattened_loss(*items, sizes=sizes, totals=totals, out=out),
         peers,
         target=None if variant == "float64" else 4,
-        tolerance=1000 * np.finfo(dtype).eps,
+        tolerance=max(1000 * np.finfo(dtype).eps, 1e-10),  # Numba adds 1e6 terms one by one.
         threaded=True,
     )

@@ -63,6 +63,10 @@ public:
         return array;
     }
 
+    static void make_read_only(py::handle array) {
+        py::detail::array_proxy(array.ptr())->flags &= ~Api::NPY_ARRAY_WRITEABLE_;
+    }
+
     /// A NumPy float32 or float64.
     static py::object scalar(double value, Dtype dtype) {
         auto single = static_cast<float>(value);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arrays.hpp"
+#include "fast_call.hpp"
 #include "interrupt.hpp"
 #include "partition.hpp"
 #include "workspace.hpp"

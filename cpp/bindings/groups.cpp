@@ -60,7 +60,7 @@ const Partition* partition_of(py::handle handle) {
 }
 
 void bind_groups(py::module_& module) {
-    module.def("factorize", factorize);
+    def_fast<factorize>(module, "factorize");
     module.def("from_codes", from_codes);
     module.def("from_offsets", from_offsets);
 }

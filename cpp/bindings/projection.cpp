@@ -33,9 +33,9 @@ py::object project(py::handle z_object, py::handle groups, py::handle weights_ob
 }  // namespace
 
 void bind_projection(py::module_& module) {
-    module.def("group_means", project<ProjectionOp::means>);
-    module.def("project", project<ProjectionOp::project>);
-    module.def("demean", project<ProjectionOp::demean>);
+    def_fast<project<ProjectionOp::means>>(module, "group_means");
+    def_fast<project<ProjectionOp::project>>(module, "project");
+    def_fast<project<ProjectionOp::demean>>(module, "demean");
 }
 
 }  // namespace partialmin::bindings

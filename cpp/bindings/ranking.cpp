@@ -135,14 +135,14 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
 }  // namespace
 
 void bind_ranking(py::module_& module) {
-    module.def("segment_logsumexp", segments<SegmentOp::logsumexp>);
-    module.def("segment_softmax", segments<SegmentOp::softmax>);
-    module.def("segment_log_softmax", segments<SegmentOp::log_softmax>);
-    module.def("optimal_u", segments<SegmentOp::optimal_u>);
-    module.def("listwise_loss", listwise<SegmentOp::loss>);
-    module.def("listwise_hessian_diagonal", listwise<SegmentOp::hessian_diagonal>);
-    module.def("listwise_hvp", listwise<SegmentOp::hessian_product>);
-    module.def("flattened_loss", flattened_loss);
+    def_fast<segments<SegmentOp::logsumexp>>(module, "segment_logsumexp");
+    def_fast<segments<SegmentOp::softmax>>(module, "segment_softmax");
+    def_fast<segments<SegmentOp::log_softmax>>(module, "segment_log_softmax");
+    def_fast<segments<SegmentOp::optimal_u>>(module, "optimal_u");
+    def_fast<listwise<SegmentOp::loss>>(module, "listwise_loss");
+    def_fast<listwise<SegmentOp::hessian_diagonal>>(module, "listwise_hessian_diagonal");
+    def_fast<listwise<SegmentOp::hessian_product>>(module, "listwise_hvp");
+    def_fast<flattened_loss>(module, "flattened_loss");
 }
 
 }  // namespace partialmin::bindings

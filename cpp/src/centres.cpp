@@ -18,22 +18,24 @@ double number_at(Numbers numbers, Index position) {
     return value;
 }
 
-/// Calls visit(row, weight) for each row.
+/// Calls visit(row, weight) for each row. Gives up, with false, at an unusable weight.
 template <class Visitor>
-void for_each_weight(Numbers weights, Index rows, const Visitor& visit) {
+bool for_each_weight(Numbers weights, Index rows, const Visitor& visit) {
     constexpr Index block = 512;
     std::array<double, block> buffer;  // NOLINT(*-member-init): written before it is read.
     for (Index first = 0; first < rows; first += block) {
         const Index count = std::min(block, rows - first);
         active_kernels().scans->to_doubles(weights.skip(first), count, buffer.data());
+        constexpr double largest = std::numeric_limits<double>::max();
+        if (!active_kernels().scans->all_within({buffer.data()}, count, 0, largest)) return false;
         for (Index i = 0; i < count; ++i) visit(first + i, buffer[i]);
     }
+    return true;
 }
 
 struct WeightTally {
     double total;
-    double heaviest;
-    Index anchor;
+    double too_heavy;  ///< For the anchor to stay.
 };
 
 }  // namespace
@@ -46,17 +48,22 @@ std::optional<WeightedGroups> WeightedGroups::make(const Partition& partition, N
     const Index rows = partition.rows();
     const Index groups = partition.groups();
     const Code* codes = partition.codes();
-    constexpr double largest = std::numeric_limits<double>::max();
-    if (!active_kernels().scans->all_within(weights, rows, 0, largest)) return {};
 
-    // An anchor is replaced only by a row twice as heavy, which is rare enough to predict.
+    // An anchor is replaced only by a much heavier row, which is rare enough to predict.
+    constexpr double heaviness = 4;
+    auto* anchors = workspace.take<Index>(groups);
+    std::fill_n(anchors, groups, -1);
     auto* tallies = workspace.take<WeightTally>(groups);
-    std::fill_n(tallies, groups, WeightTally{0, 0, -1});
-    for_each_weight(weights, rows, [=](Index row, double weight) {
+    std::fill_n(tallies, groups, WeightTally{0, 0});
+    const bool usable = for_each_weight(weights, rows, [=](Index row, double weight) {
         WeightTally& tally = tallies[codes[row]];
         tally.total += weight;
-        if (weight > 2 * tally.heaviest) tally = {tally.total, weight, row};
+        if (weight > tally.too_heavy) [[unlikely]] {
+            tally = {tally.total, heaviness * weight};
+            anchors[codes[row]] = row;
+        }
     });
+    if (!usable) return {};
 
     // Only ratios within a group matter, and products with extreme weights would leave the range.
     const bool rescaled = std::any_of(tallies, tallies + groups, [](const WeightTally& tally) {
@@ -66,19 +73,12 @@ std::optional<WeightedGroups> WeightedGroups::make(const Partition& partition, N
         auto* ratios = workspace.take<double>(rows);
         for (Index group = 0; group < groups; ++group) tallies[group].total = 0;
         for_each_weight(weights, rows, [=](Index row, double weight) {
-            WeightTally& tally = tallies[codes[row]];
-            ratios[row] = weight > 0 ? weight / tally.heaviest : 0;
-            tally.total += ratios[row];
+            ratios[row] = weight > 0 ? weight / number_at(weights, anchors[codes[row]]) : 0;
+            tallies[codes[row]].total += ratios[row];
         });
         weights = {ratios};
     }
-    auto* anchors = workspace.take<Index>(groups);
-    auto* totals = workspace.take<double>(groups);
-    for (Index group = 0; group < groups; ++group) {
-        anchors[group] = tallies[group].anchor;
-        totals[group] = tallies[group].total;
-    }
-    return {{&partition, weights, {totals}, anchors, rescaled}};
+    return {{&partition, weights, {tallies, Dtype::float64, 2}, anchors, rescaled}};
 }
 
 PartialCentres::PartialCentres(const WeightedGroups& groups, Index columns, int parts,
@@ -143,7 +143,7 @@ void PartialCentres::repair(Matrix z) const {
         if (!spoiled[group]) continue;
         const double weight = groups_.weights ? number_at(groups_.weights, row) : 1;
         const double fraction = weight > 0 ? weight / totals[group] : 0;
-        const Numbers values{z.block(row, 0, 1, columns_).data, z.dtype, 1};
+        const Numbers values{z.block(row, 0, 1, columns_).data, z.dtype, z.column_stride};
         double* centre = data_ + 2 * columns_ * group;
         for (Index column = 0; column < columns_; ++column) {
             if (std::isfinite(centre[columns_ + column])) continue;
@@ -159,17 +159,18 @@ void PartialCentres::repair(Matrix z) const {
 double* find_centres(Matrix z, const WeightedGroups& groups, Workspace& workspace) {
     const int parts =
         PartialCentres::affordable_parts(*groups.partition, parts_for(z.rows * z.columns));
-    if (has_adjacent_columns(z)) {
-        const PartialCentres centres(groups, z.columns, parts, workspace);
-        centres.find(z);
-        return centres[0];
+    const Index width = panel_width(z);
+    const PartialCentres panels(groups, width, parts, workspace);
+    if (width == z.columns) {
+        panels.find(z);
+        return panels[0];
     }
     auto* centres = workspace.take<double>(2 * z.columns * groups.count());
-    const PartialCentres one_column(groups, 1, parts, workspace);
-    for (Index column = 0; column < z.columns; ++column) {
-        one_column.find(z.block(0, column, z.rows, 1));
+    for (Index column = 0; column < z.columns; column += width) {
+        const Index count = std::min(width, z.columns - column);
+        panels.narrowed(count).find(z.block(0, column, z.rows, count));
         for (Index at = 0; at < 2 * groups.count(); ++at) {
-            centres[at * z.columns + column] = one_column[0][at];
+            std::copy_n(panels[0] + at * count, count, centres + at * z.columns + column);
         }
     }
     return centres;

@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "kernels/table.hpp"
 #include "partition.hpp"
 #include "workspace.hpp"
 
@@ -34,6 +35,13 @@ public:
     /// How many of `wanted` threads have enough rows to pay for centres of their own.
     static int affordable_parts(const Partition& partition, int wanted);
 
+    /// The same memory, for fewer columns.
+    [[nodiscard]] PartialCentres narrowed(Index columns) const {
+        PartialCentres fewer = *this;
+        fewer.columns_ = columns;
+        return fewer;
+    }
+
     [[nodiscard]] int parts() const { return parts_; }
     [[nodiscard]] double* operator[](int part) const { return data_ + part * size_; }
 
@@ -45,7 +53,7 @@ public:
     /// Turns part 0's sums into offsets. False if one is not finite.
     [[nodiscard]] bool finish() const;
 
-    /// All the above, leaving the centres of z in part 0. Requires adjacent columns.
+    /// All the above, leaving the centres of z in part 0. Requires a panel.
     void find(Matrix z) const;
 
 private:
@@ -61,9 +69,13 @@ private:
 /// The centres of a matrix of any layout.
 double* find_centres(Matrix z, const WeightedGroups& groups, Workspace& workspace);
 
+/// How many columns of a matrix the kernels can take at once.
 template <class Void>
-bool has_adjacent_columns(const BasicMatrix<Void>& matrix) {
-    return matrix.column_stride == 1 || matrix.columns <= 1;
+Index panel_width(const BasicMatrix<Void>& matrix) {
+    if (matrix.has_adjacent_columns() || matrix.columns <= kernels::widest_panel) {
+        return matrix.columns;
+    }
+    return padded(1);
 }
 
 }  // namespace partialmin

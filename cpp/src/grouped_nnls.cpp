@@ -31,7 +31,8 @@ public:
         if (!try_gram(solution) && !fall_back(solution)) return false;
         if (groups_.rescaled) restore_group_weights(solution.group_weights);
         tidy_dual(constraints_, size_, solution.slopes);
-        return find_intercepts(solution);
+        return active_kernels().row_passes->find_intercepts(rows_, solution.slopes.x,
+                                                            solution.intercepts);
     }
 
 private:
@@ -71,12 +72,8 @@ private:
     /// Whether every combination of columns stands well clear of the rounding both of the Gram
     /// matrix and of the raw values.
     bool is_clearly_identified(Tile gram, const double* squares, const double* group_weights) {
-        auto* margins = workspace_.zeros<double>(size_);
-        for (Index group = 0; group < groups_.count(); ++group) {
-            const double* shifts = rows_.a_centres + 2 * size_ * group;
-            const double weight = group_weights[group];
-            for (Index j = 0; j < size_; ++j) margins[j] += weight * shifts[j] * shifts[j];
-        }
+        auto* margins = workspace_.zeros<double>(padded(size_));
+        active_kernels().row_passes->add_squared_shifts(rows_, group_weights, margins);
         constexpr double raw_noise = 100 * std::numeric_limits<double>::epsilon();
         for (Index j = 0; j < size_; ++j) {
             margins[j] = -(1e-8 * squares[j] + raw_noise * raw_noise * margins[j]);
@@ -101,23 +98,6 @@ private:
                                            &anchor_weight);
             group_weights[group] *= anchor_weight;
         }
-    }
-
-    bool find_intercepts(const GroupedSolution& solution) const {
-        const double* coef = solution.slopes.x;
-        bool finite = true;
-        for (Index group = 0; group < groups_.count(); ++group) {
-            const double* z_centre = rows_.a_centres + 2 * size_ * group;
-            double shift = rows_.b_centres[2 * group];
-            double offset = rows_.b_centres[2 * group + 1];
-            for (Index j = 0; j < size_; ++j) {
-                shift -= z_centre[j] * coef[j];
-                offset -= z_centre[size_ + j] * coef[j];
-            }
-            solution.intercepts[group] = shift + offset;
-            finite &= std::isfinite(shift + offset);
-        }
-        return finite;
     }
 
     const WeightedGroups& groups_;

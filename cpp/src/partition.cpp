@@ -95,7 +95,9 @@ private:
 
 }  // namespace
 
-Partition::Partition(Index rows) : rows_(rows), codes_(new Code[rows]) {}
+Partition::Partition(Index rows) : rows_(rows), codes_(new Code[rows + lookahead]) {
+    std::fill_n(codes_.get() + rows, lookahead, 0);
+}
 
 std::optional<Partition> Partition::factorize(Numbers labels, Index rows) {
     const kernels::Scans& scans = *active_kernels().scans;

@@ -1,5 +1,7 @@
 #include "projection.hpp"
 
+#include <algorithm>
+
 #include "centres.hpp"
 #include "dispatch.hpp"
 #include "thread_pool.hpp"
@@ -12,19 +14,29 @@ void apply(ProjectionOp op, Matrix z, const Partition& partition, const double* 
     const kernels::Projection& kernel = *active_kernels().projection;
     const Index groups = partition.groups();
     if (op == ProjectionOp::means) {
-        kernel.spread(nullptr, groups, centres, out);
+        kernel.spread(nullptr, groups, centres, out, false);
         return;
     }
+    // In place, the lines are in the cache anyway.
+    constexpr Index beyond_caches = Index{24} << 20;
+    const bool past_caches =
+        out.data != z.data && z.rows * z.columns * item_size(z.dtype) > beyond_caches;
     const int parts = parts_for(z.rows * z.columns);
     parallel_for(parts, [&](int part) {
-        const Range rows = share(z.rows, part, parts);
-        const Code* codes = partition.codes() + rows.begin;
-        const MutableMatrix results = out.block(rows.begin, 0, rows.size(), z.columns);
-        if (op == ProjectionOp::project) {
-            kernel.spread(codes, groups, centres, results);
-        } else {
-            kernel.subtract(z.block(rows.begin, 0, rows.size(), z.columns), codes, groups, centres,
-                            results);
+        // The rows that were added last are still in the cache, so they go first.
+        const Range own = share(z.rows, part, parts);
+        const Index stretch = padded((Index{1} << 17) / (z.columns + 1) + 1);
+        for (Index done = (own.size() - 1) / stretch * stretch; done >= 0; done -= stretch) {
+            const Index first = own.begin + done;
+            const Index count = std::min(stretch, own.end - first);
+            const Code* codes = partition.codes() + first;
+            const MutableMatrix results = out.block(first, 0, count, z.columns);
+            if (op == ProjectionOp::project) {
+                kernel.spread(codes, groups, centres, results, past_caches);
+            } else {
+                kernel.subtract(z.block(first, 0, count, z.columns), codes, groups, centres,
+                                results, past_caches);
+            }
         }
     });
 }
@@ -36,13 +48,14 @@ bool project_groups(ProjectionOp op, Matrix z, const Partition& partition, Numbe
     const std::optional<WeightedGroups> groups =
         WeightedGroups::make(partition, weights, workspace);
     if (!groups) return false;
-    const Index width = has_adjacent_columns(z) && has_adjacent_columns(out) ? z.columns : 1;
+    const Index width = std::min(panel_width(z), panel_width(out));
     const int parts = PartialCentres::affordable_parts(partition, parts_for(z.rows * width));
     const PartialCentres centres(*groups, width, parts, workspace);
     for (Index column = 0; column < z.columns; column += width) {
-        const Matrix panel = z.block(0, column, z.rows, width);
-        centres.find(panel);
-        apply(op, panel, partition, centres[0], out.block(0, column, out.rows, width));
+        const Index count = std::min(width, z.columns - column);
+        const Matrix panel = z.block(0, column, z.rows, count);
+        centres.narrowed(count).find(panel);
+        apply(op, panel, partition, centres[0], out.block(0, column, out.rows, count));
     }
     return true;
 }

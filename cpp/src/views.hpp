@@ -14,6 +14,9 @@ using Index = std::int64_t;
 /// A group's number. 32 bits halve the traffic of every pass over the rows.
 using Code = std::int32_t;
 
+/// How many rows ahead kernels prefetch. An array of codes goes on for as many more, all valid.
+constexpr Index lookahead = 24;
+
 enum class Dtype : std::uint8_t { float32, float64, int32, int64, uint8 };
 
 PARTIALMIN_INLINE constexpr Index item_size(Dtype dtype) {
@@ -46,6 +49,10 @@ struct BasicMatrix {
     Index row_stride = 0;
     Index column_stride = 1;
 
+    [[nodiscard]] PARTIALMIN_INLINE bool has_adjacent_columns() const {
+        return column_stride == 1 || columns <= 1;
+    }
+
     [[nodiscard]] PARTIALMIN_INLINE BasicMatrix block(Index row, Index column, Index n_rows,
                                                       Index n_columns) const {
         const Index offset = (row * row_stride + column * column_stride) * item_size(dtype);
@@ -77,6 +84,11 @@ struct Tile {
 
     [[nodiscard]] PARTIALMIN_INLINE Tile slice(Index first, Index count) const {
         return {data + first * stride, count, columns, stride};
+    }
+
+    template <class Void = const void>
+    [[nodiscard]] PARTIALMIN_INLINE BasicMatrix<Void> matrix() const {
+        return {data, Dtype::float64, rows, columns, stride, 1};
     }
 };
 

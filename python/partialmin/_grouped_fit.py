@@ -31,11 +31,15 @@ class GroupedFit(SolverResult):
 
     @classmethod
     def _from_solution(
-        cls, solution: GroupedSolution, groups: Groups, names: tuple[Hashable, ...] | None
+        cls,
+        solution: GroupedSolution,
+        labels: Array,
+        n_rows: int,
+        names: tuple[Hashable, ...] | None,
     ) -> Self:
         fit = cls()
-        fit._solution, fit._intercepts, fit._group_weights, fit._unidentified = solution
-        fit._labels, fit._n_rows, fit._names = groups.labels, groups.n_rows, names
+        fit._solution, fit._intercepts, fit._group_weights, fit._unidentified = solution[:4]
+        fit._labels, fit._n_rows, fit._names = labels, n_rows, names
         fit._freeze()
         return fit
 

@@ -52,15 +52,20 @@ def grouped_nnls(
     >>> fit.predict([3], ["west"])
     array([26.])
     """
-    prepared = as_groups(groups)
-    names = None
-    solution = compiled().grouped_nnls(Z, p, prepared._handle, weights, lower, upper, l2, x0)
+    labels_or_handle = groups._handle if type(groups) is Groups else groups
+    solution = compiled().grouped_nnls(Z, p, labels_or_handle, weights, lower, upper, l2, x0)
     if solution is None:
         _frames.check_indexes(Z=Z, p=p, groups=groups, weights=weights)
-        names = _frames.column_names(Z)
+        names, prepared = _frames.column_names(Z), as_groups(groups)
         solution = _convert_and_solve(Z, p, prepared, weights, names, (lower, upper, None, l2, x0))
-    fit = GroupedFit._from_solution(solution, prepared, names)
-    if not fit.converged:
+        fit = GroupedFit._from_solution(solution, prepared.labels, prepared.n_rows, names)
+    else:
+        # This path is timed in microseconds, and the arrays are read-only already.
+        fit = GroupedFit()
+        fit._solution, fit._intercepts, fit._group_weights, fit._unidentified, labels = solution
+        fit._labels = groups.labels if labels is None else labels
+        fit._n_rows, fit._names = len(p), None
+    if solution[0][3]:
         warn_not_converged("grouped_nnls", fit)
     return fit
 

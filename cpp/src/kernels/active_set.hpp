@@ -315,7 +315,7 @@ private:
         }
         if (!model_.has_fallback()) return true;
         // A slope lost in rounding may still hide a gain, if its column is nearly dependent.
-        const double doubtful = 1e-10 * scales_.magnitude(x_);
+        const double doubtful = doubtful_slope * scales_.magnitude(x_);
         for (Index j = 0; j < size_ && trusted_; ++j) {
             const bool is_held = !is_free_[j] && constraints_.lower[j] < constraints_.upper[j];
             if (abs(model_.slopes()[j]) < doubtful * model_.norms()[j] && is_held) examine(j);

@@ -6,32 +6,37 @@
 namespace partialmin::kernels {
 namespace {
 
-/// How many rows ahead to prefetch.
-constexpr Index lookahead = 24;
-
 /// Whether a table of centres is too large to stay in the first-level cache.
 PARTIALMIN_INLINE bool outgrows_cache(Index groups, Index width) {
     return groups * width * 2 * Index{sizeof(double)} > (Index{32} << 10);
-}
-
-template <class T>
-PARTIALMIN_INLINE void prefetch_values(const T* base, Index first, Index count) {
-    constexpr Index size = sizeof(T);
-    for (Index at = 0; at < count * size; at += cache_line) prefetch(base, first * size + at);
 }
 
 /// Calls visit(row, centre) for each row, with the centres of later rows on their way.
 template <class Centre, class Width, class Visitor>
 PARTIALMIN_INLINE void for_each_centre(const Code* codes, Index rows, Centre* centres, Index groups,
                                        Width width, const Visitor& visit) {
-    Index row = 0;
     if (outgrows_cache(groups, width)) {
-        for (; row + lookahead < rows; ++row) {
-            prefetch_values(centres, codes[row + lookahead] * 2 * width, 2 * width);
-            visit(row, centres + codes[row] * 2 * width);
+        for (Index row = 0; row < rows; ++row) {
+            prefetch_values(centres, Index{codes[row + lookahead]} * 2 * width, 2 * width);
+            visit(row, centres + Index{codes[row]} * 2 * width);
         }
+    } else {
+        for (Index row = 0; row < rows; ++row) visit(row, centres + Index{codes[row]} * 2 * width);
     }
-    for (; row < rows; ++row) visit(row, centres + codes[row] * 2 * width);
+}
+
+/// Narrower rows would repeat the same line too often.
+template <class T, class Width>
+PARTIALMIN_INLINE void prefetch_stream(const T* row, Index stride, Width width) {
+    if (width >= 4) prefetch_values(row, 2 * lookahead * stride, width);
+}
+
+/// Calls body(T{}, width), with narrow widths as compile-time constants.
+template <class Void, class Body>
+PARTIALMIN_INLINE void with_row_type(const BasicMatrix<Void>& matrix, const Body& body) {
+    with_float_type(matrix.dtype, [&](auto zero) {
+        with_constant<16>(matrix.columns, [&](auto width) { body(zero, width); });
+    });
 }
 
 }  // namespace

@@ -7,6 +7,9 @@
 namespace partialmin::kernels {
 namespace {
 
+/// A relative slope below this may be rounding.
+constexpr double doubtful_slope = 1e-10;
+
 /// The sizes against which everything is measured, so that no answer depends on units.
 struct Scales {
     Index size;

@@ -125,65 +125,144 @@ PARTIALMIN_INLINE ItemResults<V> evaluate_items(const Array<V, record_size>& lis
             slope - share};
 }
 
-template <class T, class Id>
-double evaluate_rows(const FlattenedProblem& problem, const T* records, const Id* list_id,
-                     Index first, Index last, double* list_sums) {
+/// Gathers the records of a short stretch of rows, evaluates them, and scatters their grad_u.
+/// Each of the two random passes prefetches for the other.
+template <class T, class Id, bool Exposed>
+class RowEvaluator {
+public:
+    RowEvaluator(const FlattenedProblem& problem, const T* records, double* list_sums)
+        : problem_(problem), records_(records), list_sums_(list_sums) {}
+
+    double run(const Id* ids, Index first, Index last) {
+        alignas(cache_line) T buffers[3][block + lanes<T>];
+        Doubles total{};
+        for (; first < last; first += block) {
+            const auto count = static_cast<int>(min<Index>(block, last - first));
+            const auto open = [&](Numbers numbers, T* buffer) {
+                return fetch_padded(numbers.skip(first), count, count == block, buffer);
+            };
+            const Inputs inputs{open(problem_.scores, buffers[0]),
+                                open(problem_.labels, buffers[1]),
+                                Exposed ? open(problem_.exposure, buffers[2]) : nullptr};
+            V sum{};
+            for (int at = 0; at < count; at += stretch) {
+                const Index row = first + at;
+                if (row + 2 * stretch <= last) [[likely]] {
+                    sum += run_stretch(inputs, at, ids + row, row, Whole{}, ids + row + stretch);
+                } else {
+                    sum += run_stretch(inputs, at, ids + row, row, min(stretch, count - at),
+                                       ids + row);
+                }
+            }
+            total += widen_and_fold(sum);
+        }
+        return reduce(total, plus);
+    }
+
+private:
     using V = Vec<T>;
-    const V threshold = splat(static_cast<T>(min<double>(problem.linear_above, infinity<T>)));
-    alignas(cache_line) T gathered[block * record_size];
-    alignas(cache_line) T grad_u[block];
-    alignas(cache_line) T buffers[3][block + lanes<T>];
-    Doubles total{};
-    for (; first < last; first += block) {
-        const auto count = static_cast<int>(min<Index>(block, last - first));
-        const Id* ids = list_id + first;
+    static constexpr int stretch = 64;
+    using Whole = std::integral_constant<int, stretch>;
+
+    struct Inputs {
+        const T* scores;
+        const T* labels;
+        const T* exposure;
+    };
+
+    template <class Count>
+    PARTIALMIN_INLINE V run_stretch(Inputs inputs, int offset, const Id* ids, Index row,
+                                    Count count, const Id* next_ids) {
+        const bool in_order = ids[0] <= ids[count - 1] && ids[count - 1] - ids[0] <= stretch;
+        gather(ids, count, !in_order && !problem_.sparse);
+        prefetch_values(ids, 2 * block, stretch);
+        const V sum = evaluate(inputs, offset, row, count);
+        if (problem_.sparse) {
+            copy(static_cast<T*>(problem_.grad_u) + row, grad_u_, count);
+        } else if (in_order && count == stretch) {
+            scatter_in_turns(ids);
+        } else {
+            scatter(ids, count, next_ids);
+        }
+        return sum;
+    }
+
+    PARTIALMIN_INLINE void gather(const Id* ids, int count, bool prefetch_sums) {
+        const T* records = records_;
+        const double* sums = list_sums_;
+#pragma GCC unroll 4
         for (int i = 0; i < count; ++i) {
-            copy(gathered + i * record_size, records + Index{ids[i]} * record_size, record_size);
+            const Index list = ids[i];
+            copy(gathered_ + i * record_size, records + list * record_size, record_size);
+            if (prefetch_sums) prefetch(sums + list);
         }
         // Blank records make the lanes beyond the last row add nothing.
-        for (int i = count * record_size; i % (lanes<T> * record_size) != 0; ++i) gathered[i] = 0;
+        for (int i = count * record_size; i % (lanes<T> * record_size) != 0; ++i) gathered_[i] = 0;
+    }
 
-        const auto open = [&](Numbers numbers, T* buffer) {
-            return fetch_padded(numbers.skip(first), count, count == block, buffer);
-        };
-        const T* scores = open(problem.scores, buffers[0]);
-        const T* labels = open(problem.labels, buffers[1]);
-        const T* exposure = problem.exposure ? open(problem.exposure, buffers[2]) : nullptr;
-        T* grad = static_cast<T*>(problem.grad) + first;
-        T* losses = problem.losses != nullptr ? static_cast<T*>(problem.losses) + first : nullptr;
+    PARTIALMIN_INLINE V evaluate(Inputs inputs, int offset, Index row, int count) {
+        const V threshold = splat(static_cast<T>(min<double>(problem_.linear_above, infinity<T>)));
+        T* grad = static_cast<T*>(problem_.grad) + row;
+        T* losses = static_cast<T*>(problem_.losses);
         V sum{};
         for (int at = 0; at < count; at += lanes<T>) {
-            const V score = load(scores + at);
+            prefetch(inputs.scores + offset + at, scan_lead);
+            prefetch(inputs.labels + offset + at, scan_lead);
+            prefetch(grad + at, scan_lead);
+            const V score = load(inputs.scores + offset + at);
             V logit = score;
-            if (exposure != nullptr) {
-                const V chance = load(exposure + at);
+            if constexpr (Exposed) {
+                const V chance = load(inputs.exposure + offset + at);
                 logit = chance == 0 ? splat(-infinity<T>) : score + log(chance);
             }
             const ItemResults<V> results =
-                evaluate_items(unpack_records(gathered + at * record_size), score, logit,
-                               load(labels + at), threshold);
+                evaluate_items(unpack_records(gathered_ + at * record_size), score, logit,
+                               load(inputs.labels + offset + at), threshold);
             sum += results.loss;
-            store(grad_u + at, results.grad_u);
+            store(grad_u_ + at, results.grad_u);
             store_first(grad + at, results.grad, count - at);
-            if (losses != nullptr) store_first(losses + at, results.loss, count - at);
+            if (losses != nullptr) store_first(losses + row + at, results.loss, count - at);
         }
-        total += widen_and_fold(sum);
+        return sum;
+    }
 
-        if (problem.sparse) {
-            copy(static_cast<T*>(problem.grad_u) + first, grad_u, count);
-        } else {
-            for (int i = 0; i < count; ++i) list_sums[ids[i]] += grad_u[i];
+    PARTIALMIN_INLINE void scatter(const Id* ids, int count, const Id* next_ids) {
+        const T* records = records_;
+        double* sums = list_sums_;
+#pragma GCC unroll 4
+        for (int i = 0; i < count; ++i) {
+            sums[ids[i]] += grad_u_[i];
+            prefetch(records + Index{next_ids[i]} * record_size);
         }
     }
-    return reduce(total, plus);
-}
+
+    /// Neighbours share a list, so far-apart rows take turns, and no sum waits for itself.
+    PARTIALMIN_INLINE void scatter_in_turns(const Id* ids) {
+        constexpr int apart = 8;
+        double* sums = list_sums_;
+        prefetch_values(records_, (Index{ids[0]} + 2 * stretch) * record_size, 8 * record_size);
+        for (int i = 0; i < apart; ++i) {
+#pragma GCC unroll 8
+            for (int at = 0; at < stretch; at += apart) sums[ids[at + i]] += grad_u_[at + i];
+        }
+    }
+
+    const FlattenedProblem& problem_;
+    const T* records_;
+    double* list_sums_;
+    alignas(cache_line) T gathered_[stretch * record_size];
+    alignas(cache_line) T grad_u_[stretch];
+};
 
 double evaluate(const FlattenedProblem& problem, const void* records, Index first, Index last,
                 double* list_sums) {
     return with_float_type(problem.scores.dtype, [&]<class T>(T) {
-        return with_ids(problem.list_id, [&](const auto* ids) {
-            return evaluate_rows(problem, static_cast<const T*>(records), ids, first, last,
-                                 list_sums);
+        return with_ids(problem.list_id, [&]<class Id>(const Id* ids) {
+            const auto* table = static_cast<const T*>(records);
+            return problem.exposure
+                       ? RowEvaluator<T, Id, true>(problem, table, list_sums).run(ids, first, last)
+                       : RowEvaluator<T, Id, false>(problem, table, list_sums)
+                             .run(ids, first, last);
         });
     });
 }

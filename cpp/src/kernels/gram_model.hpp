@@ -10,6 +10,31 @@
 namespace partialmin::kernels {
 namespace {
 
+/// Up to this growth of the rounding errors, eleven digits or more survive.
+constexpr double trusted_growth = 1e4;
+
+/// The slopes Hx - c, and the most that rounding could have added to each.
+PARTIALMIN_INLINE void find_slopes(Tile gram, const double* x, double* slopes, double* tolerances) {
+    const Index size = gram.columns - 1;
+    for (Index at = 0; at < size; at += step) {
+        const Doubles target = load(gram[size] + at);
+        Doubles slope[2] = {-target, {}};
+        Doubles magnitude[2] = {abs(target), {}};
+        const auto add = [&](Index row, int way) {
+            const Doubles term = x[row] * load(gram[row] + at);
+            slope[way] += term;
+            magnitude[way] += abs(term);
+        };
+        // With an odd size, the last row added is the border, and meets x's zero padding.
+        for (Index row = 0; row < size; row += 2) {
+            add(row, 0);
+            add(row + 1, 1);
+        }
+        store(slopes + at, slope[0] + slope[1]);
+        store(tolerances + at, 4 * epsilon * (magnitude[0] + magnitude[1]));
+    }
+}
+
 class GramModel {
 public:
     static constexpr bool steps_are_accurate = true;
@@ -45,26 +70,8 @@ public:
         norms_ = relative_norms_;
     }
 
-    /// Recomputes the slopes, and the most that rounding could have added to each.
     PARTIALMIN_INLINE void refresh(const double* x) {
-        const Tile gram = problem_.gram;
-        for (Index at = 0; at < size_; at += step) {
-            const Doubles target = load(gram[size_] + at);
-            Doubles slope[2] = {-target, {}};
-            Doubles magnitude[2] = {abs(target), {}};
-            const auto add = [&](Index row, int way) {
-                const Doubles term = x[row] * load(gram[row] + at);
-                slope[way] += term;
-                magnitude[way] += abs(term);
-            };
-            // With an odd size, the last row added is the border, and meets x's zero padding.
-            for (Index row = 0; row < size_; row += 2) {
-                add(row, 0);
-                add(row + 1, 1);
-            }
-            store(slopes_ + at, slope[0] + slope[1]);
-            store(tolerances_ + at, 4 * epsilon * (magnitude[0] + magnitude[1]));
-        }
+        find_slopes(problem_.gram, x, slopes_, tolerances_);
         if (anchor_ == no_column) return;
         const double anchor_slope = slopes_[anchor_];
         const double anchor_tolerance = tolerances_[anchor_];
@@ -93,8 +100,6 @@ public:
 
     /// `spread` is the sum of the squared error scales along the column's direction.
     [[nodiscard]] PARTIALMIN_INLINE Verdict judge(double curvature, double spread) const {
-        // Up to this growth of the rounding errors, eleven digits or more survive.
-        constexpr double trusted_growth = 1e4;
         if (problem_.has_fallback && spread > trusted_growth * curvature) return Verdict::untrusted;
         return curvature > flat_below(spread) ? Verdict::independent : Verdict::dependent;
     }

@@ -1,6 +1,7 @@
-// Copying [A b], whatever its layout and float type, into a tile.
+// Copying between tiles and matrices of any layout and float type.
 #pragma once
 
+#include "centres.hpp"
 #include "tiles.hpp"
 
 namespace partialmin::kernels {
@@ -31,7 +32,7 @@ Index pack_by_columns(const T* data, Matrix a, Tile tile) {
             for (int at = 0; at < step; ++at) {
                 const T* values = data + (column + at) * a.column_stride + row;
                 square[at] = at < present ? load_doubles<step>(values) : Doubles{};
-                if (at < present) prefetch(values, a.rows * Index{sizeof(T)});
+                if (at < present) prefetch(values, 2 * a.rows * Index{sizeof(T)});
             }
             transpose(square);
 #pragma GCC unroll 8
@@ -46,6 +47,7 @@ void pack_columns(const T* data, Matrix a, Tile tile) {
     if (a.column_stride == 1) {
         with_constant<8>(a.columns, [=](auto width) {
             for (Index row = 0; row < a.rows; ++row) {
+                prefetch_stream(data + row * a.row_stride, a.row_stride, width);
                 for_each_piece(width, [&]<int N>(Index at) {
                     store(tile[row] + at, load_doubles<N>(data + row * a.row_stride + at));
                 });
@@ -60,13 +62,53 @@ void pack_columns(const T* data, Matrix a, Tile tile) {
     }
 }
 
-/// Requires that the tile's padding is zero already, and leaves it so.
-inline void pack(Matrix a, Matrix b, Tile tile) {
+/// May zero the padding, and leaves it alone otherwise.
+inline void pack(Matrix a, Tile tile) {
     with_float_type(a.dtype,
                     [&]<class T>(T) { pack_columns(static_cast<const T*>(a.data), a, tile); });
+}
+
+inline void pack(Matrix a, Matrix b, Tile tile) {
+    pack(a, tile);
     with_float_type(b.dtype, [=]<class T>(T) {
         const auto* data = static_cast<const T*>(b.data);
         for (Index row = 0; row < a.rows; ++row) tile[row][a.columns] = data[row * b.row_stride];
+    });
+}
+
+/// The reverse of pack_by_columns.
+template <class T>
+Index unpack_by_columns(Tile tile, T* data, MutableMatrix out) {
+    const Index rows = vector_start(out.rows);
+    for (Index column = 0; column < out.columns; column += step) {
+        const Index present = out.columns - column;
+        for (Index row = 0; row < rows; row += step) {
+            Array<Doubles, step> square;
+#pragma GCC unroll 8
+            for (int at = 0; at < step; ++at) square[at] = load(tile[row + at] + column);
+            transpose(square);
+#pragma GCC unroll 8
+            for (int at = 0; at < step; ++at) {
+                if (at >= present) break;
+                T* values = data + (column + at) * out.column_stride + row;
+                prefetch(values, 2 * out.rows * Index{sizeof(T)});
+                store_doubles<step>(values, square[at]);
+            }
+        }
+    }
+    return rows;
+}
+
+inline void unpack(Tile tile, MutableMatrix out) {
+    with_float_type(out.dtype, [=]<class T>(T) {
+        T* data = static_cast<T*>(out.data);
+        Index row = out.row_stride == 1 ? unpack_by_columns(tile, data, out) : 0;
+        for (; row < out.rows; ++row) {
+            for (Index column = 0; column < out.columns; ++column) {
+                data[row * out.row_stride + column * out.column_stride] =
+                    static_cast<T>(tile[row][column]);
+            }
+        }
     });
 }
 

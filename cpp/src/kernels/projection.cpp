@@ -1,23 +1,20 @@
 // Group means in two passes over the rows: one adds them up, and one applies the result.
 #include "centres.hpp"
 #include "numbers.hpp"
+#include "packing.hpp"
 #include "table.hpp"
 
 namespace partialmin::kernels {
 namespace {
 
-/// Calls body(T{}, width), with narrow widths as compile-time constants.
-template <class Void, class Body>
-PARTIALMIN_INLINE void with_row_type(const BasicMatrix<Void>& matrix, const Body& body) {
-    with_float_type(matrix.dtype, [&](auto zero) {
-        with_constant<8>(matrix.columns, [&](auto width) { body(zero, width); });
-    });
-}
-
-/// The hardware's own prefetcher stops at each page boundary.
-template <class T, class Width>
-PARTIALMIN_INLINE void prefetch_stream(const T* row, Index stride, Width width) {
-    if (width >= 4) prefetch_values(row, 2 * lookahead * stride, width);
+/// Calls visit(first row, tile) for each stretch of rows, with a tile on the stack to stage it in.
+template <class Visitor>
+PARTIALMIN_INLINE void for_each_stage(Index rows, Index columns, const Visitor& visit) {
+    constexpr Index height = 32;
+    alignas(cache_line) double stage[height * widest_panel] = {};
+    for (Index first = 0; first < rows; first += height) {
+        visit(first, Tile{stage, min(height, rows - first), columns, padded(columns)});
+    }
 }
 
 void start(Matrix z, const Index* anchors, Index groups, double* centres) {
@@ -55,7 +52,7 @@ void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh 
     });
 }
 
-void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
+void add_adjacent(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
     if (!weights) {
         add_rows(z, codes, groups, centres, [](Index, auto values) { return values; });
         return;
@@ -68,6 +65,14 @@ void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* cen
         add_rows(z.block(first, 0, count, z.columns), codes + first, groups, centres,
                  [w](Index row, auto values) { return w[row] * values; });
     }
+}
+
+void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
+    if (z.has_adjacent_columns()) return add_adjacent(z, codes, weights, groups, centres);
+    for_each_stage(z.rows, z.columns, [&](Index first, Tile tile) {
+        pack(z.block(first, 0, tile.rows, z.columns), tile);
+        add_adjacent(tile.matrix(), codes + first, weights.skip(first), groups, centres);
+    });
 }
 
 bool finish(Numbers totals, Index groups, Index columns, double* centres) {
@@ -98,8 +103,22 @@ bool finish(Numbers totals, Index groups, Index columns, double* centres) {
     return probe + reduce(wide_probe, plus) == 0;
 }
 
-void subtract(Matrix z, const Code* codes, Index groups, const double* centres, MutableMatrix out) {
-    with_row_type(z, [=]<class T>(T, auto width) {
+/// Calls body(T{}, width, streamed), where `streamed` is a constant.
+template <class Body>
+PARTIALMIN_INLINE void with_output(MutableMatrix out, bool past_caches, const Body& body) {
+    const Index row_bytes = out.columns * item_size(out.dtype);
+    const bool aligned = (reinterpret_cast<Index>(out.data) | row_bytes) % 16 == 0;
+    if (past_caches && aligned && out.row_stride == out.columns) {
+        with_float_type(out.dtype, [&](auto zero) { body(zero, out.columns, std::true_type{}); });
+        finish_streaming();
+    } else {
+        with_row_type(out, [&](auto zero, auto width) { body(zero, width, std::false_type{}); });
+    }
+}
+
+void subtract_adjacent(Matrix z, const Code* codes, Index groups, const double* centres,
+                       MutableMatrix out, bool past_caches) {
+    with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
         const auto* data = static_cast<const T*>(z.data);
         auto* results = static_cast<T*>(out.data);
         const Index stride = z.row_stride;
@@ -108,26 +127,29 @@ void subtract(Matrix z, const Code* codes, Index groups, const double* centres, 
             const T* values = data + row * stride;
             T* result = results + row * out_stride;
             prefetch_stream(values, stride, width);
-            prefetch_stream(result, out_stride, width);
+            if (!Streamed::value) prefetch_stream(result, out_stride, width);
             for_each_piece(width, [&]<int N>(Index at) {
                 const auto shifted = load_doubles<N>(values + at) - load<double, N>(centre + at);
-                store_doubles<N>(result + at, shifted - load<double, N>(centre + width + at));
+                store_doubles<N, Streamed::value>(result + at,
+                                                  shifted - load<double, N>(centre + width + at));
             });
         };
         for_each_centre(codes, z.rows, centres, groups, width, visit);
     });
 }
 
-void spread(const Code* codes, Index groups, const double* centres, MutableMatrix out) {
-    with_row_type(out, [=]<class T>(T, auto width) {
+void spread_adjacent(const Code* codes, Index groups, const double* centres, MutableMatrix out,
+                     bool past_caches) {
+    with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
         auto* results = static_cast<T*>(out.data);
         const Index stride = out.row_stride;
         const auto visit = [=](Index row, const double* centre) {
             T* result = results + row * stride;
-            prefetch_stream(result, stride, width);
+            if (!Streamed::value) prefetch_stream(result, stride, width);
             for_each_piece(width, [&]<int N>(Index at) {
-                store_doubles<N>(result + at, load<double, N>(centre + at) +
-                                                  load<double, N>(centre + width + at));
+                store_doubles<N, Streamed::value>(
+                    result + at,
+                    load<double, N>(centre + at) + load<double, N>(centre + width + at));
             });
         };
         if (codes != nullptr) {
@@ -135,6 +157,31 @@ void spread(const Code* codes, Index groups, const double* centres, MutableMatri
         } else {
             for (Index row = 0; row < out.rows; ++row) visit(row, centres + row * 2 * width);
         }
+    });
+}
+
+void subtract(Matrix z, const Code* codes, Index groups, const double* centres, MutableMatrix out,
+              bool past_caches) {
+    if (z.has_adjacent_columns() && out.has_adjacent_columns()) {
+        return subtract_adjacent(z, codes, groups, centres, out, past_caches);
+    }
+    for_each_stage(z.rows, z.columns, [&](Index first, Tile tile) {
+        pack(z.block(first, 0, tile.rows, z.columns), tile);
+        subtract_adjacent(tile.matrix(), codes + first, groups, centres, tile.matrix<void>(),
+                          false);
+        unpack(tile, out.block(first, 0, tile.rows, z.columns));
+    });
+}
+
+void spread(const Code* codes, Index groups, const double* centres, MutableMatrix out,
+            bool past_caches) {
+    if (out.has_adjacent_columns())
+        return spread_adjacent(codes, groups, centres, out, past_caches);
+    for_each_stage(out.rows, out.columns, [&](Index first, Tile tile) {
+        spread_adjacent(codes != nullptr ? codes + first : nullptr, groups,
+                        codes != nullptr ? centres : centres + first * 2 * out.columns,
+                        tile.matrix<void>(), false);
+        unpack(tile, out.block(first, 0, tile.rows, out.columns));
     });
 }
 

@@ -1,5 +1,6 @@
 // Passes over the rows of a least-squares problem, one cache-sized tile at a time.
 #include "centres.hpp"
+#include "narrow_gram.hpp"
 #include "numbers.hpp"
 #include "packing.hpp"
 #include "table.hpp"
@@ -9,49 +10,59 @@ namespace {
 
 constexpr Index most_tile_rows = 256;
 
-/// Calls visit<N>(entries, shift, offset) on the pieces of each row of the tile.
-template <class Visitor>
-PARTIALMIN_INLINE void for_each_grouped_piece(const Rows& rows, Tile tile, const Visitor& visit) {
+/// Fills the tile with transform<N>(row, values, shift, offset) of the pieces of each row.
+template <class Transform>
+void pack_grouped(const Rows& rows, Tile tile, Transform transform) {
+    Matrix a = rows.a;
+    if (!a.has_adjacent_columns() || a.dtype != Dtype::float64) {
+        pack(a, tile);
+        a = {tile.data, Dtype::float64, a.rows, a.columns, tile.stride, 1};
+    }
+    double buffer[most_tile_rows];
+    const double* b = fetch({rows.b.data, rows.b.dtype, rows.b.row_stride}, tile.rows, buffer);
     double* b_centres = rows.b_centres;
     const Code* codes = rows.codes;
-    with_constant<8>(rows.a.columns, [&](auto width) {
-        for_each_centre(
-            codes, tile.rows, rows.a_centres, rows.groups, width, [=](Index row, double* centre) {
-                double* entries = tile[row];
-                for_each_piece(width, [&]<int N>(Index at) {
-                    visit.template operator()<N>(row, entries + at, centre + at,
-                                                 centre + width + at);
-                });
-                double* b_centre = b_centres + Index{codes[row]} * 2;
-                visit.template operator()<1>(row, entries + width, b_centre, b_centre + 1);
+    with_constant<16>(a.columns, [&](auto width) {
+        const auto visit = [=](Index row, double* centre) {
+            const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
+            prefetch_stream(values, a.row_stride, width);
+            prefetch(b + row, 8 * cache_line);
+            prefetch(b_centres + Index{codes[row + lookahead]} * 2);
+            for_each_piece(width, [&]<int N>(Index at) {
+                store(tile[row] + at,
+                      transform.template operator()<N>(row, load<double, N>(values + at),
+                                                       centre + at, centre + width + at));
             });
+            double* b_centre = b_centres + Index{codes[row]} * 2;
+            tile[row][width] =
+                transform.template operator()<1>(row, b[row], b_centre, b_centre + 1);
+        };
+        for_each_centre(codes, tile.rows, rows.a_centres, rows.groups, width, visit);
     });
 }
 
 void centre(const Rows& rows, Tile tile) {
-    for_each_grouped_piece(rows, tile, []<int N>(Index, double* z, double* shift, double* offset) {
-        store(z, (load<double, N>(z) - load<double, N>(shift)) - load<double, N>(offset));
+    pack_grouped(rows, tile, []<int N>(Index, auto raw, double* shift, double* offset) {
+        return (raw - load<double, N>(shift)) - load<double, N>(offset);
     });
 }
 
 /// As much of each centred entry as a few roundings of the raw one could explain.
 void keep_rounding(const Rows& rows, Tile tile) {
-    for_each_grouped_piece(rows, tile, []<int N>(Index, double* z, double* shift, double* offset) {
-        const auto raw = load<double, N>(z);
+    pack_grouped(rows, tile, []<int N>(Index, auto raw, double* shift, double* offset) {
         const auto centred = (raw - load<double, N>(shift)) - load<double, N>(offset);
         const auto size = max(raw, -raw) + max(centred, -centred);
-        store(z, min(max(centred, -centred), 4 * epsilon * size));
+        return min(max(centred, -centred), 4 * epsilon * size);
     });
 }
 
 void shift_and_add(const Rows& rows, Tile tile) {
     const auto run = [&](auto weigh) {
-        for_each_grouped_piece(rows, tile,
-                               [=]<int N>(Index row, double* z, double* shift, double* sum) {
-                                   const auto shifted = load<double, N>(z) - load<double, N>(shift);
-                                   store(z, shifted);
-                                   store(sum, load<double, N>(sum) + weigh(row, shifted));
-                               });
+        pack_grouped(rows, tile, [=]<int N>(Index row, auto raw, double* shift, double* sum) {
+            const auto shifted = raw - load<double, N>(shift);
+            store(sum, load<double, N>(sum) + weigh(row, shifted));
+            return shifted;
+        });
     };
     if (rows.weights) {
         double buffer[most_tile_rows];
@@ -88,8 +99,11 @@ void scale(const Rows& rows, Tile tile) {
 using Centring = void (*)(const Rows&, Tile);
 
 PARTIALMIN_INLINE void fill(const Rows& rows, Tile tile, Centring centring) {
-    pack(rows.a, rows.b, tile);
-    if (rows.codes != nullptr) centring(rows, tile);
+    if (rows.codes != nullptr) {
+        centring(rows, tile);
+    } else {
+        pack(rows.a, rows.b, tile);
+    }
     scale(rows, tile);
 }
 
@@ -106,7 +120,19 @@ PARTIALMIN_INLINE void for_each_tile(const Rows& rows, Tile scratch, Centring ce
 }
 
 void add_gram(const Rows& rows, Tile scratch, Tile gram) {
-    for_each_tile(rows, scratch, shift_and_add, [&](Tile tile) { add_lower_gram(tile, gram); });
+    const Matrix a = rows.a;
+    const bool untouched = rows.codes == nullptr && !rows.weights && rows.column_scales == nullptr;
+    const bool readable = a.dtype == Dtype::float64 && rows.b.dtype == Dtype::float64 &&
+                          a.has_adjacent_columns() && a.columns > 0 && a.columns <= widest_narrow;
+    if (!untouched || !readable) {
+        for_each_tile(rows, scratch, shift_and_add, [&](Tile tile) { add_tile_gram(tile, gram); });
+        return;
+    }
+    // Sums of sums keep the rounding of long columns small.
+    for (Index first = 0; first < a.rows; first += most_tile_rows) {
+        const Rows part = rows.slice(first, min(most_tile_rows, a.rows - first));
+        add_narrow_gram(part.a, part.b, gram);
+    }
 }
 
 void add_gram_of_sums(const Rows& rows, Numbers totals, Tile scratch, Tile gram) {
@@ -121,9 +147,46 @@ void add_gram_of_sums(const Rows& rows, Numbers totals, Tile scratch, Tile gram)
             factors[row] = 1 / sqrt(max(factors[row], smallest_normal<double>));
         }
         scale_rows(tile, factors);
-        add_lower_gram(tile, gram);
+        add_tile_gram(tile, gram);
         first += tile.rows;
     });
+}
+
+void add_squared_shifts(const Rows& rows, const double* totals, double* squares) {
+    const Index width = rows.a.columns;
+    for (Index at = 0; at < width; at += step) {
+        Doubles sum = load(squares + at);
+        for (Index group = 0; group < rows.groups; ++group) {
+            const Doubles shift = load_first(rows.a_centres + 2 * width * group + at,
+                                             static_cast<int>(min<Index>(width - at, step)));
+            sum += totals[group] * shift * shift;
+        }
+        store(squares + at, sum);
+    }
+}
+
+bool find_intercepts(const Rows& rows, const double* coefficients, double* intercepts) {
+    const Index width = rows.a.columns;
+    Bits<Doubles> finite = Doubles{} == Doubles{};
+    for (Index first = 0; first < rows.groups; first += step) {
+        const auto count = static_cast<int>(min<Index>(step, rows.groups - first));
+        Doubles terms[step] = {};
+        for (int i = 0; i < count; ++i) {
+            const double* centre = rows.a_centres + 2 * width * (first + i);
+            Doubles sum{rows.b_centres[2 * (first + i)] + rows.b_centres[2 * (first + i) + 1]};
+            for (Index at = 0; at < width; at += step) {
+                const auto present = static_cast<int>(min<Index>(width - at, step));
+                sum -=
+                    load_first(coefficients + at, present) *
+                    (load_first(centre + at, present) + load_first(centre + width + at, present));
+            }
+            terms[i] = sum;
+        }
+        const Doubles values = reduce_each(terms, plus);
+        finite &= abs(values) <= largest<double>;
+        store_first(intercepts + first, values, count);
+    }
+    return all_true(finite);
 }
 
 bool find_peaks(const Rows& rows, Tile scratch, double* peaks) {
@@ -190,7 +253,7 @@ double squared_residual(const Rows& rows, Tile scratch, const double* coefficien
 }  // namespace
 
 constinit const RowPasses PARTIALMIN_ISA::row_passes = {
-    add_gram,        add_gram_of_sums,   find_peaks, add_rounding,
-    add_to_triangle, fold_into_triangle, copy_rows,  squared_residual};
+    add_gram,     add_gram_of_sums, add_squared_shifts, find_intercepts, find_peaks,
+    add_rounding, add_to_triangle,  fold_into_triangle, copy_rows,       squared_residual};
 
 }  // namespace partialmin::kernels

@@ -13,7 +13,10 @@ template <class T, class Test>
 bool all_lanes(const T* values, Index count, T filler, const Test& inside) {
     Bits<Vec<T>> good = inside(splat(filler));
     Index at = 0;
-    for (; at + lanes<T> <= count; at += lanes<T>) good &= inside(load(values + at));
+    for (; at + lanes<T> <= count; at += lanes<T>) {
+        prefetch(values + at, scan_lead);
+        good &= inside(load(values + at));
+    }
     for (; at < count; ++at) good &= inside(splat(values[at]));
     return all_true(good);
 }
@@ -29,13 +32,24 @@ template <class T>
 Extent extent_of(const T* values, Index stride, Index count) {
     T lowest = values[0];
     T highest = values[0];
-    const auto scan = [&](auto step) {
-        for (Index i = 0; i < count; ++i) {
+    Index at = 0;
+    if constexpr (sizeof(T) >= 4) {
+        Vec<T> low = splat(lowest);
+        Vec<T> high = low;
+        for (; stride == 1 && at + lanes<T> <= count; at += lanes<T>) {
+            prefetch(values + at, scan_lead);
+            low = min(low, load(values + at));
+            high = max(high, load(values + at));
+        }
+        lowest = reduce(low, [](auto a, auto b) { return min(a, b); });
+        highest = reduce(high, larger);
+    }
+    with_constant<1>(stride, [&](auto step) {
+        for (Index i = at; i < count; ++i) {
             lowest = min(lowest, values[i * step]);
             highest = max(highest, values[i * step]);
         }
-    };
-    with_constant<1>(stride, scan);
+    });
     return {lowest, highest};
 }
 

@@ -104,6 +104,14 @@ PARTIALMIN_INLINE void copy(T* to, const T* from, Index count) {
 template <class T>
 PARTIALMIN_INLINE Vec<T> load_first(const T* from, int count) {
     if (count >= lanes<T>) return load(from);
+#ifdef __AVX512F__
+    if constexpr (std::is_same_v<T, double>) return _mm512_maskz_loadu_pd((1U << count) - 1, from);
+#elif defined(__AVX2__)
+    if constexpr (std::is_same_v<T, double>) {
+        return _mm256_maskload_pd(from, __m256i{0, 1, 2, 3} < count);
+    }
+#endif
+    if constexpr (lanes<T> == 2) return Vec<T>{count > 0 ? *from : 0};
     T values[lanes<T>] = {};
     copy(values, from, count);
     return load(values);
@@ -116,9 +124,40 @@ PARTIALMIN_INLINE void store_first(T* to, Vec<T> value, int count) {
         store(to, value);
         return;
     }
+#ifdef __AVX512F__
+    if constexpr (std::is_same_v<T, float>) {
+        _mm512_mask_storeu_ps(to, (1U << count) - 1, value);
+    } else {
+        _mm512_mask_storeu_pd(to, (1U << count) - 1, value);
+    }
+#else
     T values[lanes<T>];
     store(values, value);
     copy(to, values, count);
+#endif
+}
+
+/// Stores past the caches, which spares the read of each line before it is written. Requires
+/// 16-byte alignment, and a call of finish_streaming() afterwards.
+template <class T, class V>
+PARTIALMIN_INLINE void stream(T* to, V value) {
+#ifdef __SSE2__
+    if constexpr (sizeof value >= 16) {
+        const auto parts = __builtin_bit_cast(Array<Vec<long long, 2>, sizeof value / 16>, value);
+#pragma GCC unroll 4
+        for (int at = 0; at < int{sizeof value / 16}; ++at) {
+            _mm_stream_si128(reinterpret_cast<__m128i*>(to) + at, parts[at]);
+        }
+        return;
+    }
+#endif
+    store(to, value);
+}
+
+PARTIALMIN_INLINE void finish_streaming() {
+#ifdef __SSE2__
+    _mm_sfence();
+#endif
 }
 
 /// Starts to fetch the line `bytes` after `base`, which need not be a valid address.
@@ -126,6 +165,15 @@ PARTIALMIN_INLINE void prefetch(const void* base, Index bytes = 0) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<Index>(base) + bytes));
 }
+
+template <class T>
+PARTIALMIN_INLINE void prefetch_values(const T* base, Index first, Index count) {
+    constexpr Index size = sizeof(T);
+    for (Index at = 0; at < count * size; at += cache_line) prefetch(base, first * size + at);
+}
+
+/// How far ahead a plain scan prefetches. The hardware's prefetcher stops at each page boundary.
+constexpr Index scan_lead = 3072;
 
 // Arithmetic.
 
@@ -215,10 +263,12 @@ PARTIALMIN_INLINE Vec<double, N> load_doubles(const T* from) {
 }
 
 /// Stores N doubles as float or double.
-template <int N, class T>
+template <int N, bool Streamed = false, class T>
 PARTIALMIN_INLINE void store_doubles(T* to, Vec<double, N> value) {
     if constexpr (N == 1) {
         *to = static_cast<T>(value);
+    } else if constexpr (Streamed) {
+        stream(to, __builtin_convertvector(value, Vec<T, N>));
     } else {
         store(to, __builtin_convertvector(value, Vec<T, N>));
     }

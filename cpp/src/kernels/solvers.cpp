@@ -1,12 +1,13 @@
 #include "active_set.hpp"
 #include "data_model.hpp"
-#include "gram_model.hpp"
+#include "tableau.hpp"
 
 namespace partialmin::kernels {
 namespace {
 
 bool solve_gram(const GramProblem& problem, const Constraints& constraints, Solution& solution,
                 Workspace& workspace) {
+    if (solve_by_pivoting(problem, constraints, solution, workspace)) return true;
     GramModel model(problem, workspace);
     return ActiveSet(model, constraints, workspace).solve(solution);
 }

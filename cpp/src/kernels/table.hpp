@@ -36,24 +36,28 @@ struct Scans {
     void (*log)(Numbers, Index count, void* out);
 };
 
-/// Passes over the rows of a matrix with adjacent columns.
+constexpr Index widest_panel = 16;
+
+/// Passes over the rows of a matrix, which has adjacent columns or at most `widest_panel`.
 ///
 /// `centres` has 2 * columns doubles per group: a shift for each column, then an offset from it.
 /// While the rows are being added, the offsets hold weighted sums.
 struct Projection {
     /// Takes the shifts from the groups' anchor rows, or 0 for row -1, and zeroes the sums.
-    /// This one accepts any strides.
+    /// This one accepts any matrix.
     void (*start)(Matrix, const Index* anchors, Index groups, double* centres);
     void (*add)(Matrix, const Code*, Numbers weights, Index groups, double* centres);
 
     /// Divides the sums by the groups' total weights. False if an offset is not finite.
     bool (*finish)(Numbers totals, Index groups, Index columns, double* centres);
 
-    /// out = (z - shift) - offset. `out` may be `z`.
-    void (*subtract)(Matrix z, const Code*, Index groups, const double* centres, MutableMatrix out);
+    /// out = (z - shift) - offset. `out` may be `z`. `past_caches` suits a huge output.
+    void (*subtract)(Matrix z, const Code*, Index groups, const double* centres, MutableMatrix out,
+                     bool past_caches);
 
     /// out = shift + offset. With null codes, row i is group i.
-    void (*spread)(const Code*, Index groups, const double* centres, MutableMatrix out);
+    void (*spread)(const Code*, Index groups, const double* centres, MutableMatrix out,
+                   bool past_caches);
 };
 
 /// Both return the sum of the lists' values.
@@ -108,6 +112,12 @@ struct RowPasses {
 
     /// Adds sum(S S' / total) over the groups' sums S to the lower triangle of `gram`.
     void (*add_gram_of_sums)(const Rows&, Numbers totals, Tile scratch, Tile gram);
+
+    /// Adds each group's total times its squared shifts to the padded `squares`.
+    void (*add_squared_shifts)(const Rows&, const double* totals, double* squares);
+
+    /// Each group's mean of b - A coefficients. False if one is not finite.
+    bool (*find_intercepts)(const Rows&, const double* coefficients, double* intercepts);
 
     /// Raises the padded `peaks` to the columns' largest magnitudes. False if one is not finite.
     bool (*find_peaks)(const Rows&, Tile scratch, double* peaks);

@@ -1,0 +1,99 @@
+// The Gram matrix of [A b] when a row of A fits in two vectors, and all the sums in registers.
+//
+// A vector times its own rotations gives each product of two entries just once, where the
+// broadcasts of add_lower_gram give most of them twice. Rows are read where they lie.
+#pragma once
+
+#include "tiles.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+constexpr Index widest_narrow = 2 * step;
+
+template <int By>
+PARTIALMIN_INLINE Doubles rotate(Doubles value) {
+    return shuffle(value, value, [](int lane) { return (lane + By) % step; });
+}
+
+/// Sums of left[i] * right[(i + turn) % step], for the first Turns turns.
+template <int Turns>
+struct RotatedProducts {
+    Doubles sums[Turns] = {};
+
+    PARTIALMIN_INLINE void add(Doubles left, Doubles right) {
+        [&]<int... Turn>(std::integer_sequence<int, Turn...>) __attribute__((always_inline)) {
+            ((sums[Turn] = mul_add(left, rotate<Turn>(right), sums[Turn])), ...);
+        }(std::make_integer_sequence<int, Turns>{});
+    }
+
+    /// Adds them to the lower triangle, given the first column of each side.
+    PARTIALMIN_INLINE void add_to(Tile gram, int left, int right, Index columns) const {
+#pragma GCC unroll 8
+        for (int turn = 0; turn < Turns; ++turn) {
+            double values[step];
+            store(values, sums[turn]);
+            // Half a turn pairs each two entries of one vector twice.
+            const int distinct = left == right && 2 * turn == step ? step / 2 : step;
+#pragma GCC unroll 8
+            for (int lane = 0; lane < distinct; ++lane) {
+                const int i = left + lane;
+                const int j = right + (lane + turn) % step;
+                if (max(i, j) < columns) gram[max(i, j)][min(i, j)] += values[lane];
+            }
+        }
+    }
+};
+
+template <bool TwoVectors, class Count>
+void add_narrow_gram(Matrix a, Matrix b, Count in_last, Tile gram) {
+    RotatedProducts<step / 2 + 1> first;
+    RotatedProducts<step / 2 + 1> second;
+    RotatedProducts<step> across;
+    Doubles border[2] = {};
+    double corner = 0;
+    for (Index row = 0; row < a.rows; ++row) {
+        const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
+        const double target = static_cast<const double*>(b.data)[row * b.row_stride];
+        prefetch_values(values, 32 * a.row_stride, TwoVectors ? 2 * step : step);
+        const Doubles head = TwoVectors ? load(values) : load_first(values, in_last);
+        first.add(head, head);
+        border[0] = mul_add(splat(target), head, border[0]);
+        corner += target * target;
+        if constexpr (TwoVectors) {
+            const Doubles tail = load_first(values + step, in_last);
+            second.add(tail, tail);
+            across.add(tail, head);
+            border[1] = mul_add(splat(target), tail, border[1]);
+        }
+    }
+    double* last = gram[a.columns];
+    first.add_to(gram, 0, 0, a.columns);
+    store(last, load(last) + border[0]);
+    if constexpr (TwoVectors) {
+        second.add_to(gram, step, step, a.columns);
+        across.add_to(gram, step, 0, a.columns);
+        store(last + step, load(last + step) + border[1]);
+    }
+    last[a.columns] += corner;
+}
+
+/// Adds the lower triangle. Requires doubles, in 1 to `widest_narrow` adjacent columns.
+inline void add_narrow_gram(Matrix a, Matrix b, Tile gram) {
+    const auto columns = static_cast<int>(a.columns);
+    if (columns > step) return add_narrow_gram<true>(a, b, columns - step, gram);
+    if (columns < step) return add_narrow_gram<false>(a, b, columns, gram);
+    add_narrow_gram<false>(a, b, std::integral_constant<int, step>{}, gram);
+}
+
+/// Adds the lower triangle of tile' tile, by whichever way is faster.
+inline void add_tile_gram(Tile tile, Tile gram) {
+    const Index columns = tile.columns - 1;
+    if (columns == 0 || columns > widest_narrow) return add_lower_gram(tile, gram);
+    const Matrix both = tile.matrix();
+    add_narrow_gram(both.block(0, 0, tile.rows, columns), both.block(0, columns, tile.rows, 1),
+                    gram);
+}
+
+}  // namespace
+}  // namespace partialmin::kernels
