@@ -78,7 +78,7 @@ public:
     /// The memory of what create() returned.
     template <class T = void>
     static T* data_of(py::handle array) {
-        return static_cast<T*>(static_cast<void*>(py::detail::array_proxy(array.ptr())->data));
+        return reinterpret_cast<T*>(py::detail::array_proxy(array.ptr())->data);
     }
 
     [[nodiscard]] Dtype dtype() const { return view_.dtype; }
@@ -212,8 +212,9 @@ public:
 
 private:
     [[nodiscard]] bool overlaps_output(const Array& array) const {
-        return (outputs_[0] && outputs_[0]->may_overlap(array)) ||
-               (outputs_[1] && outputs_[1]->may_overlap(array));
+        return std::ranges::any_of(outputs_, [&](const std::optional<Array>& out) {
+            return out && out->may_overlap(array);
+        });
     }
 
     std::array<std::optional<Array>, 2> outputs_;

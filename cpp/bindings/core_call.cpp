@@ -37,6 +37,7 @@ CoreCall::CoreCall(Index cost) {
 }
 
 // At interpreter exit, PyEval_RestoreThread ends a daemon thread by unwinding it.
+// NOLINTNEXTLINE(bugprone-unsafe-to-allow-exceptions)
 CoreCall::~CoreCall() noexcept(false) {
     if (workspace_ != &spare_) {
         workspace_->reset(bytes_kept);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 /// Forbids an out-of-line copy, which the linker could share between instruction sets.
 #define PARTIALMIN_INLINE [[gnu::always_inline]] inline
@@ -56,8 +57,8 @@ struct BasicMatrix {
     [[nodiscard]] PARTIALMIN_INLINE BasicMatrix block(Index row, Index column, Index n_rows,
                                                       Index n_columns) const {
         const Index offset = (row * row_stride + column * column_stride) * item_size(dtype);
-        // NOLINTNEXTLINE(*-const-cast): Void restores whatever constness there was.
-        Void* start = static_cast<char*>(const_cast<void*>(data)) + offset;
+        using Byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
+        Void* start = static_cast<Byte*>(data) + offset;
         return {start, dtype, n_rows, n_columns, row_stride, column_stride};
     }
 };

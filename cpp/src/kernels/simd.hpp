@@ -44,7 +44,7 @@ struct VectorOf<T, 1> {
 
 /// N values of T. One value is a plain scalar, which the compilers handle better.
 template <class T, int N = lanes<T>>
-using Vec = typename VectorOf<T, N>::Type;
+using Vec = typename VectorOf<T, N>::Type;  // NOLINT(*-redundant-typename): for Clang 14 and 15.
 
 using Doubles = Vec<double>;
 
