@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.21)
-project(partialmin LANGUAGES CXX)
+file(READ python/partialmin/_version.py version_file)
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_file}")
+project(partialmin VERSION ${version} LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
 
 option(PARTIALMIN_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -16,59 +22,49 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${PARTIALMIN_WERROR}>:-Werror>)
 
 find_package(Threads REQUIRED)
-add_library(partialmin STATIC
-    cpp/src/centres.cpp
-    cpp/src/constraints.cpp
-    cpp/src/dispatch.cpp
-    cpp/src/flattened.cpp
-    cpp/src/gram_path.cpp
-    cpp/src/grouped_nnls.cpp
-    cpp/src/interrupt.cpp
-    cpp/src/nnls.cpp
-    cpp/src/partition.cpp
-    cpp/src/projection.cpp
-    cpp/src/qr_path.cpp
-    cpp/src/segments.cpp
-    cpp/src/thread_pool.cpp
-    cpp/src/workspace.cpp)
-target_include_directories(partialmin PUBLIC cpp/src)
-target_link_libraries(partialmin PUBLIC Threads::Threads)
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/src/*.cpp cpp/src/c_api/*.cpp cpp/src/stream/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
+add_library(core OBJECT ${core_sources})
+target_include_directories(core PUBLIC cpp/include cpp/src)
+target_link_libraries(core PUBLIC Threads::Threads)
 
 # Compiles the hot loops for one instruction set, with the flags that follow its name.
 function(add_kernels isa)
-    add_library(kernels_${isa} OBJECT
-        cpp/src/kernels/flattened.cpp
-        cpp/src/kernels/projection.cpp
-        cpp/src/kernels/row_passes.cpp
-        cpp/src/kernels/scans.cpp
-        cpp/src/kernels/segments.cpp
-        cpp/src/kernels/solvers.cpp
-        cpp/src/kernels/table.cpp)
+    add_library(kernels_${isa} OBJECT ${kernel_sources})
     target_compile_definitions(kernels_${isa} PRIVATE
         PARTIALMIN_ISA=${isa} PARTIALMIN_ISA_NAME="${isa}")
     target_compile_options(kernels_${isa} PRIVATE ${ARGN})
-    target_sources(partialmin PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+    target_sources(core INTERFACE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 
 add_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_kernels(avx2 -mavx2 -mfma)
     add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
-    target_compile_definitions(partialmin PRIVATE PARTIALMIN_X86_KERNELS)
+    target_compile_definitions(core PRIVATE PARTIALMIN_X86_KERNELS)
 endif()
+
+# The library for C and C++ exports the C API and nothing else.
+add_library(partialmin SHARED)
+add_library(partialmin::partialmin ALIAS partialmin)
+target_link_libraries(partialmin PRIVATE core)
+target_include_directories(partialmin INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include> $<INSTALL_INTERFACE:include>)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(partialminConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS partialmin EXPORT targets LIBRARY DESTINATION lib)
+install(DIRECTORY cpp/include/ DESTINATION include)
+install(EXPORT targets FILE partialminConfig.cmake NAMESPACE partialmin::
+        DESTINATION lib/cmake/partialmin)
+install(FILES ${PROJECT_BINARY_DIR}/partialminConfigVersion.cmake DESTINATION lib/cmake/partialmin)
 
 if(SKBUILD)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
     find_package(pybind11 CONFIG REQUIRED)
+    file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
     # threadpoolctl finds a library by its file name, so this one is distinctive.
-    pybind11_add_module(_partialmin NO_EXTRAS
-        cpp/bindings/core_call.cpp
-        cpp/bindings/groups.cpp
-        cpp/bindings/least_squares.cpp
-        cpp/bindings/module.cpp
-        cpp/bindings/projection.cpp
-        cpp/bindings/ranking.cpp
-        cpp/bindings/runtime.cpp)
-    target_link_libraries(_partialmin PRIVATE partialmin)
-    install(TARGETS _partialmin DESTINATION partialmin)
+    pybind11_add_module(_partialmin NO_EXTRAS ${binding_sources})
+    target_link_libraries(_partialmin PRIVATE core)
+    install(TARGETS _partialmin DESTINATION .)
 endif()

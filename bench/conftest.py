@@ -14,9 +14,9 @@ os.sched_setaffinity(0, {max(CORES)})
 import pytest  # noqa: E402
 
 import partialmin as pm  # noqa: E402
-from racing import Outcome, check_agreement, format_table, time_in_turns  # noqa: E402
+from racing import Outcome, as_markdown, check_agreement, format_table, time_in_turns  # noqa: E402
 
-outcomes = []
+outcomes, notes = [], []
 
 
 def gain_from_two_threads(call):
@@ -50,7 +50,16 @@ def race(benchmark):
     return run
 
 
+@pytest.fixture
+def note():
+    """Report a figure that is not a race."""
+    return lambda what, figure: notes.append([what, figure])
+
+
 def pytest_terminal_summary(terminalreporter):
+    if notes:
+        terminalreporter.section("other figures")
+        terminalreporter.write_line(as_markdown([["What", "Figure"], *notes]))
     if outcomes:
         terminalreporter.section(f"peers' time over ours: {pm.info()}")
         terminalreporter.write_line(format_table(outcomes))

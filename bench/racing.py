@@ -66,6 +66,10 @@ def format_table(outcomes):
                 ", ".join(f"{name} {peers[name] / ours:.1f}x" for name in others),
             ]
         )
+    return as_markdown(rows)
+
+
+def as_markdown(rows):
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

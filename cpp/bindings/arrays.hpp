@@ -1,7 +1,4 @@
 // NumPy arrays as the core's views. This is the only file that knows how an array is laid out.
-//
-// A binding either accepts its arguments as they are, or declines by returning None before it has
-// written anything. Python then converts them and tries again, or explains what is wrong.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -11,7 +8,7 @@
 #include <bit>
 #include <optional>
 
-#include "views.hpp"
+#include "overlap.hpp"
 
 namespace partialmin::bindings {
 
@@ -23,14 +20,21 @@ class Array {
 public:
     /// Empty for anything else, subclasses included, since a mask would be lost.
     static std::optional<Array> borrow(py::handle object) {
-        if (Py_TYPE(object.ptr()) != api().PyArray_Type_) return {};
+        const std::optional<Dtype> dtype = readable_dtype(object);
+        if (!dtype) return {};
+        const int axes = py::detail::array_proxy(object.ptr())->nd;
+        return axes == 1 || axes == 2 ? std::optional(Array(object, *dtype, 0)) : std::nullopt;
+    }
+
+    /// `count` matrices of floats: either a 3-D array, or one matrix for all.
+    static std::optional<MatrixStack> borrow_stack(py::handle object, Index count) {
+        const std::optional<Dtype> dtype = readable_dtype(object);
+        if (dtype != Dtype::float32 && dtype != Dtype::float64) return {};
         const auto* array = py::detail::array_proxy(object.ptr());
-        const auto* descr = py::detail::array_descriptor_proxy(array->descr);
-        const std::optional<Dtype> dtype = dtype_of(descr->type_num);
-        const bool native_order = descr->byteorder == '=' || descr->byteorder == '|';
-        const bool aligned = (array->flags & Api::NPY_ARRAY_ALIGNED_) != 0;
-        if (!dtype || !native_order || !aligned || array->nd < 1 || array->nd > 2) return {};
-        return Array(object, *dtype);
+        const Dtype type = dtype.value_or(Dtype::float64);
+        if (array->nd == 2) return MatrixStack{Array(object, type, 0).matrix()};
+        if (array->nd != 3 || array->dimensions[0] != count) return {};
+        return MatrixStack{Array(object, type, 1).matrix(), stride_of(object, type, 0)};
     }
 
     static std::optional<Array> borrow_floats(py::handle object) {
@@ -104,37 +108,43 @@ public:
     }
 
     [[nodiscard]] bool is_same_view(const Array& other) const {
-        return view_.data == other.view_.data && dtype() == other.dtype() &&
-               rows() == other.rows() && columns() == other.columns() &&
-               view_.row_stride == other.view_.row_stride &&
-               view_.column_stride == other.view_.column_stride;
+        return partialmin::is_same_view(matrix(), other.matrix());
     }
 
-    /// Whether the two spans of addresses meet.
     [[nodiscard]] bool may_overlap(const Array& other) const {
-        const auto [begin, end] = span();
-        const auto [other_begin, other_end] = other.span();
-        return std::max(begin, other_begin) < std::min(end, other_end);
+        return partialmin::may_overlap(matrix(), other.matrix());
     }
 
 private:
     using Api = py::detail::npy_api;
 
-    Array(py::handle object, Dtype dtype) {
+    /// The rows lie along `axis`.
+    Array(py::handle object, Dtype dtype, int axis) {
         const auto* array = py::detail::array_proxy(object.ptr());
         flags_ = array->flags;
         is_vector_ = array->nd == 1;
-        // NumPy puts anything in the stride of an axis that has one entry.
-        const auto stride = [&](int axis) -> Index {
-            if (array->dimensions[axis] <= 1) return 1;
-            return array->strides[axis] >> std::countr_zero<std::uint64_t>(item_size(dtype));
-        };
         view_ = {array->data,
                  dtype,
-                 array->dimensions[0],
-                 is_vector_ ? 1 : array->dimensions[1],
-                 stride(0),
-                 is_vector_ ? 1 : stride(1)};
+                 array->dimensions[axis],
+                 is_vector_ ? 1 : array->dimensions[axis + 1],
+                 stride_of(object, dtype, axis),
+                 is_vector_ ? 1 : stride_of(object, dtype, axis + 1)};
+    }
+
+    static std::optional<Dtype> readable_dtype(py::handle object) {
+        if (Py_TYPE(object.ptr()) != api().PyArray_Type_) return {};
+        const auto* array = py::detail::array_proxy(object.ptr());
+        const auto* descr = py::detail::array_descriptor_proxy(array->descr);
+        const bool native_order = descr->byteorder == '=' || descr->byteorder == '|';
+        const bool aligned = (array->flags & Api::NPY_ARRAY_ALIGNED_) != 0;
+        return native_order && aligned ? dtype_of(descr->type_num) : std::nullopt;
+    }
+
+    /// NumPy puts anything in the stride of an axis that has one entry.
+    static Index stride_of(py::handle object, Dtype dtype, int axis) {
+        const auto* array = py::detail::array_proxy(object.ptr());
+        if (array->dimensions[axis] <= 1) return 1;
+        return array->strides[axis] >> std::countr_zero<std::uint64_t>(item_size(dtype));
     }
 
     static Api& api() {
@@ -163,62 +173,9 @@ private:
         return api().PyArray_DescrFromType_(numbers[static_cast<int>(dtype)]);
     }
 
-    [[nodiscard]] std::array<Index, 2> span() const {
-        const auto start = reinterpret_cast<Index>(view_.data);
-        if (rows() == 0 || columns() == 0) return {start, start};
-        const Index down = (rows() - 1) * view_.row_stride;
-        const Index across = (columns() - 1) * view_.column_stride;
-        const Index back = std::min<Index>(down, 0) + std::min<Index>(across, 0);
-        const Index forth = std::max<Index>(down, 0) + std::max<Index>(across, 0) + 1;
-        return {start + back * item_size(dtype()), start + forth * item_size(dtype())};
-    }
-
     MutableMatrix view_;
     int flags_;
     bool is_vector_;
-};
-
-/// Reads the arguments of one call, and remembers whether it has to be declined.
-class Arguments {
-public:
-    [[nodiscard]] bool declined() const { return declined_; }
-
-    Numbers vector(py::handle object, Index size) {
-        const std::optional<Array> array = Array::borrow_vector(object, size);
-        declined_ |= !array || overlaps_output(*array);
-        return array ? array->numbers() : Numbers{};
-    }
-
-    Numbers optional_vector(py::handle object, Index size) {
-        return object.is_none() ? Numbers{} : vector(object, size);
-    }
-
-    /// `given`, or if that is None a new array, with the float type of `first`. The output may be
-    /// `first` itself if `in_place`. Name the outputs before the inputs that they must not overlap.
-    py::object output(py::handle given, const Array& first, bool in_place, Index rows,
-                      std::optional<Index> columns = {}) {
-        if (given.is_none()) {
-            return Array::create(first.dtype(), rows, columns, first.matrix().column_stride != 1);
-        }
-        const std::optional<Array> out = Array::borrow(given);
-        const bool fits = out && out->dtype() == first.dtype() && out->is_writable_block() &&
-                          out->is_vector() == !columns && out->rows() == rows &&
-                          out->columns() == columns.value_or(1);
-        declined_ |= !fits || overlaps_output(*out) ||
-                     (out->may_overlap(first) && !(in_place && out->is_same_view(first)));
-        if (fits) outputs_[outputs_[0] ? 1 : 0] = out;
-        return py::reinterpret_borrow<py::object>(given);
-    }
-
-private:
-    [[nodiscard]] bool overlaps_output(const Array& array) const {
-        return std::ranges::any_of(outputs_, [&](const std::optional<Array>& out) {
-            return out && out->may_overlap(array);
-        });
-    }
-
-    std::array<std::optional<Array>, 2> outputs_;
-    bool declined_ = false;
 };
 
 }  // namespace partialmin::bindings

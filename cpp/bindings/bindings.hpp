@@ -1,8 +1,9 @@
 // What the families of bindings share.
 #pragma once
 
-#include "arrays.hpp"
+#include "arguments.hpp"
 #include "fast_call.hpp"
+#include "handles.hpp"
 #include "interrupt.hpp"
 #include "partition.hpp"
 #include "workspace.hpp"
@@ -13,19 +14,9 @@ void bind_runtime(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_projection(py::module_& module);
 void bind_least_squares(py::module_& module);
+void bind_prepared(py::module_& module);
+void bind_stream(py::module_& module);
 void bind_ranking(py::module_& module);
-
-/// The partition behind a handle that bind_groups' functions made, or null.
-const Partition* partition_of(py::handle handle);
-
-/// A Python float or int, or nothing.
-inline std::optional<double> read_number(py::handle object) {
-    if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
-    if (!PyLong_CheckExact(object.ptr())) return {};
-    int overflow = 0;
-    const auto value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
-    return overflow == 0 ? std::optional(static_cast<double>(value)) : std::nullopt;
-}
 
 /// The scope of one call into the core. It lends the thread's workspace and, if the call is long
 /// enough to be worth it, lets other Python threads run and Ctrl-C end the call.

@@ -8,9 +8,6 @@ namespace {
 /// Getting the GIL back can take milliseconds, so shorter calls keep it.
 constexpr Index long_call = 50'000;
 
-/// Scratch that a thread keeps between calls.
-constexpr Index bytes_kept = Index{8} << 20;
-
 void raise_pending_signals() {
     using Clock = std::chrono::steady_clock;
     thread_local Clock::time_point next_check;
@@ -40,7 +37,7 @@ CoreCall::CoreCall(Index cost) {
 // NOLINTNEXTLINE(bugprone-unsafe-to-allow-exceptions)
 CoreCall::~CoreCall() noexcept(false) {
     if (workspace_ != &spare_) {
-        workspace_->reset(bytes_kept);
+        workspace_->reset(Workspace::kept_by_a_thread);
         thread_->in_use = false;
     }
     if (released_ == nullptr) return;

@@ -3,8 +3,6 @@
 namespace partialmin::bindings {
 namespace {
 
-constexpr const char* capsule_name = "partialmin.Partition";
-
 /// (handle, codes, sizes, first rows), or None.
 template <class Build>
 py::object build_partition(Index cost, const Build& build) {
@@ -14,11 +12,9 @@ py::object build_partition(Index cost, const Build& build) {
         built = build();
     }
     if (!built) return py::none();
-    auto owned = std::make_unique<Partition>(std::move(*built));
-    const py::capsule handle(owned.get(), capsule_name, [](PyObject* capsule) {
-        delete partition_of(capsule);  // NOLINT(*-owning-memory)
-    });
-    const Partition& partition = *owned.release();
+    auto owned = std::make_unique<pm_groups>(pm_groups{std::move(*built)});
+    const Partition& partition = owned->partition;
+    const py::object handle = make_handle(std::move(owned));
     return py::make_tuple(
         handle, Array::expose(partition.codes(), Dtype::int32, partition.rows(), handle),
         Array::expose(partition.sizes(), Dtype::int64, partition.groups(), handle),
@@ -53,11 +49,6 @@ py::object from_offsets(py::handle offsets_object) {
 }
 
 }  // namespace
-
-const Partition* partition_of(py::handle handle) {
-    if (PyCapsule_IsValid(handle.ptr(), capsule_name) == 0) return nullptr;
-    return static_cast<const Partition*>(PyCapsule_GetPointer(handle.ptr(), capsule_name));
-}
 
 void bind_groups(py::module_& module) {
     def_fast<factorize>(module, "factorize");

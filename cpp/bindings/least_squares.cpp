@@ -1,84 +1,7 @@
-#include "least_squares.hpp"
-
-#include "bindings.hpp"
+#include "solvers.hpp"
 
 namespace partialmin::bindings {
 namespace {
-
-/// SolverOptions, and the scalar bounds that they may point to.
-class Options {
-public:
-    Options(Arguments& arguments, Index size, py::handle lower, py::handle upper, py::handle l2,
-            py::handle start) {
-        values.lower = read_bound(arguments, lower, size, lower_);
-        values.upper = read_bound(arguments, upper, size, upper_);
-        values.l2 = read_number(l2).value_or(unusable);
-        values.start = arguments.optional_vector(start, size);
-    }
-
-    Options(const Options&) = delete;
-    Options& operator=(const Options&) = delete;
-    ~Options() = default;
-
-    void read_limits(py::handle total, py::handle maxiter) {
-        if (!total.is_none()) values.total = read_number(total).value_or(unusable);
-        if (maxiter.is_none()) return;
-        int overflow = 0;  // Gives -1, which the core refuses.
-        values.max_iterations = PyLong_CheckExact(maxiter.ptr())
-                                    ? PyLong_AsLongLongAndOverflow(maxiter.ptr(), &overflow)
-                                    : -1;
-    }
-
-    SolverOptions values;
-
-private:
-    static constexpr double unusable = std::numeric_limits<double>::quiet_NaN();
-
-    static Numbers read_bound(Arguments& arguments, py::handle bound, Index size, double& scalar) {
-        const std::optional<double> number = read_number(bound);
-        if (!number) return arguments.vector(bound, size);
-        scalar = *number;
-        return {&scalar, Dtype::float64, 0};
-    }
-
-    double lower_ = 0;
-    double upper_ = 0;
-};
-
-/// A Solution in new arrays.
-struct Answer {
-    explicit Answer(Index size)
-        : x(Array::create(Dtype::float64, size)),
-          dual(Array::create(Dtype::float64, size)),
-          solution{Array::data_of<double>(x), Array::data_of<double>(dual)} {}
-
-    /// The order is that of Python's Solution.
-    [[nodiscard]] py::object to_tuple() const {
-        return py::make_tuple(x, solution.value, dual, static_cast<int>(solution.status),
-                              solution.iterations, solution.kkt);
-    }
-
-    py::object x;
-    py::object dual;
-    Solution solution;
-};
-
-struct System {
-    Matrix a;
-    Matrix b;
-
-    static std::optional<System> borrow(py::handle a_object, py::handle b_object) {
-        const std::optional<Array> a = Array::borrow_floats(a_object);
-        const std::optional<Array> b = Array::borrow_floats(b_object);
-        if (!a || !b || a->is_vector() || b->rows() != a->rows() || b->columns() != 1) return {};
-        return System{a->matrix(), b->matrix()};
-    }
-
-    [[nodiscard]] Index cost() const {
-        const Index order = std::min(a.rows, a.columns);
-        return (a.rows + order) * (a.columns + 1) * (1 + order / 16);
-    }
-};
 
 py::object nnls(py::handle a, py::handle b, py::handle weights_object, py::handle lower,
                 py::handle upper, py::handle total, py::handle l2, py::handle start,
@@ -155,23 +78,15 @@ py::object grouped_nnls(py::handle z, py::handle p, py::handle groups, py::handl
     const Partition* partition = factorized ? &*factorized : partition_of(groups);
     if (partition == nullptr || partition->rows() != rows) return py::none();
 
-    Answer answer(size);
-    const py::object intercepts = Array::create(Dtype::float64, partition->groups());
-    const py::object group_weights = Array::create(Dtype::float64, partition->groups());
-    const py::object unidentified = Array::create(Dtype::uint8, size);
-    GroupedSolution fit{answer.solution, Array::data_of<double>(intercepts),
-                        Array::data_of<double>(group_weights), Array::data_of<bool>(unidentified)};
+    GroupedAnswer answer(size, partition->groups());
     bool accepted = false;
     {
         CoreCall call(system->cost());
         accepted = solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,
-                                      fit, call.workspace());
+                                      answer.solution, call.workspace());
     }
     if (!accepted) return py::none();
-    answer.solution = fit.slopes;
-    for (const py::handle array : {answer.x, answer.dual, intercepts}) Array::make_read_only(array);
-    return py::make_tuple(answer.to_tuple(), intercepts, group_weights, unidentified,
-                          labels ? distinct_labels(labels->numbers(), *partition) : py::none());
+    return answer.to_tuple(labels ? distinct_labels(labels->numbers(), *partition) : py::none());
 }
 
 }  // namespace

@@ -7,5 +7,7 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_groups(module);
     bind_projection(module);
     bind_least_squares(module);
+    bind_prepared(module);
+    bind_stream(module);
     bind_ranking(module);
 }

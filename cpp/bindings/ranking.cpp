@@ -81,10 +81,6 @@ py::object listwise(py::handle scores_object, py::handle labels, py::handle grou
     return py::make_tuple(losses ? losses : Array::scalar(*loss, scores->dtype()), result);
 }
 
-bool are_ids(Numbers list_id) {
-    return list_id.stride == 1 && (list_id.dtype == Dtype::int32 || list_id.dtype == Dtype::int64);
-}
-
 py::object flattened_loss(py::handle scores_object, py::handle labels, py::handle list_id,
                           py::handle u_object, py::handle sizes, py::handle totals,
                           py::handle exposure, py::handle list_weights, py::handle linear_above,
@@ -113,7 +109,9 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
     problem.sizes = arguments.optional_vector(sizes, lists);
     problem.totals = arguments.optional_vector(totals, lists);
     problem.list_weights = arguments.optional_vector(list_weights, lists);
-    if (arguments.declined() || !reduction || !are_ids(problem.list_id)) return py::none();
+    if (arguments.declined() || !reduction || !problem.list_id.are_ids() ||
+        problem.list_id.stride != 1)
+        return py::none();
     problem.scale = reduction->scale;
     problem.grad = Array::data_of(grad);
     problem.grad_u = Array::data_of(grad_u);

@@ -17,9 +17,17 @@ py::object elementary(py::handle values) {
     return result;
 }
 
+/// The C API's handle behind one of ours, for compiled Python.
+py::object address_of(py::handle handle) {
+    if (!PyCapsule_CheckExact(handle.ptr())) return py::none();
+    const void* address = PyCapsule_GetPointer(handle.ptr(), PyCapsule_GetName(handle.ptr()));
+    return py::int_(reinterpret_cast<std::uintptr_t>(address));
+}
+
 }  // namespace
 
 void bind_runtime(py::module_& module) {
+    def_fast<address_of>(module, "address_of");
     module.def("isa", [] { return active_kernels().isa; });
     module.def("available_isas", available_isas);
     module.def("select_isa", select_isa);

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <vector>
 
 #include "dispatch.hpp"
 #include "thread_pool.hpp"
@@ -87,7 +86,8 @@ PartialCentres::PartialCentres(const WeightedGroups& groups, Index columns, int 
       columns_(columns),
       parts_(parts),
       size_(padded(2 * columns * groups.count())),
-      data_(workspace.take<double>(size_ * parts)) {}
+      data_(workspace.take<double>(size_ * parts)),
+      spoiled_(workspace.take<bool>(groups.count())) {}
 
 int PartialCentres::affordable_parts(const Partition& partition, int wanted) {
     const Index most = partition.rows() / (8 * partition.groups() + 1);
@@ -127,23 +127,21 @@ void PartialCentres::find(Matrix z) const {
 /// its share of the weight cannot overflow, and gives the right answer in all three cases.
 void PartialCentres::repair(Matrix z) const {
     const Index groups = groups_.count();
-    std::vector<double> totals(groups);
-    active_kernels().scans->to_doubles(groups_.totals, groups, totals.data());
-    std::vector<bool> spoiled(groups);
+    std::fill_n(spoiled_, groups, false);
     for (Index group = 0; group < groups; ++group) {
         double* centre = data_ + 2 * columns_ * group;
         for (Index column = 0; column < columns_; ++column) {
             if (std::isfinite(centre[columns_ + column])) continue;
             centre[column] = 0;
-            spoiled[group] = true;
+            spoiled_[group] = true;
         }
     }
     for (Index row = 0; row < z.rows; ++row) {
         const Code group = groups_.partition->codes()[row];
-        if (!spoiled[group]) continue;
+        if (!spoiled_[group]) continue;
         const double weight = groups_.weights ? number_at(groups_.weights, row) : 1;
-        const double fraction = weight > 0 ? weight / totals[group] : 0;
-        const Numbers values{z.block(row, 0, 1, columns_).data, z.dtype, z.column_stride};
+        const double fraction = weight > 0 ? weight / number_at(groups_.totals, group) : 0;
+        const Numbers values = z.row(row);
         double* centre = data_ + 2 * columns_ * group;
         for (Index column = 0; column < columns_; ++column) {
             if (std::isfinite(centre[columns_ + column])) continue;

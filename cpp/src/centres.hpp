@@ -64,6 +64,7 @@ private:
     int parts_;
     Index size_;
     double* data_;
+    bool* spoiled_;
 };
 
 /// The centres of a matrix of any layout.

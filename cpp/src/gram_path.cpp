@@ -4,7 +4,6 @@
 #include <numeric>
 
 namespace partialmin {
-namespace {
 
 double squared_residual(const kernels::Rows& rows, const RowScan& scan, const double* x,
                         Workspace& workspace) {
@@ -19,14 +18,20 @@ double squared_residual(const kernels::Rows& rows, const RowScan& scan, const do
     return std::accumulate(sums, sums + scan.parts(), 0.0);
 }
 
-}  // namespace
-
 Tile PartialGrams::merge() const {
     const Index entries = size_ * all_.stride;
     for (Index row = size_; row < all_.rows; row += size_) {
         std::transform(all_.data, all_.data + entries, all_[row], all_.data, std::plus{});
     }
     return (*this)[0];
+}
+
+Tile find_gram(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace) {
+    const PartialGrams grams(scan, workspace);
+    scan.run(rows, [&](const kernels::Rows& slice, Tile scratch, int part) {
+        active_kernels().row_passes->add_gram(slice, scratch, grams[part]);
+    });
+    return grams.merge();
 }
 
 void mirror(Tile gram) {
@@ -40,7 +45,7 @@ double* safe_diagonal(Tile gram, Workspace& workspace) {
     std::fill_n(diagonal + gram.stride - padded(1), padded(1), 0.0);
     for (Index j = 0; j < gram.rows; ++j) {
         diagonal[j] = gram[j][j];
-        if (!(diagonal[j] > 1e-140 && diagonal[j] < 1e140)) return nullptr;
+        if (!kernels::is_safe_square(diagonal[j])) return nullptr;
     }
     return diagonal;
 }
@@ -64,7 +69,8 @@ bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, co
         terms += (squares[j] + l2) * x * x;
     }
     if (!(terms < 1e280)) return false;
-    if (residual < 1e-5 * terms) residual = squared_residual(rows, scan, solution.x, workspace);
+    if (residual < kernels::least_trusted_residual * terms)
+        residual = squared_residual(rows, scan, solution.x, workspace);
     solution.value = std::sqrt(residual);
     return true;
 }

@@ -21,8 +21,20 @@ private:
     Tile all_;
 };
 
+/// The lower triangle of the Gram matrix of ungrouped rows.
+Tile find_gram(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
+
+/// Too few rows make the Gram matrix singular, and larger than the data.
+inline bool gram_may_serve(Matrix a, double l2) {
+    return a.rows >= a.columns || l2 > 0;
+}
+
 /// Copies the lower triangle to the upper.
 void mirror(Tile gram);
+
+/// The weighted sum of the squared residuals at x, from the rows themselves.
+double squared_residual(const kernels::Rows& rows, const RowScan& scan, const double* x,
+                        Workspace& workspace);
 
 /// The diagonal, padded, or null if squares of that size may have overflowed or underflowed.
 double* safe_diagonal(Tile gram, Workspace& workspace);

@@ -86,8 +86,8 @@ private:
             rows_.a_centres = find_centres(rows_.a, groups_, workspace_);
             rows_.b_centres = find_centres(rows_.b, groups_, workspace_);
         }
-        return solve_by_qr(rows_, scan_, l2_, constraints_, solution.slopes, solution.unidentified,
-                           workspace_);
+        return solve_by_qr(rows_, scan_, l2_, constraints_, solution.slopes,
+                           {solution.unidentified}, workspace_);
     }
 
     void restore_group_weights(double* group_weights) const {

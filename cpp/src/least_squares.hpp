@@ -14,6 +14,32 @@ namespace partialmin {
 bool solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
                 Solution& solution, Workspace& workspace);
 
+/// The same, with the options read already.
+bool solve_nnls(Matrix a, Matrix b, Numbers weights, double l2, const Constraints& constraints,
+                Solution& solution, Workspace& workspace);
+
+struct BatchProblem {
+    MatrixStack a;
+    Matrix targets;  ///< One row per problem.
+    Matrix weights;  ///< The same, or with no data. A row stride of 0 repeats one row.
+    Matrix starts;   ///< The same. A row that is not finite is ignored.
+};
+
+/// Contiguous, with one row or entry per problem.
+struct BatchSolution {
+    double* x;
+    double* dual;
+    double* rnorm;
+    double* kkt;
+    Index* iterations;
+    Status* status;
+};
+
+/// An unusable problem gets Status::invalid_input and NaN. False, with nothing written, only if
+/// something that all the problems share is unusable.
+bool solve_nnls_batch(const BatchProblem& batch, const SolverOptions& options,
+                      const BatchSolution& solution, Workspace& workspace);
+
 /// min x'(H + l2 I)x / 2 - c'x, which is the value. Also false unless the matrix is symmetric
 /// and positive semidefinite, to within the rounding of float32.
 bool solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,

@@ -10,13 +10,8 @@ namespace {
 
 bool try_gram(const kernels::Rows& rows, const RowScan& scan, double l2,
               const Constraints& constraints, Solution& solution, Workspace& workspace) {
-    // Too few rows make the Gram matrix singular, and larger than the data.
-    if (rows.a.rows < rows.a.columns && l2 == 0) return false;
-    const PartialGrams grams(scan, workspace);
-    scan.run(rows, [&](const kernels::Rows& slice, Tile scratch, int part) {
-        active_kernels().row_passes->add_gram(slice, scratch, grams[part]);
-    });
-    const Tile gram = grams.merge();
+    if (!gram_may_serve(rows.a, l2)) return false;
+    const Tile gram = find_gram(rows, scan, workspace);
     const double* squares = safe_diagonal(gram, workspace);
     if (squares == nullptr) return false;
     mirror(gram);
@@ -41,18 +36,22 @@ bool symmetrise(Tile gram, const double* norms) {
 
 }  // namespace
 
+bool solve_nnls(Matrix a, Matrix b, Numbers weights, double l2, const Constraints& constraints,
+                Solution& solution, Workspace& workspace) {
+    const kernels::Rows rows{a, b, weights};
+    const RowScan scan(a, RowScan::parts_for_rows(a), workspace);
+    if (!try_gram(rows, scan, l2, constraints, solution, workspace) &&
+        !solve_by_qr(rows, scan, l2, constraints, solution, {}, workspace)) {
+        return false;
+    }
+    tidy_dual(constraints, a.columns, solution);
+    return true;
+}
+
 bool solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
                 Solution& solution, Workspace& workspace) {
     const std::optional<Constraints> constraints = read_constraints(options, a.columns, workspace);
-    if (!constraints) return false;
-    const kernels::Rows rows{a, b, weights};
-    const RowScan scan(a, RowScan::parts_for_rows(a), workspace);
-    if (!try_gram(rows, scan, options.l2, *constraints, solution, workspace) &&
-        !solve_by_qr(rows, scan, options.l2, *constraints, solution, nullptr, workspace)) {
-        return false;
-    }
-    tidy_dual(*constraints, a.columns, solution);
-    return true;
+    return constraints && solve_nnls(a, b, weights, options.l2, *constraints, solution, workspace);
 }
 
 bool solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,

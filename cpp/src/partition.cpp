@@ -7,11 +7,13 @@
 #include <utility>
 
 #include "dispatch.hpp"
+#include "hashing.hpp"
 
 namespace partialmin {
 namespace {
 
 constexpr Index most_groups = std::numeric_limits<Code>::max();
+constexpr Index most_rows = Index{1} << 48;
 
 /// Labels as 64-bit integers with the same order and the same ties.
 template <class Label>
@@ -71,11 +73,7 @@ private:
     };
 
     Slot& find(Index key) {
-        // Two rounds of mixing, so that regular keys such as multiples of 2^32 spread out.
-        constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-        std::uint64_t hash = static_cast<std::uint64_t>(key) * golden_ratio;
-        hash = (hash ^ (hash >> 32)) * golden_ratio;
-        std::size_t at = hash >> shift_;
+        std::size_t at = hash_of(key) >> shift_;
         while (slots_[at].key != key && slots_[at].code >= 0) at = (at + 1) & (slots_.size() - 1);
         return slots_[at];
     }
@@ -137,7 +135,9 @@ std::optional<Partition> Partition::from_codes(Numbers codes, Index rows, Index 
 std::optional<Partition> Partition::from_offsets(const Index* offsets, Index groups) {
     if (groups < 0 || groups > most_groups) return {};
     const std::vector<Index> bounds(offsets, offsets + groups + 1);
-    if (bounds[0] != 0 || !std::is_sorted(bounds.begin(), bounds.end())) return {};
+    if (bounds[0] != 0 || bounds.back() > most_rows ||
+        !std::is_sorted(bounds.begin(), bounds.end()))
+        return {};
     Partition partition(bounds.back());
     partition.sizes_.resize(groups);
     for (Code group = 0; group < groups; ++group) {

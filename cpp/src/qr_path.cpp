@@ -33,12 +33,16 @@ public:
           stride_(padded(size_ + 1)),
           exponents_(workspace.take<int>(size_ + 1)) {}
 
-    bool solve(Solution& solution, bool* unidentified) {
+    bool solve(Solution& solution, Diagnosis diagnosis) {
         if (!choose_scales()) return false;
         scale_constraints();
         const Tile data = compress();
         double* noise = estimate_noise(data);
-        if (unidentified != nullptr) find_unidentified(data, noise, unidentified);
+        for (Index j = 0; diagnosis.noise != nullptr && j < size_; ++j) {
+            noise[j] += std::min(std::ldexp(diagnosis.noise[j], -exponents_[j]), 0x1p100);
+        }
+        if (diagnosis.unidentified != nullptr)
+            find_unidentified(data, noise, diagnosis.unidentified);
         const Tile penalised = root_l2_ > 0 ? add_penalty(data, noise) : data;
         active_kernels().solvers->solve_data({penalised, noise}, scaled_, solution, workspace_);
         solution.value = std::ldexp(residual_norm(data, solution.x), exponents_[size_]);
@@ -230,9 +234,9 @@ private:
 }  // namespace
 
 bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2,
-                 const Constraints& constraints, Solution& solution, bool* unidentified,
+                 const Constraints& constraints, Solution& solution, Diagnosis diagnosis,
                  Workspace& workspace) {
-    return QrPath(rows, scan, l2, constraints, workspace).solve(solution, unidentified);
+    return QrPath(rows, scan, l2, constraints, workspace).solve(solution, diagnosis);
 }
 
 }  // namespace partialmin

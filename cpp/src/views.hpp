@@ -33,6 +33,10 @@ struct Numbers {
 
     PARTIALMIN_INLINE explicit operator bool() const { return data != nullptr; }
 
+    [[nodiscard]] PARTIALMIN_INLINE bool are_ids() const {
+        return dtype == Dtype::int32 || dtype == Dtype::int64;
+    }
+
     /// The same vector without its first `count` entries.
     [[nodiscard]] PARTIALMIN_INLINE Numbers skip(Index count) const {
         if (data == nullptr) return *this;
@@ -50,6 +54,14 @@ struct BasicMatrix {
     Index row_stride = 0;
     Index column_stride = 1;
 
+    [[nodiscard]] PARTIALMIN_INLINE Numbers row(Index at) const {
+        return {block(at, 0, 1, columns).data, dtype, column_stride};
+    }
+
+    [[nodiscard]] PARTIALMIN_INLINE Numbers column(Index at) const {
+        return {block(0, at, rows, 1).data, dtype, row_stride};
+    }
+
     [[nodiscard]] PARTIALMIN_INLINE bool has_adjacent_columns() const {
         return column_stride == 1 || columns <= 1;
     }
@@ -65,6 +77,27 @@ struct BasicMatrix {
 
 using Matrix = BasicMatrix<const void>;
 using MutableMatrix = BasicMatrix<void>;
+
+PARTIALMIN_INLINE Matrix as_column(Numbers numbers, Index rows) {
+    return {numbers.data, numbers.dtype, rows, 1, numbers.stride, 1};
+}
+
+/// The same numbers in each of the rows.
+PARTIALMIN_INLINE Matrix as_row(Numbers numbers, Index columns, Index rows = 1) {
+    return {numbers.data, numbers.dtype, rows, columns, 0, numbers.stride};
+}
+
+/// Matrices of one shape, `stride` elements apart. A stride of 0 repeats the first.
+struct MatrixStack {
+    Matrix first;
+    Index stride = 0;
+
+    PARTIALMIN_INLINE Matrix operator[](Index at) const {
+        Matrix matrix = first;
+        matrix.data = Numbers{first.data, first.dtype, stride}.skip(at).data;
+        return matrix;
+    }
+};
 
 /// The alignment of all scratch memory: a cache line, and the widest vector.
 constexpr Index cache_line = 64;

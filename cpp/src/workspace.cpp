@@ -19,6 +19,13 @@ struct alignas(cache_line) Workspace::Block {
 
 Workspace::~Workspace() {
     release();
+    delete sibling_;  // NOLINT(*-owning-memory): kernels include the header, so it has no <memory>.
+}
+
+Workspace& Workspace::for_part(int part) {
+    if (part == 0) return *this;
+    if (sibling_ == nullptr) sibling_ = new Workspace;  // NOLINT(*-owning-memory)
+    return sibling_->for_part(part - 1);
 }
 
 void Workspace::grow(Index bytes) {
@@ -37,8 +44,10 @@ void Workspace::grow(Index bytes) {
 
 void Workspace::reset(Index keep) noexcept {
     if (capacity_ > keep) release();
-    current_ = nullptr;
-    cursor_ = end_ = nullptr;
+    current_ = first_;
+    cursor_ = first_ != nullptr ? reinterpret_cast<char*>(first_ + 1) : nullptr;
+    end_ = first_ != nullptr ? cursor_ + first_->size : nullptr;
+    if (sibling_ != nullptr) sibling_->reset(keep);
 }
 
 void Workspace::release() noexcept {

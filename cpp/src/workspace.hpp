@@ -10,7 +10,12 @@ namespace partialmin {
 ///
 /// The memory is kept, so a call allocates nothing once the workspace has served one as large.
 class Workspace {
+    struct Block;
+
 public:
+    /// The bytes that a workspace which belongs to a thread keeps between calls.
+    static constexpr Index kept_by_a_thread = Index{8} << 20;
+
     Workspace() = default;
     Workspace(const Workspace&) = delete;
     Workspace& operator=(const Workspace&) = delete;
@@ -42,12 +47,34 @@ public:
         return {zeros<double>(rows * padded(columns)), rows, columns, padded(columns)};
     }
 
+    /// A workspace for each of several threads, the first of which is this one.
+    Workspace& for_part(int part);
+
+    /// Gives back, when it ends, all that was taken since it began.
+    class Scope {
+    public:
+        explicit Scope(Workspace& owner)
+            : owner_(owner), block_(owner.current_), cursor_(owner.cursor_), end_(owner.end_) {}
+        Scope(const Scope&) = delete;
+        Scope& operator=(const Scope&) = delete;
+
+        ~Scope() {
+            owner_.current_ = block_;
+            owner_.cursor_ = cursor_;
+            owner_.end_ = end_;
+        }
+
+    private:
+        Workspace& owner_;
+        Block* block_;
+        char* cursor_;
+        char* end_;
+    };
+
     /// Invalidates all that was taken. Returns the memory if there is more than `keep` bytes.
     void reset(Index keep = INT64_MAX) noexcept;
 
 private:
-    struct Block;
-
     void grow(Index bytes);
     void release() noexcept;
 
@@ -56,6 +83,7 @@ private:
     char* cursor_ = nullptr;
     char* end_ = nullptr;
     Index capacity_ = 0;
+    Workspace* sibling_ = nullptr;
 };
 
 }  // namespace partialmin

@@ -2,10 +2,14 @@
 
 Group projection: `Groups`, `group_means`, `project`, `demean`.
 Least squares with bounds: `nnls`, `nnls_gram`, `grouped_nnls`.
+The same, many times over: `NNLS`, `nnls_batch`, `StreamingGroupedNNLS`.
 Ragged lists: `segment_logsumexp`, `listwise_loss`, `flattened_loss` and their relatives.
 """
 
-from ._backend import Info, info, set_num_threads, use_backend
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ._backend import Info, cmake_prefix, info, set_num_threads, use_backend
 from ._flattened import flattened_loss
 from ._grouped_fit import GroupedFit
 from ._grouped_nnls import grouped_nnls
@@ -13,11 +17,19 @@ from ._groups import Groups
 from ._listwise import listwise_hessian_diagonal, listwise_hvp, listwise_loss
 from ._nnls import GramResult, NNLSResult, nnls, nnls_gram
 from ._projection import demean, group_means, project
-from ._results import ConvergenceWarning, Status
+from ._results import AccuracyWarning, ConvergenceWarning, Status
 from ._segments import optimal_u, segment_log_softmax, segment_logsumexp, segment_softmax
 from ._version import __version__
 
+if TYPE_CHECKING:
+    from ._batch import BatchResult, nnls_batch
+    from ._prepared import NNLS
+    from ._stream import StreamingGroupedNNLS
+
 __all__ = [
+    "NNLS",
+    "AccuracyWarning",
+    "BatchResult",
     "ConvergenceWarning",
     "GramResult",
     "GroupedFit",
@@ -25,7 +37,9 @@ __all__ = [
     "Info",
     "NNLSResult",
     "Status",
+    "StreamingGroupedNNLS",
     "__version__",
+    "cmake_prefix",
     "demean",
     "flattened_loss",
     "group_means",
@@ -35,6 +49,7 @@ __all__ = [
     "listwise_hvp",
     "listwise_loss",
     "nnls",
+    "nnls_batch",
     "nnls_gram",
     "optimal_u",
     "project",
@@ -45,6 +60,32 @@ __all__ = [
     "use_backend",
 ]
 
-# Pickles record a class's module, and the private modules must stay free to move.
-for _class in (ConvergenceWarning, GramResult, GroupedFit, Groups, Info, NNLSResult, Status):
-    _class.__module__ = __name__
+# These load on first use, which keeps the import quick.
+_LAZY = {
+    "BatchResult": "_batch",
+    "NNLS": "_prepared",
+    "StreamingGroupedNNLS": "_stream",
+    "nnls_batch": "_batch",
+}
+
+
+def _publish(namespace: dict[str, object]) -> None:
+    """Pickles record a class's module, and the private modules must stay free to move."""
+    for name in namespace.keys() & set(__all__):
+        value = globals()[name] = namespace[name]
+        if isinstance(value, type):
+            value.__module__ = __name__
+
+
+_publish(globals())
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        _publish(vars(import_module(f".{_LAZY[name]}", __name__)))
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -86,6 +86,11 @@ def info() -> Info:
     return Info(backend, compiled().isa(), _threads, __version__)
 
 
+def cmake_prefix() -> str:
+    """Return the folder to put on ``CMAKE_PREFIX_PATH`` for ``find_package(partialmin)``."""
+    return os.path.dirname(str(import_module("._partialmin", __package__).__file__))
+
+
 @contextmanager
 def use_backend(name: Literal["native", "numpy"]) -> Iterator[None]:
     """Run a ``with`` block on the compiled kernels or on their NumPy reference.

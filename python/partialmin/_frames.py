@@ -76,16 +76,23 @@ def like(template: object, values: Array) -> Any:
     return nw.from_dict(columns, backend=frame.implementation).to_native()
 
 
+class _RowIndex:
+    def __init__(self, index: Any) -> None:
+        self.index = index
+
+
+def index_of(value: object) -> Any:
+    """What `check_indexes` needs of an argument, without its data; None if it has no index."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame):
+        return _RowIndex(value.index)
+    return value if isinstance(value, _RowIndex) else None
+
+
 def check_indexes(**arguments: object) -> None:
     """Refuse pandas arguments that would pair differently by index than by position."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None:
-        return
-    indexes = [
-        (name, value.index)
-        for name, value in arguments.items()
-        if isinstance(value, pandas.Series | pandas.DataFrame)
-    ]
+    found = ((name, index_of(value)) for name, value in arguments.items())
+    indexes = [(name, rows.index) for name, rows in found if rows is not None]
     for name, index in indexes[1:]:
         first_name, first = indexes[0]
         if len(index) == len(first) and not index.equals(first):

@@ -42,6 +42,11 @@ def check_out(
             )
 
 
+def check_answer(out: Any, shape: tuple[int, ...], **inputs: Array | None) -> None:
+    """As `check_out`, for a solver, which answers in float64."""
+    check_out(out, shape, np.empty(0), {"a solver's answer": None, **inputs}, in_place=False)
+
+
 def _is_same_view(a: Array, b: Array) -> bool:
     axes = zip(a.shape, a.strides, b.strides, strict=True)
     same_steps = all(size <= 1 or step == other for size, step, other in axes)

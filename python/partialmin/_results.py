@@ -27,6 +27,10 @@ class ConvergenceWarning(RuntimeWarning):
     """A solver returned a feasible point that is not an optimum."""
 
 
+class AccuracyWarning(RuntimeWarning):
+    """An answer has fewer correct digits than a fresh fit of the same rows would."""
+
+
 _STATUSES = tuple(Status)
 
 

@@ -1,6 +1,7 @@
-"""Names for the types that recur in signatures."""
+"""The types that recur in signatures, and those that both backends exchange."""
 
-from typing import Any, Literal, TypeAlias
+import enum
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,3 +17,27 @@ Solution: TypeAlias = tuple[Array, float, Array, int, int, float]
 
 # A solution, the intercepts, each group's weight, and a flag for each unidentified column.
 GroupedSolution: TypeAlias = tuple[Solution, Array, Array, Array]
+
+
+class Refusal(enum.IntEnum):
+    """Why a stream did not change."""
+
+    NONE = 0
+    BAD_NUMBERS = 1
+    FORGETFUL = 2
+    OTHER_WIDTH = 3
+    UNKNOWN_GROUP = 4
+    WRONG_WEIGHT = 5
+
+
+class StreamState(NamedTuple):
+    """A stream in flat arrays, as docs/embedding.md describes them."""
+
+    scatter: Array
+    keys: Array
+    counts: Array
+    moments: Array
+    row_keys: Array
+    rows: Array
+    start: Array
+    has_spoiled_mean: bool

@@ -118,8 +118,7 @@ private:
         for (Index row = 0; row < tile.rows; ++row) {
             squares = mul_add(load(tile[row] + at), load(tile[row] + at), squares);
         }
-        for (int lane = 0; lane < step; ++lane) squares[lane] = sqrt(squares[lane]);
-        return squares;
+        return sqrt(squares);
     }
 
     void set_point(const double* x) {

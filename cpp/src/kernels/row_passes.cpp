@@ -19,7 +19,7 @@ void pack_grouped(const Rows& rows, Tile tile, Transform transform) {
         a = {tile.data, Dtype::float64, a.rows, a.columns, tile.stride, 1};
     }
     double buffer[most_tile_rows];
-    const double* b = fetch({rows.b.data, rows.b.dtype, rows.b.row_stride}, tile.rows, buffer);
+    const double* b = fetch(rows.b.column(0), tile.rows, buffer);
     double* b_centres = rows.b_centres;
     const Code* codes = rows.codes;
     with_constant<16>(a.columns, [&](auto width) {
@@ -133,6 +133,33 @@ void add_gram(const Rows& rows, Tile scratch, Tile gram) {
         const Rows part = rows.slice(first, min(most_tile_rows, a.rows - first));
         add_narrow_gram(part.a, part.b, gram);
     }
+}
+
+void find_border(Tile a, Numbers b, const double* weights, double* border) {
+    store(border + vector_start(a.columns), Doubles{});
+    for (Index at = 0; at < a.columns; at += step) store(border + at, Doubles{});
+    double squares = 0;
+    double buffer[most_tile_rows];
+    double products[most_tile_rows];
+    for (Index first = 0; first < a.rows; first += most_tile_rows) {
+        const Tile part = a.slice(first, min(most_tile_rows, a.rows - first));
+        const double* targets = fetch(b.skip(first), part.rows, buffer);
+        const double* weighted = targets;
+        if (weights != nullptr) {
+            for (Index i = 0; i < part.rows; ++i) products[i] = weights[first + i] * targets[i];
+            weighted = products;
+        }
+        for (Index at = 0; at < a.columns; at += step) {
+            store(border + at, load(border + at) + combine_rows(part, weighted, at));
+        }
+        Doubles sum{};
+        for (Index i = 0; i < part.rows; i += step) {
+            const auto count = static_cast<int>(part.rows - i);
+            sum = mul_add(load_first(targets + i, count), load_first(weighted + i, count), sum);
+        }
+        squares += reduce(sum, plus);
+    }
+    border[a.columns] = squares;
 }
 
 void add_gram_of_sums(const Rows& rows, Numbers totals, Tile scratch, Tile gram) {
@@ -253,7 +280,8 @@ double squared_residual(const Rows& rows, Tile scratch, const double* coefficien
 }  // namespace
 
 constinit const RowPasses PARTIALMIN_ISA::row_passes = {
-    add_gram,     add_gram_of_sums, add_squared_shifts, find_intercepts, find_peaks,
-    add_rounding, add_to_triangle,  fold_into_triangle, copy_rows,       squared_residual};
+    add_gram,           find_border, add_gram_of_sums, add_squared_shifts,
+    find_intercepts,    find_peaks,  add_rounding,     add_to_triangle,
+    fold_into_triangle, copy_rows,   squared_residual};
 
 }  // namespace partialmin::kernels

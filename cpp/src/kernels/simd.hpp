@@ -206,6 +206,11 @@ PARTIALMIN_INLINE double sqrt(double value) {
     return __builtin_sqrt(value);
 }
 
+PARTIALMIN_INLINE Doubles sqrt(Doubles value) {
+    for (int lane = 0; lane < lanes<double>; ++lane) value[lane] = __builtin_sqrt(value[lane]);
+    return value;
+}
+
 /// a * b + c, fused where the hardware can. Nothing else is ever fused, because several
 /// formulas rely on equal products cancelling exactly.
 template <class V>

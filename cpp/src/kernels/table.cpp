@@ -2,7 +2,7 @@
 
 namespace partialmin::kernels::PARTIALMIN_ISA {
 
-constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,      &projection, &segments,
-                               &flattened,          &row_passes, &solvers};
+constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,
+                               &row_passes,         &solvers, &batches,    &moments};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

@@ -110,6 +110,9 @@ struct RowPasses {
     /// are only shifted, and are added to the sums in their centres.
     void (*add_gram)(const Rows&, Tile scratch, Tile gram);
 
+    /// Fills the padded `border` with A'Wb and then b'Wb. `a` has a column fewer than `border`.
+    void (*find_border)(Tile a, Numbers b, const double* weights, double* border);
+
     /// Adds sum(S S' / total) over the groups' sums S to the lower triangle of `gram`.
     void (*add_gram_of_sums)(const Rows&, Numbers totals, Tile scratch, Tile gram);
 
@@ -135,6 +138,15 @@ struct RowPasses {
     /// The sum of the squared products of the rows with a padded vector.
     double (*squared_residual)(const Rows&, Tile scratch, const double* coefficients);
 };
+
+/// Whether a sum of squares of this size has neither overflowed nor underflowed.
+template <class V>
+PARTIALMIN_INLINE auto is_safe_square(V square) {
+    return square > 1e-140 && square < 1e140;
+}
+
+/// A squared residual taken from a Gram matrix needs this share of the terms that make it up.
+constexpr double least_trusted_residual = 1e-5;
 
 /// min x'Hx / 2 - c'x.
 struct GramProblem {
@@ -162,6 +174,38 @@ struct Solvers {
     void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
 };
 
+/// Problems side by side, one in each lane of a vector: an "entry" is `Batches::lanes` doubles.
+struct LaneProblems {
+    Index size;
+    const double* gram;  ///< The entries of the lower triangle of [A b]'[A b], row by row.
+    double l2;
+    const Constraints* constraints;  ///< Without a total.
+
+    double* x;       ///< `size` entries.
+    double* dual;    ///< The same.
+    double* rnorm;   ///< One entry. Negative where it is too small to take from the Gram matrix.
+    double* kkt;     ///< One entry.
+    double* rounds;  ///< One entry. 0 for a problem that must be solved in some other way.
+};
+
+struct Batches {
+    int lanes;
+    void (*solve)(const LaneProblems&, Workspace&);
+};
+
+/// Sums of the outer products of vectors of n entries, each sum held as two doubles.
+///
+/// A tile has n rows of high parts, n of low parts, and a row of squared rounding errors. Entries
+/// above the diagonal are kept too, except perhaps in the last column.
+struct Moments {
+    /// `vector` and `errors` are padded.
+    void (*add)(Tile sums, const double* vector, const double* errors);
+    void (*scale)(Tile sums, double factor);
+
+    /// Rounds added - removed into `gram`.
+    void (*subtract)(Tile added, Tile removed, Tile gram);
+};
+
 struct Table {
     const char* isa;
     const Scans* scans;
@@ -170,6 +214,8 @@ struct Table {
     const Flattened* flattened;
     const RowPasses* row_passes;
     const Solvers* solvers;
+    const Batches* batches;
+    const Moments* moments;
 };
 
 #ifdef PARTIALMIN_ISA
@@ -180,6 +226,8 @@ extern const Segments segments;
 extern const Flattened flattened;
 extern const RowPasses row_passes;
 extern const Solvers solvers;
+extern const Batches batches;
+extern const Moments moments;
 extern const Table table;
 }  // namespace PARTIALMIN_ISA
 #endif

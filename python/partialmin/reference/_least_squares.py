@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .._results import Status
 from .._types import Array, GroupedSolution, Solution
 from ._active_set import ActiveSet, Constraints
 from ._groups import group_sums
@@ -51,6 +52,14 @@ class _ScaledProblem:
         scaled: Array = np.ldexp(self.roots * rows, self.row_exponent - self.exponents)
         return scaled
 
+    def solve_above(self, noise: Array, x0: Array | None) -> tuple[Solution, Array]:
+        """Erase the columns that are all noise, solve, and flag the dependent columns."""
+        self.noise[:-1] += noise[:-1]
+        erased = np.flatnonzero((np.linalg.norm(self.rows, axis=0) <= self.noise)[:-1])
+        self.rows[:, erased] = self.noise[erased] = 0
+        self.lower[erased] = self.upper[erased] = np.clip(0, self.lower, self.upper)[erased]
+        return self.solve(x0, None), _dependent(DataQuadratic(self.rows, self.noise))
+
     def solve(self, x0: Array | None, maxiter: int | None) -> Solution:
         rows, noise = self.rows, self.noise
         if self.penalties.any():
@@ -86,6 +95,49 @@ def nnls(
     rows = np.column_stack([a, b]).astype(float, copy=False)
     bounds = Constraints(lower, upper, np.ones(len(lower)), total)
     return _ScaledProblem(rows, weights, bounds, l2).solve(x0, maxiter)
+
+
+def nnls_batch(
+    a: Array,
+    targets: Array,
+    weights: Array | None,
+    lower: Array,
+    upper: Array,
+    total: float | None,
+    l2: float,
+    starts: Array | None,
+    maxiter: int | None,
+) -> tuple[Array, ...]:
+    count, size = len(targets), a.shape[-1]
+    fields = (
+        np.full((count, size), np.nan),
+        np.full(count, np.nan),
+        np.full((count, size), np.nan),
+        np.full(count, Status.INVALID_INPUT, np.uint8),
+        np.zeros(count, np.int64),
+        np.full(count, np.nan),
+    )
+    for at, b in enumerate(targets):
+        matrix = a if a.ndim == 2 else a[at]
+        w, x0 = (rows if rows is None or rows.ndim == 1 else rows[at] for rows in (weights, starts))
+        usable = np.isfinite(matrix).all() and np.isfinite(b).all()
+        if not usable or (w is not None and not (np.isfinite(w) & (w >= 0)).all()):
+            continue
+        x0 = x0.astype(float) if x0 is not None and np.isfinite(x0).all() else None
+        solution = nnls(matrix, b, w, lower, upper, total, l2, x0, maxiter)
+        if np.isfinite(solution[0]).all():
+            for field, value in zip(fields, solution, strict=True):
+                field[at] = value
+    return fields
+
+
+@np.errstate(all="ignore")
+def nnls_noisy(
+    rows: Array, noise: Array, lower: Array, upper: Array, l2: float
+) -> tuple[Solution, Array]:
+    """Solve for rows [A b] whose columns have errors of norm `noise`, and flag dependent ones."""
+    problem = _ScaledProblem(rows, None, Constraints(lower, upper, np.ones(len(lower)), None), l2)
+    return problem.solve_above(np.minimum(np.ldexp(noise, -problem.exponents), 2.0**100), None)
 
 
 @np.errstate(all="ignore")
@@ -126,22 +178,13 @@ def grouped_nnls(
 
     # Centring exposes the rounding of the raw values, which may be far larger than its own.
     rounding = np.minimum(np.abs(centred), 4 * EPSILON * (np.abs(raw) + np.abs(centred)))
-    problem.noise[:-1] += np.linalg.norm(problem.scale(rounding), axis=0)[:-1]
-    erased = np.flatnonzero((np.linalg.norm(problem.rows, axis=0) <= problem.noise)[:-1])
-    problem.rows[:, erased] = problem.noise[erased] = 0
-    problem.lower[erased] = problem.upper[erased] = np.clip(0, problem.lower, problem.upper)[erased]
-
-    solution = problem.solve(x0, None)
+    noise = np.linalg.norm(problem.scale(rounding), axis=0)
+    solution, unidentified = problem.solve_above(noise, x0)
     intercepts = group_means(raw, codes, n_groups, weights) @ np.append(-solution[0], 1)
     if not np.isfinite(centred).all():
         intercepts[:] = np.inf
     group_weights = group_sums(np.ones(len(z)) if weights is None else weights, codes, n_groups)
-    return (
-        solution,
-        intercepts,
-        group_weights,
-        _dependent(DataQuadratic(problem.rows, problem.noise)),
-    )
+    return solution, intercepts, group_weights, unidentified
 
 
 def _dependent(objective: DataQuadratic) -> Array:

@@ -1,0 +1,36 @@
+// The core's objects as capsules. Each holds what the C API's handle of that kind points to.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <memory>
+
+#include "c_api/handles.hpp"
+
+namespace partialmin::bindings {
+
+namespace py = pybind11;
+
+/// The object behind a handle that make_handle<T> made, or null.
+template <class T>
+T* behind(py::handle handle) {
+    if (!PyCapsule_CheckExact(handle.ptr()) || PyCapsule_GetName(handle.ptr()) != T::name)
+        return nullptr;
+    return static_cast<T*>(PyCapsule_GetPointer(handle.ptr(), T::name));
+}
+
+template <class T>
+py::object make_handle(std::unique_ptr<T> owned) {
+    py::capsule handle(owned.get(), T::name, [](PyObject* capsule) {
+        delete behind<T>(capsule);  // NOLINT(*-owning-memory)
+    });
+    owned.release();  // NOLINT(*-unused-return-value)
+    return handle;
+}
+
+inline const Partition* partition_of(py::handle handle) {
+    const pm_groups* groups = behind<pm_groups>(handle);
+    return groups != nullptr ? &groups->partition : nullptr;
+}
+
+}  // namespace partialmin::bindings

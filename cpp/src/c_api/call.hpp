@@ -1,0 +1,112 @@
+// One call of the C API: its checks, its workspace and its status.
+#pragma once
+
+#include <array>
+
+#include "../overlap.hpp"
+#include "handles.hpp"
+#include "partialmin/partialmin.h"
+
+namespace partialmin::c_api {
+
+/// Ends a call before it has changed anything. The message must live for ever.
+struct Invalid {
+    const char* message;
+};
+
+inline void require(bool condition, const char* message) {
+    if (!condition) throw Invalid{message};
+}
+
+template <class T>
+T& present(T* pointer) {
+    require(pointer != nullptr, "a required argument is NULL");
+    return *pointer;
+}
+
+/// Records the message for pm_last_error, and returns the status.
+pm_status report(pm_status status, const char* message) noexcept;
+pm_status report(Status status) noexcept;
+pm_status report_current_exception() noexcept;
+
+template <class Body>
+pm_status guarded(const Body& body) noexcept {
+    try {
+        return body();
+    } catch (...) {
+        return report_current_exception();
+    }
+}
+
+/// Reads arrays, and refuses any that overlaps an output. Name the inputs first.
+class Call {
+public:
+    explicit Call(pm_workspace* given);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call();
+
+    [[nodiscard]] Workspace& workspace() const { return *workspace_; }
+
+    /// Each message states the whole rule for its argument.
+    Matrix floats(const pm_array* array, const char* message);
+    Numbers vector(const pm_array* array, Index size, const char* message);
+    Numbers float_vector(const pm_array* array, Index size, const char* message);
+    Numbers optional_vector(const pm_array* array, Index size, const char* message);
+    Numbers weights(const pm_array* array, Index rows);
+    SolverOptions options(const pm_options* given, Index size);
+    void also_reads(Matrix input);
+
+    /// It may be the very view that was named first, if `in_place`.
+    MutableMatrix output(const pm_array* array, Dtype dtype, Index rows, Index columns,
+                         bool in_place, const char* message);
+
+    /// A contiguous vector; null if `array` is.
+    template <class T>
+    T* optional_output(const pm_array* array, Dtype dtype, Index size, const char* message) {
+        return array != nullptr
+                   ? static_cast<T*>(output(array, dtype, size, 1, false, message).data)
+                   : nullptr;
+    }
+
+private:
+    Matrix read(const pm_array* array, const char* message);
+
+    pm_workspace::Lease workspace_;
+    bool is_own_;
+    std::array<Matrix, 12> named_;
+    std::size_t count_ = 0;
+};
+
+/// Has the solver write to scratch, so that a refusal leaves the caller's arrays alone.
+class Outputs {
+public:
+    Outputs(Call& call, pm_solution* given, Index size);
+    pm_status deliver(const Solution& solution) const;
+
+    Solution scratch;
+
+private:
+    pm_solution& given_;
+    Index size_;
+    double* x_;
+    double* dual_;
+};
+
+class GroupedOutputs {
+public:
+    GroupedOutputs(Call& call, pm_solution* given, Index size, const pm_array* intercepts,
+                   Index groups, const pm_array* unidentified);
+    [[nodiscard]] pm_status deliver() const;
+
+    GroupedSolution scratch{};
+
+private:
+    Outputs slopes_;
+    Index size_;
+    Index groups_;
+    double* intercepts_;
+    std::uint8_t* unidentified_;
+};
+
+}  // namespace partialmin::c_api

@@ -1,0 +1,26 @@
+// What the opaque handles of partialmin.h point to.
+#pragma once
+
+#include "../exclusive.hpp"
+#include "../partition.hpp"
+#include "../prepared.hpp"
+#include "../stream/stream.hpp"
+
+struct pm_workspace : partialmin::Exclusive<partialmin::Workspace> {
+    using Exclusive::Exclusive;
+};
+
+struct pm_groups {
+    static constexpr char name[] = "partialmin.Groups";
+    partialmin::Partition partition;
+};
+
+struct pm_solver : partialmin::Exclusive<partialmin::PreparedSolver> {
+    static constexpr char name[] = "partialmin.NNLS";
+    using Exclusive::Exclusive;
+};
+
+struct pm_stream : partialmin::Exclusive<partialmin::Stream> {
+    static constexpr char name[] = "partialmin.Stream";
+    using Exclusive::Exclusive;
+};

@@ -1,0 +1,1 @@
+"""One module for each outside library. Each is an optional extra, and is imported on demand."""

@@ -1,0 +1,35 @@
+"""Importing this makes partialmin's kernels and solvers callable inside ``@numba.njit``.
+
+Compiled code calls the C API directly, so it needs neither the GIL nor Python objects.
+
+- `Groups`, `NNLS` and `StreamingGroupedNNLS` are made in Python, and passed in as arguments. Groups
+  must be prepared, and a stream's labels must be integers.
+- The functions are the array kernels, `nnls`, `nnls_gram` and `grouped_nnls`. The methods are
+  `NNLS.solve` and a stream's `add`, `remove` and `update`. Losses are sums.
+- The solvers return named tuples: ``(x, rnorm)``, ``(x, objective)`` and
+  ``(coef, intercepts, rss)``.
+- Compiled code cannot warn, so `ConvergenceWarning` and `AccuracyWarning` are raised. `out` then
+  holds the answer that Python would have returned.
+
+Examples
+--------
+>>> import numba
+>>> import partialmin.integrations.numba
+>>> @numba.njit
+... def last_fit(stream, Z, p, groups):
+...     coef = np.empty(Z.shape[1])
+...     for i in range(len(p)):
+...         stream.update(Z[i], p[i], groups[i], out=coef)
+...     return coef
+>>> Z, p = np.array([[1.0], [2.0], [3.0]]), np.array([5.0, 7.0, 9.0])
+>>> last_fit(pm.StreamingGroupedNNLS(1), Z, p, np.zeros(3, int)).round(12)
+array([2.])
+"""
+
+from ..._extras import needs_extra
+
+with needs_extra("numba"):
+    from . import _kernels, _solvers
+
+__all__: list[str] = []
+del _kernels, _solvers

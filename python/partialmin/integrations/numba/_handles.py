@@ -1,0 +1,97 @@
+"""Groups, solvers and streams as arguments of compiled functions."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import (
+    NativeValue,
+    box,
+    make_attribute_wrapper,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+
+from ... import NNLS, Groups, StreamingGroupedNNLS, _partialmin, use_backend
+from ..._groups import handle_for
+
+
+class HandleType(types.Type):
+    """The C API's handle, the size of an answer, and the Python object that owns both."""
+
+    def __init__(self) -> None:
+        super().__init__(f"partialmin.{type(self).__name__}")
+
+
+class GroupsType(HandleType):
+    pass
+
+
+class SolverType(HandleType):
+    pass
+
+
+class StreamType(HandleType):
+    pass
+
+
+class _Model(models.StructModel):
+    def __init__(self, manager: Any, kind: HandleType) -> None:
+        members = [("address", types.voidptr), ("size", types.int64), ("owner", types.pyobject)]
+        super().__init__(
+            manager, kind, [*members, ("meminfo", types.MemInfoPointer(types.voidptr))]
+        )
+
+
+def _open(value: Any) -> tuple[int, int]:
+    if isinstance(value, Groups):
+        with use_backend("native"):
+            handle, size = handle_for(value, value.n_rows, "groups"), value.n_groups
+    elif isinstance(value, NNLS):
+        handle, size = value._handle, value.shape[1]
+    elif value._keys.table is None:
+        handle, size = value._handle, value.n_features
+    else:
+        raise TypeError("a stream's labels must be integers for it to enter compiled code")
+    address = _partialmin.address_of(handle)
+    if address is None:
+        raise TypeError(f"{value!r} was made on the NumPy backend, which compiled code cannot call")
+    return address, size
+
+
+def _unbox(kind: HandleType, value: Any, c: Any) -> Any:
+    handle = cgutils.create_struct_proxy(kind)(c.context, c.builder)
+    opener = c.pyapi.unserialize(c.pyapi.serialize_object(_open))
+    opened = c.pyapi.call_function_objargs(opener, [value])
+    c.pyapi.decref(opener)
+    with c.builder.if_then(cgutils.is_not_null(c.builder, opened)):
+        handle.address = c.pyapi.long_as_voidptr(c.pyapi.tuple_getitem(opened, 0))
+        handle.size = c.pyapi.long_as_longlong(c.pyapi.tuple_getitem(opened, 1))
+        handle.owner = value
+        # This keeps the owner alive if compiled code stores the handle.
+        handle.meminfo = c.pyapi.nrt_meminfo_new_from_pyobject(handle.address, value)
+        c.pyapi.decref(opened)
+    return NativeValue(handle._getvalue(), is_error=cgutils.is_null(c.builder, opened))
+
+
+def _box(kind: HandleType, value: Any, c: Any) -> Any:
+    owner = cgutils.create_struct_proxy(kind)(c.context, c.builder, value=value).owner
+    c.pyapi.incref(owner)
+    c.context.nrt.decref(c.builder, kind, value)
+    return owner
+
+
+def _register(owner: type, kind: type[HandleType], size_name: str) -> None:
+    instance = kind()
+    typeof_impl.register(owner)(lambda *_: instance)
+    register_model(kind)(_Model)
+    unbox(kind)(_unbox)
+    box(kind)(_box)
+    make_attribute_wrapper(kind, "size", size_name)
+
+
+_register(Groups, GroupsType, "n_groups")
+_register(NNLS, SolverType, "_n_columns")
+_register(StreamingGroupedNNLS, StreamType, "n_features")
