@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 export PATH := $(BIN):$(PATH)
 
-CPP_FILES := $(shell find cpp -name '*.[ch]pp' -o -name '*.[ch]')
+CPP_FILES := $(shell find cpp examples tests -name '*.[ch]pp' -o -name '*.[ch]')
 
 .PHONY: demo test bench lint format clean
 .PRECIOUS: $(VENV)/has-%
@@ -45,7 +45,7 @@ $(VENV)/has-%: pyproject.toml $(VENV)/ready
 	$(PIP) install --quiet --group $*
 	@touch $@
 
-$(VENV)/built: $(CPP_FILES) CMakeLists.txt $(VENV)/has-build
+$(VENV)/built: $(filter cpp/%,$(CPP_FILES)) CMakeLists.txt $(VENV)/has-build
 	@echo "Compiling the kernels for each instruction set. The first time takes a few minutes."
 	$(PIP) install --quiet --no-build-isolation -Cbuild-dir=build -Cinstall.strip=false --editable .
 	@touch $@

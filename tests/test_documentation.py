@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import partialmin as pm
+import partialmin.integrations.numba
 from support import run_python
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +38,10 @@ def check_examples(text, name, namespace):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_docstring(backend, name):
     check_examples(EXAMPLES[name], name, {"pm": pm, "np": np})
+
+
+def test_the_numba_docstring():
+    check_examples(partialmin.integrations.numba.__doc__, "numba", {"pm": pm, "np": np})
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.name)

@@ -5,10 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
 from calls import numbers_of, sample_calls
+from stored_samples import FOLDER, SAMPLES
 
 CLONES = [copy.copy, copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))]
 
@@ -45,3 +46,14 @@ def test_an_altered_state_is_refused(backend, changes, message):
 
     with pytest.raises(ValueError, match=message):
         pm.Groups.__new__(pm.Groups).__setstate__(state)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_stored_sample_answers_as_a_new_one_does(backend, name):
+    make, answer = SAMPLES[name]
+    paths = list(FOLDER.glob(f"{name}.*.pickle"))
+
+    assert paths
+    for path in paths:
+        stored = pickle.loads(path.read_bytes())
+        assert_allclose(answer(stored), answer(make()), rtol=1e-9, atol=1e-12)

@@ -177,3 +177,17 @@ def test_the_first_row_gets_the_feasible_answer_nearest_zero(backend):
     assert_array_equal(stream.update([3, 4], 10, 7), [0, 1])
     assert_array_equal(stream.solve().intercepts, [6])
     assert stream.solve().unidentified == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_that_become_collinear_far_from_the_origin_are_unidentified(backend, seed):
+    Z, p, groups = sample_rows(600, n_groups=8, seed=seed)
+    Z += 1e6
+    Z[300:, 1] = Z[300:, 0] / 3 - Z[300:, 2]
+    Z[:300, 1] -= 5e6 / 3
+
+    stream = filled(Z[:340], p[:340], groups[:340], window=20)
+
+    for end in range(341, 600):
+        stream.add(Z[end - 1], p[end - 1], groups[end - 1])
+        assert stream.solve().unidentified == (0, 1, 2)

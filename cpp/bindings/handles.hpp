@@ -16,7 +16,7 @@ template <class T>
 T* behind(py::handle handle) {
     if (!PyCapsule_CheckExact(handle.ptr()) || PyCapsule_GetName(handle.ptr()) != T::name)
         return nullptr;
-    return static_cast<T*>(PyCapsule_GetPointer(handle.ptr(), T::name));
+    return static_cast<T*>(PyCapsule_GetContext(handle.ptr()));  // Unlike GetPointer, no strcmp.
 }
 
 template <class T>
@@ -24,7 +24,7 @@ py::object make_handle(std::unique_ptr<T> owned) {
     py::capsule handle(owned.get(), T::name, [](PyObject* capsule) {
         delete behind<T>(capsule);  // NOLINT(*-owning-memory)
     });
-    owned.release();  // NOLINT(*-unused-return-value)
+    PyCapsule_SetContext(handle.ptr(), owned.release());
     return handle;
 }
 

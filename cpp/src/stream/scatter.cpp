@@ -49,8 +49,16 @@ Wide<double> Scatter::entry(Side side, Index i, Index j) const {
     return {tile[i][j], tile[size_ + i][j]};
 }
 
+/// Errors cannot be taken back, since a row does not leave at the deviation at which it came. So
+/// this is the lesser of two bounds: all the errors that came, and those that the rows held allow.
 double Scatter::rounding(Index j) const {
-    return std::max(sums(added)[2 * size_][j] - sums(removed)[2 * size_][j], 0.0);
+    const double allowed = 16 * epsilon * epsilon * sums(removed)[2 * size_][j];
+    return std::min(sums(added)[2 * size_][j], std::max(allowed, 0.0));
+}
+
+void Scatter::add_level(const double* row, double weight) {
+    double* __restrict levels = sums(removed)[2 * size_];
+    for (Index j = 0; j < size_; ++j) levels[j] += weight * row[j] * row[j];
 }
 
 void Scatter::add(Side side, const double* vector, const double* errors) {
@@ -59,6 +67,7 @@ void Scatter::add(Side side, const double* vector, const double* errors) {
 
 void Scatter::decay(double factor) {
     active_kernels().moments->scale(sums(added), factor);
+    for (Index j = 0; j < size_; ++j) sums(removed)[2 * size_][j] *= factor;
 }
 
 void Scatter::merge(const Scatter& other) {

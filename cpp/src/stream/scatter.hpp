@@ -20,8 +20,11 @@ public:
     /// `size` counts the target, which comes last.
     explicit Scatter(Index size);
 
-    /// The padded vector and its rounding errors.
+    /// The padded vector and its rounding errors. Those of a removal must be zeros.
     void add(Side side, const double* vector, const double* errors);
+
+    /// Counts a raw row in, or with a negative weight out, of the squares of the rows held.
+    void add_level(const double* row, double weight);
     void decay(double factor);
     void merge(const Scatter& other);
     void clear();
@@ -46,7 +49,7 @@ public:
     /// By Cholesky's method with pivoting, in O(size^3).
     [[nodiscard]] Root root(Workspace& workspace) const;
 
-    /// For each side: the high parts, the low parts and the squared rounding errors.
+    /// For each side: the high parts, the low parts, and the squared errors or the levels.
     [[nodiscard]] std::vector<double> store() const;
     bool restore(const std::vector<double>& stored);
 

@@ -63,6 +63,9 @@ void Stream::clear_residue() {
     has_spoiled_mean_ |=
         summary_.scatter.throughput(features()) > manual_shrinkage * manual_shrinkage * squares;
     summary_.scatter.clear();
+    for (Index at = 0; at < groups.size(); ++at) {
+        summary_.scatter.add_level(groups.mean(at), groups[at].weight.high);
+    }
 }
 
 /// Starts cold, so that among several minimisers the choice does not depend on the past.

@@ -37,7 +37,7 @@ void Summary::move_mean(double* mean, double rate) const {
     }
 }
 
-void Summary::record(Scatter::Side side, const double* row, double root) {
+void Summary::record_addition(const double* row, double root) {
     double* __restrict deviation = vectors_.data();
     double* __restrict errors = deviation + padded(width_);
     for (Index j = 0; j < width_; ++j) {
@@ -46,7 +46,7 @@ void Summary::record(Scatter::Side side, const double* row, double root) {
         errors[j] = root * std::min(size, 4 * epsilon * (std::abs(row[j]) + size));
         deviation[j] *= root;
     }
-    scatter.add(side, deviation, errors);
+    scatter.add(Scatter::added, deviation, errors);
 }
 
 void Summary::absorb(Index at, const double* high, const double* low, Wide<double> weight) {
@@ -65,17 +65,19 @@ void Summary::absorb(Index at, const double* high, const double* low, Wide<doubl
     }
     if (before == 0) return;
     move_mean(mean, weight.high > before ? -share : share);
-    record(Scatter::added, high, std::sqrt(std::max(before, weight.high) * share));
+    record_addition(high, std::sqrt(std::max(before, weight.high) * share));
 }
 
 void Summary::add(Index at, const double* row, double weight) {
     if (weight == 0) return;
     ++groups[at].weighted_rows;
+    scatter.add_level(row, weight);
     absorb(at, row, zeros(), {weight});
 }
 
 bool Summary::remove(Index at, const double* row, double weight) {
     if (weight == 0) return true;
+    scatter.add_level(row, -weight);
     LiveGroup& group = groups[at];
     if (--group.weighted_rows <= 0) {
         groups.empty(at);
@@ -91,7 +93,9 @@ bool Summary::remove(Index at, const double* row, double weight) {
     group.turnover += std::min(weight, after);
     find_deviation(groups.mean(at), row, zeros());
     move_mean(groups.mean(at), -weight / after);
-    record(Scatter::removed, row, std::sqrt(weight * (before / after)));
+    const double root = std::sqrt(weight * (before / after));
+    for (Index j = 0; j < width_; ++j) vectors_[j] *= root;
+    scatter.add(Scatter::removed, vectors_.data(), zeros());
     return group.turnover <= most_turnover * after;
 }
 

@@ -31,7 +31,7 @@ private:
     /// Leaves the point less the mean in the first of `vectors_`.
     void find_deviation(const double* mean, const double* high, const double* low);
     void move_mean(double* mean, double rate) const;
-    void record(Scatter::Side side, const double* row, double root);
+    void record_addition(const double* row, double root);
 
     [[nodiscard]] const double* zeros() const { return &vectors_[2 * padded(width_)]; }
 

@@ -22,17 +22,21 @@ class Root(NamedTuple):
 class Scatter:
     def __init__(self, size: int) -> None:
         self.sums = np.zeros((2, 2, size, size))  # By side, then high and low parts.
-        self.rounding = np.zeros((2, size))
+        self.rounding = np.zeros((2, size))  # The errors that came, and the rows held, squared.
 
     def add(self, side: int, deviation: Array, row: Array, root: float) -> None:
         vector, size = wide.widen(root * deviation), np.abs(deviation)
         self.sums[side] = wide.add(self.sums[side], wide.outer(vector, vector))
-        # As much of the deviation as a few roundings of the raw value could explain.
-        self.rounding[side] += (root * np.minimum(size, 4 * EPSILON * (np.abs(row) + size))) ** 2
+        if side == ADDED:
+            # As much of the deviation as a few roundings of the raw value could explain.
+            self.rounding[0] += (root * np.minimum(size, 4 * EPSILON * (np.abs(row) + size))) ** 2
+
+    def add_level(self, row: Array, weight: float) -> None:
+        self.rounding[1] += weight * row * row
 
     def decay(self, factor: float) -> None:
         self.sums[ADDED] = wide.multiply(self.sums[ADDED], wide.widen(factor))
-        self.rounding[ADDED] *= factor
+        self.rounding *= factor
 
     def merge(self, other: "Scatter") -> None:
         self.sums = np.array([wide.add(*pair) for pair in zip(self.sums, other.sums, strict=True)])
@@ -53,7 +57,7 @@ class Scatter:
         came, left = self.sums[ADDED], wide.add(self.sums[ADDED], -self.sums[REMOVED])
         everything, went = self.squares(ADDED), self.squares(REMOVED)
         residue = np.where(np.diag(left[0]) <= 8 * EPSILON * went, went, 0)
-        rounding = np.maximum(self.rounding[ADDED] - self.rounding[REMOVED], 0)
+        rounding = np.clip(16 * EPSILON**2 * self.rounding[1], 0, self.rounding[0])
         noise = np.sqrt(rounding + _SQUARED_ERROR * went + residue)
 
         rows, rest = np.zeros_like(left[0]), list(range(len(went)))

@@ -67,6 +67,7 @@ class Stream:
     def weigh_in(self, group: _Group, row: Array, weight: float) -> None:
         if weight > 0:
             group.weighted_rows += 1
+            self.scatter.add_level(row, weight)
             self.absorb(group, wide.widen(row), wide.widen(weight))
 
     def add(self, key: int, row: Array, weight: float) -> None:
@@ -94,6 +95,7 @@ class Stream:
     def remove(self, key: int, row: Array, weight: float) -> bool:
         """False if the group's mean has lost its accuracy."""
         group = self.groups[key]
+        self.scatter.add_level(row, -weight)
         group.rows -= 1
         group.weighted_rows -= weight > 0
         if group.rows == 0:
@@ -142,6 +144,8 @@ class Stream:
         if self.scatter.squares(ADDED)[-1] > _MANUAL_SHRINKAGE**2 * squares:
             self.has_spoiled_mean = True
         self.scatter.clear()
+        for group in self.groups.values():
+            self.scatter.add_level(group.mean[0], group.weight[0])
 
     def solve(self) -> tuple[Solution, Array, bool]:
         """The solution, the flags of the unidentified columns, and whether it is accurate."""
