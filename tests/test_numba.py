@@ -33,7 +33,7 @@ def test_ranking():
         loss, grad = pm.listwise_loss(s, y, lists, exposure=e, list_weights=v)
         flat, by_item, by_list = pm.flattened_loss(s, y, ids, u + 1, linear_above=0.5, sparse=True)
         return (
-            (loss, grad, flat, by_item, by_list, pm.segment_logsumexp(s, lists))
+            (loss, grad, flat, by_item, by_list, pm.segment_logsumexp(s, lists))  # noqa: RUF005
             + (pm.segment_softmax(s, lists), pm.segment_log_softmax(s, lists))
             + (pm.listwise_hessian_diagonal(s, y, lists), pm.listwise_hvp(s, y, lists, e))
         )

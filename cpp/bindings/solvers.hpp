@@ -42,14 +42,15 @@ private:
     double upper_ = 0;
 };
 
-/// A Solution in arrays.
+/// A Solution in Python objects. The dual is seldom read, so it stays in bytes, which are cheaper.
 struct Answer {
     explicit Answer(Index size) : Answer(size, Array::create(Dtype::float64, size)) {}
 
     Answer(Index size, py::object out)
         : x(std::move(out)),
-          dual(Array::create(Dtype::float64, size)),
-          solution{Array::data_of<double>(x), Array::data_of<double>(dual)} {}
+          dual(py::bytes(nullptr, size * Index{sizeof(double)})),
+          solution{Array::data_of<double>(x),
+                   reinterpret_cast<double*>(PyBytes_AS_STRING(dual.ptr()))} {}
 
     /// The order is that of Python's Solution.
     [[nodiscard]] py::object to_tuple() const {
@@ -75,8 +76,7 @@ struct GroupedAnswer {
     /// Python's GroupedSolution, read-only, and then `extra`.
     [[nodiscard]] py::object to_tuple(py::handle extra) {
         slopes.solution = solution.slopes;
-        for (const py::handle array : {slopes.x, slopes.dual, intercepts})
-            Array::make_read_only(array);
+        for (const py::handle array : {slopes.x, intercepts}) Array::make_read_only(array);
         return py::make_tuple(slopes.to_tuple(), intercepts, group_weights, unidentified, extra);
     }
 

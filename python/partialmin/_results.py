@@ -4,6 +4,8 @@ import enum
 import warnings
 from typing import Any, ClassVar
 
+import numpy as np
+
 from . import _storage
 from ._types import Array, Solution
 
@@ -48,7 +50,8 @@ class SolverResult:
 
         Without a total it is >= 0 at a lower bound, <= 0 at an upper bound and 0 between them.
         """
-        return self._solution[2]
+        dual = self._solution[2]
+        return np.frombuffer(dual) if isinstance(dual, bytes) else dual
 
     @property
     def status(self) -> Status:
@@ -78,7 +81,9 @@ class SolverResult:
         return f"{type(self).__name__}({', '.join(fields)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return _storage.pack(**dict(zip(self._stored, self._solution, strict=True)))
+        return _storage.pack(
+            **dict(zip(self._stored, self._solution, strict=True)) | {"dual": self.dual}
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._solution = _storage.unpack(state, type(self), *self._stored)

@@ -77,7 +77,7 @@ def check_state(state: StreamState, features: int, window: int, labels: Any) -> 
         if not condition:
             raise ValueError(f"this stored StreamingGroupedNNLS is damaged: {fault}")
 
-    for name, array in zip(state._fields[:-1], state, strict=False):
+    for name, array in list(state._asdict().items())[:-1]:
         dtype = np.int64 if name in ("keys", "counts", "row_keys") else np.float64
         is_vector = isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype == dtype
         require(is_vector and np.isfinite(array).all(), f"{name} is not a finite vector of {dtype}")
@@ -89,8 +89,8 @@ def check_state(state: StreamState, features: int, window: int, labels: Any) -> 
     require(labels is None or len(set(labels)) == len(labels) == count, "its labels do not fit")
 
     rows, weighted, ages = state.counts.reshape(-1, 3).T
-    possible = (0 <= weighted) & (weighted <= rows) & (0 < rows) & (rows < 2**62 / max(count, 1))
-    possible &= (0 <= ages) & (ages < 2**62) & (state.moments[:: 3 + 2 * width] >= 0)
+    possible = (weighted >= 0) & (weighted <= rows) & (rows > 0) & (rows < 2**62 / max(count, 1))
+    possible &= (ages >= 0) & (ages < 2**62) & (state.moments[:: 3 + 2 * width] >= 0)
     require(possible.all(), "a group has impossible counts or weights")
     keys, tallies = np.unique(state.row_keys, return_counts=True)
     tallied = np.array_equal(keys, state.keys) and np.array_equal(tallies, rows)

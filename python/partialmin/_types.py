@@ -13,7 +13,7 @@ ArrayLike: TypeAlias = Any
 Reduction: TypeAlias = Literal["sum", "mean", "none"]
 
 # What every solver of either backend returns: x, value, dual, status, iterations and kkt.
-Solution: TypeAlias = tuple[Array, float, Array, int, int, float]
+Solution: TypeAlias = tuple[Array, float, Array | bytes, int, int, float]
 
 # A solution, the intercepts, each group's weight, and a flag for each unidentified column.
 GroupedSolution: TypeAlias = tuple[Solution, Array, Array, Array]

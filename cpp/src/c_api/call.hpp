@@ -10,7 +10,9 @@
 namespace partialmin::c_api {
 
 /// Ends a call before it has changed anything. The message must live for ever.
-struct Invalid {
+struct Invalid : std::exception {
+    explicit Invalid(const char* text) : message(text) {}
+
     const char* message;
 };
 

@@ -194,6 +194,9 @@ void Stream::slide(Index key, const double* row, double weight) {
         window_rows_.resize((slot + 1) * (width() + 1));
     } else {
         slot = std::exchange(oldest_, oldest_ + 1 < shape_.window ? oldest_ + 1 : 0);
+        // The next row to leave has long been out of the caches.
+        __builtin_prefetch(window_row(oldest_));
+        __builtin_prefetch(window_row(oldest_) + width());
         accurate = remove_row(window_keys_[slot], window_row(slot), window_row(slot)[width()]) &&
                    !summary_.scatter.has_shrunk_by(window_shrinkage);
     }
