@@ -45,6 +45,10 @@ SAMPLES = {
     "gram_result": (lambda: pm.nnls_gram(Z.T @ Z, P @ Z), numbers_of),
     "batch_result": (lambda: pm.nnls_batch(Z, [P, -P]), numbers_of),
     "grouped_fit": (lambda: pm.grouped_nnls(Z, P, TOWNS), lambda fit: fit.predict(Z, TOWNS)),
+    "ranker_fit": (
+        lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1),
+        lambda fit: np.r_[fit.predict_proba(Z, CODES), fit.robust_stderr],
+    ),
     "solver": (solver, lambda solver: numbers_of(solver.solve(P[::-1]))),
     "stream": (lambda: stream(TOWNS), carry_on("Ely")),
     "stream_with_window": (lambda: stream(CODES, window=25), carry_on(7)),

@@ -1,14 +1,16 @@
 """Every example in the README, the manual and the docstrings runs, and shows what it prints."""
 
 import doctest
+import importlib
 import inspect
+import pkgutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import partialmin as pm
-import partialmin.integrations.numba
+from partialmin import integrations
 from support import run_python
 
 ROOT = Path(__file__).parents[1]
@@ -16,16 +18,25 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES_WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text()]
 
 
-def docstrings():
-    for name in pm.__all__:
-        value = getattr(pm, name)
+def docstrings(module):
+    yield module.__name__, module.__doc__
+    for name in module.__all__:
+        value = getattr(module, name)
         members = vars(value) if inspect.isclass(value) else {}
-        yield name, value.__doc__
+        yield f"{module.__name__}.{name}", value.__doc__
         for member in members:
-            yield f"{name}.{member}", getattr(value, member).__doc__
+            yield f"{module.__name__}.{name}.{member}", getattr(value, member, None).__doc__
 
 
-EXAMPLES = {name: text for name, text in docstrings() if isinstance(text, str) and ">>>" in text}
+def examples_in(*modules):
+    texts = (pair for module in modules for pair in docstrings(module))
+    return {name: text for name, text in texts if isinstance(text, str) and ">>>" in text}
+
+
+EXAMPLES = examples_in(pm, pm.optimize)
+INTEGRATIONS = [
+    name for _, name, _ in pkgutil.iter_modules(integrations.__path__) if name[0] != "_"
+]
 
 
 def check_examples(text, name, namespace):
@@ -40,8 +51,13 @@ def test_docstring(backend, name):
     check_examples(EXAMPLES[name], name, {"pm": pm, "np": np})
 
 
-def test_the_numba_docstring():
-    check_examples(partialmin.integrations.numba.__doc__, "numba", {"pm": pm, "np": np})
+@pytest.mark.parametrize("library", INTEGRATIONS)
+def test_the_docstrings_of_an_integration(library):
+    examples = examples_in(importlib.import_module(f"partialmin.integrations.{library}"))
+
+    assert examples
+    for name, text in examples.items():
+        check_examples(text, name, {"pm": pm, "np": np})
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.name)

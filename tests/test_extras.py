@@ -5,11 +5,11 @@ import pytest
 from support import run_python
 
 
-@pytest.mark.parametrize(("extra", "package"), [("numba", "numba")])
-def test_a_missing_library_is_named_with_its_extra(extra, package):
+@pytest.mark.parametrize("extra", ["cvxpy", "lightgbm", "numba", "torch", "xgboost"])
+def test_a_missing_library_is_named_with_its_extra(extra):
     printed = run_python(f"""
         import sys
-        sys.modules[{package!r}] = None
+        sys.modules[{extra!r}] = None
         try:
             import partialmin.integrations.{extra}
         except ImportError as error:

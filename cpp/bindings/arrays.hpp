@@ -56,13 +56,15 @@ public:
                                                  fortran_order ? 1 : 0, nullptr));
     }
 
-    /// A read-only vector in memory that `owner` keeps alive.
-    static py::object expose(const void* data, Dtype dtype, Index size, py::handle owner) {
+    /// A vector in memory that `owner` keeps alive.
+    static py::object expose(const void* data, Dtype dtype, Index size, py::handle owner,
+                             bool writable = false) {
         static constexpr Index nothing = 0;  // NumPy takes a null pointer as a request to allocate.
         const Py_intptr_t shape = size;
         py::object array = steal(api().PyArray_NewFromDescr_(
             api().PyArray_Type_, descriptor(dtype), 1, &shape, nullptr,
-            const_cast<void*>(size > 0 ? data : &nothing), 0, nullptr));  // NOLINT(*-const-cast)
+            const_cast<void*>(size > 0 ? data : &nothing),  // NOLINT(*-const-cast)
+            writable ? Api::NPY_ARRAY_WRITEABLE_ : 0, nullptr));
         api().PyArray_SetBaseObject_(array.ptr(), owner.inc_ref().ptr());
         return array;
     }
@@ -83,6 +85,13 @@ public:
     template <class T = void>
     static T* data_of(py::handle array) {
         return reinterpret_cast<T*>(py::detail::array_proxy(array.ptr())->data);
+    }
+
+    /// Copies a tile into a matrix of its shape that create() returned.
+    static void fill(py::handle array, Tile tile) {
+        for (Index row = 0; row < tile.rows; ++row) {
+            std::copy_n(tile[row], tile.columns, data_of<double>(array) + row * tile.columns);
+        }
     }
 
     [[nodiscard]] Dtype dtype() const { return view_.dtype; }

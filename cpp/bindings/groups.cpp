@@ -16,7 +16,7 @@ py::object build_partition(Index cost, const Build& build) {
     const Partition& partition = owned->partition;
     const py::object handle = make_handle(std::move(owned));
     return py::make_tuple(
-        handle, Array::expose(partition.codes(), Dtype::int32, partition.rows(), handle),
+        handle, Array::expose(partition.codes(), Dtype::int32, partition.rows(), handle, true),
         Array::expose(partition.sizes(), Dtype::int64, partition.groups(), handle),
         Array::expose(partition.first_rows(), Dtype::int64, partition.groups(), handle));
 }

@@ -10,4 +10,5 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_prepared(module);
     bind_stream(module);
     bind_ranking(module);
+    bind_ranker(module);
 }

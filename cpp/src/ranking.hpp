@@ -25,4 +25,16 @@ std::optional<double> evaluate_segments(const SegmentProblem& problem, const Par
 /// Time and scratch follow the smaller of the rows and the lists, apart from a dense grad_u.
 std::optional<double> evaluate_flattened(FlattenedProblem problem, Workspace& workspace);
 
+/// The sums over all the lists, or over one block of them in `every`. They live in the workspace.
+/// Requires rows in list order. Checks nothing, and a NaN anywhere reaches the Hessian.
+RankerSums sum_ranker(const RankerProblem& problem, const Partition& lists, Index every,
+                      Workspace& workspace);
+
+enum class Metric : std::uint8_t { exponential_ndcg, linear_ndcg, reciprocal_rank };
+
+/// One value per list, from its best `cutoff` items: 0 without a positive, and NaN with a NaN
+/// score. Ties keep row order. Requires rows in list order, and finite labels.
+void measure_lists(Metric metric, Numbers scores, Numbers labels, const Partition& lists,
+                   Index cutoff, double* out, Workspace& workspace);
+
 }  // namespace partialmin

@@ -4,6 +4,7 @@ Group projection: `Groups`, `group_means`, `project`, `demean`.
 Least squares with bounds: `nnls`, `nnls_gram`, `grouped_nnls`.
 The same, many times over: `NNLS`, `nnls_batch`, `StreamingGroupedNNLS`.
 Ragged lists: `segment_logsumexp`, `listwise_loss`, `flattened_loss` and their relatives.
+Learning to rank: `fit_ranker`, `ndcg`, `mrr`.
 """
 
 from importlib import import_module
@@ -22,8 +23,11 @@ from ._segments import optimal_u, segment_log_softmax, segment_logsumexp, segmen
 from ._version import __version__
 
 if TYPE_CHECKING:
+    from . import optimize
     from ._batch import BatchResult, nnls_batch
+    from ._metrics import mrr, ndcg
     from ._prepared import NNLS
+    from ._ranker import RankerFit, fit_ranker
     from ._stream import StreamingGroupedNNLS
 
 __all__ = [
@@ -36,11 +40,13 @@ __all__ = [
     "Groups",
     "Info",
     "NNLSResult",
+    "RankerFit",
     "Status",
     "StreamingGroupedNNLS",
     "__version__",
     "cmake_prefix",
     "demean",
+    "fit_ranker",
     "flattened_loss",
     "group_means",
     "grouped_nnls",
@@ -48,10 +54,13 @@ __all__ = [
     "listwise_hessian_diagonal",
     "listwise_hvp",
     "listwise_loss",
+    "mrr",
+    "ndcg",
     "nnls",
     "nnls_batch",
     "nnls_gram",
     "optimal_u",
+    "optimize",
     "project",
     "segment_log_softmax",
     "segment_logsumexp",
@@ -66,6 +75,11 @@ _LAZY = {
     "NNLS": "_prepared",
     "StreamingGroupedNNLS": "_stream",
     "nnls_batch": "_batch",
+    "RankerFit": "_ranker",
+    "fit_ranker": "_ranker",
+    "mrr": "_metrics",
+    "ndcg": "_metrics",
+    "optimize": "optimize",
 }
 
 

@@ -95,12 +95,12 @@ def flattened_loss(
     check_reduction(reduction)
     threshold = math.inf if linear_above is None else linear_above
     threshold = as_number(threshold, "linear_above", least=0, finite=False)
-    items = _read_items(scores, labels, list_id, exposure)
-    lists = _read_lists(u, sizes, totals, list_weights)
+    items = read_items(scores, labels, list_id, exposure)
+    lists = read_lists(u, sizes, totals, list_weights)
     return _run(items | lists, threshold, reduction, bool(sparse), grad, grad_u)
 
 
-def _read_items(
+def read_items(
     scores: ArrayLike, labels: ArrayLike, list_id: ArrayLike, exposure: ArrayLike
 ) -> dict[str, Any]:
     _frames.check_indexes(scores=scores, labels=labels, list_id=list_id, exposure=exposure)
@@ -114,7 +114,7 @@ def _read_items(
     }
 
 
-def _read_lists(
+def read_lists(
     u: ArrayLike, sizes: ArrayLike, totals: ArrayLike, list_weights: ArrayLike
 ) -> dict[str, Any]:
     given = {"sizes": sizes, "totals": totals, "list_weights": list_weights}
@@ -143,7 +143,7 @@ def _run(
     result = compiled().flattened_loss(*arguments, reduction, sparse, *targets)
     if result is None:
         check_labels(labels, exposure)
-        _check_lists(list_id, len(u), sizes, totals, weights)
+        check_lists(list_id, len(u), sizes, totals, weights)
         scale = 1 / max(len(scores), 1) if reduction == "mean" else 1.0
         losses, *gradients = reference.flattened_loss(*arguments, scale, sparse)
         result = reduce_losses(losses, reduction, scores.dtype), *gradients
@@ -151,7 +151,7 @@ def _run(
     return result[0], deliver(result[1], grad, dtype), deliver(result[2], grad_u, dtype)
 
 
-def _check_lists(
+def check_lists(
     list_id: Array, n_lists: int, sizes: Array | None, totals: Array | None, weights: Array | None
 ) -> None:
     """Only the lists that the rows name are checked, so that a sparse call stays cheap."""

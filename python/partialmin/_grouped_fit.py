@@ -6,12 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from . import _frames, _storage
-from ._arrays import as_floats, read_only
+from ._arrays import read_only
+from ._columns import flagged, read_as_fitted
 from ._groups import Groups, as_groups, handle_for
 from ._labels import positions_in
-from ._results import SolverResult
+from ._results import SolverResult, describe_stop
 from ._scalars import check_choice
-from ._solver_options import match_names
+from ._summary import coefficient_notes, tabulate
 from ._types import Array, ArrayLike, GroupedSolution
 
 _FIELDS = ("intercepts", "labels", "group_weights", "unidentified", "names", "n_rows")
@@ -78,8 +79,7 @@ class GroupedFit(SolverResult):
         determine their coefficients. Every member of a dependence is listed. A column that the
         groups alone explain gets the feasible coefficient nearest to 0.
         """
-        positions = np.flatnonzero(self._unidentified).tolist()
-        return tuple(positions if self._names is None else [self._names[at] for at in positions])
+        return flagged(self._unidentified, self._names)
 
     def predict(
         self, Z: ArrayLike, groups: ArrayLike, *, unseen: Literal["raise", "mean"] = "raise"
@@ -98,16 +98,12 @@ class GroupedFit(SolverResult):
         """
         check_choice(unseen, "unseen", ("raise", "mean"))
         _frames.check_indexes(Z=Z, groups=groups)
-        z, names = as_floats(Z, "Z", (1, 2)), _frames.column_names(Z)
-        coef = self.coef
-        if names is not None and self._names is not None:
-            coef = coef[np.argsort(match_names(self._names, names, "Z"))]
-        z = z[:, None] if z.ndim == 1 and len(coef) == 1 else z
-        if z.shape[1:] != coef.shape:
-            raise ValueError(f"Z must have shape (n, {len(coef)}) as in the fit, got {z.shape}")
+        z, order = read_as_fitted(Z, "Z", len(self.coef), self._names)
         prepared = as_groups(groups)
         handle_for(prepared, len(z), "Z")
-        predictions: Array = z @ coef + self._intercepts_of(prepared, unseen)[prepared.codes]
+        predictions: Array = (
+            z @ self.coef[order] + self._intercepts_of(prepared, unseen)[prepared.codes]
+        )
         return predictions
 
     def _intercepts_of(self, groups: Groups, unseen: str) -> Array:
@@ -126,23 +122,13 @@ class GroupedFit(SolverResult):
         return np.append(self._intercepts[fitted], stand_in)[positions]
 
     def summary(self) -> str:
-        """Return a table of the coefficients, to print."""
-        names = [f"x{at}" for at in range(len(self.coef))] if self._names is None else self._names
-        width = max([len("column"), *(len(str(name)) for name in names)])
-        lines = [
+        """Return a table of the coefficients."""
+        heading = [
             f"Grouped NNLS: {self._n_rows} rows, {np.count_nonzero(self._group_weights)} groups",
-            f"RSS {self.rss:.15g}, {self.status} after {self.iterations} iterations, "
-            f"KKT residual {self.kkt:.1e}",
-            "",
-            f"{'column':<{width}}  {'coef':>14}",
+            f"RSS {self.rss:.15g}, {describe_stop(self)}",
         ]
-        for name, coef, dual, unidentified in zip(
-            names, self.coef, self.dual, self._unidentified, strict=True
-        ):
-            bound = "" if dual == 0 else f"held at its {'lower' if dual > 0 else 'upper'} bound"
-            note = "not identified" if unidentified else bound if self.converged else ""
-            lines.append(f"{name!s:<{width}}  {coef:>14.8g}  {note}".rstrip())
-        return "\n".join(lines)
+        notes = coefficient_notes(self._unidentified, self.dual * self.converged)
+        return tabulate(heading, self._names, {"coef": self.coef}, notes)
 
     def __repr__(self) -> str:
         return self._describe("coef", "rss")

@@ -33,9 +33,10 @@ class Groups:
     (array(['a', 'b'], dtype='<U1'), array([1, 0, 1], dtype=int32), array([1, 2]))
     """
 
-    __slots__ = ("_codes", "_handle", "_labels", "_sizes")
+    __slots__ = ("__weakref__", "_codes", "_count", "_handle", "_labels", "_sizes")
 
-    _codes: Array
+    _codes: Array  # Never written, but not marked so, since PyTorch refuses such arrays.
+    _count: int
     _handle: object  # The compiled twin of the codes; None if the NumPy backend made them.
     _labels: Array | None  # None stands for 0, 1, 2, ...
     _sizes: Array
@@ -45,16 +46,17 @@ class Groups:
 
     def _factorize(self, labels: ArrayLike, name: str) -> Self:
         if isinstance(labels, Groups):
-            self._handle, self._codes, self._sizes = labels._handle, labels._codes, labels._sizes
-            self._labels = labels._labels
-            return self
+            return self._adopt((labels._handle, labels._codes, labels._sizes), labels._labels)
         keys, indexed = labels, False
         parts = compiled().factorize(keys)
         if parts is None:
             keys, labels, indexed = read_labels(labels, name)
             parts = compiled().factorize(keys) or (None, *reference.factorize(keys))
-        self._handle, self._codes, self._sizes, first_rows = parts
-        self._labels = read_only(labels[keys[first_rows] if indexed else first_rows])
+        return self._adopt(parts, read_only(labels[keys[parts[3]] if indexed else parts[3]]))
+
+    def _adopt(self, parts: tuple[Any, ...], labels: Array | None) -> Self:
+        self._handle, self._codes, self._sizes = parts[:3]
+        self._count, self._labels = len(self._sizes), labels
         return self
 
     @classmethod
@@ -77,8 +79,7 @@ class Groups:
         if parts is None:
             refuse((codes < 0) | (codes >= n_groups), codes, "codes", f"lie in range({n_groups})")
             parts = (None, *reference.from_codes(codes, n_groups))
-        self._handle, self._codes, self._sizes = parts[:3]
-        self._labels = None
+        self._adopt(parts, None)
 
     @classmethod
     def from_offsets(cls, offsets: ArrayLike) -> Self:
@@ -102,11 +103,8 @@ class Groups:
                 f"offsets[{at - 1}] = {offsets[at - 1]}"
             )
         as_count(offsets[-1], "the number of rows", most=2**48)
-        groups = cls.__new__(cls)
         parts = compiled().from_offsets(offsets) or (None, *reference.from_offsets(offsets))
-        groups._handle, groups._codes, groups._sizes = parts[:3]
-        groups._labels = None
-        return groups
+        return cls.__new__(cls)._adopt(parts, None)
 
     @classmethod
     def from_sizes(cls, sizes: ArrayLike) -> Self:
@@ -132,7 +130,7 @@ class Groups:
     @property
     def codes(self) -> Array:
         """Each row's position in `labels`."""
-        return self._codes
+        return np.frombuffer(self._codes.data.toreadonly(), np.int32)
 
     @property
     def sizes(self) -> Array:
@@ -141,7 +139,7 @@ class Groups:
 
     @property
     def n_groups(self) -> int:
-        return len(self._sizes)
+        return self._count
 
     @property
     def n_rows(self) -> int:
@@ -151,7 +149,7 @@ class Groups:
         return f"<Groups: {self.n_rows} rows in {self.n_groups} groups>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return _storage.pack(codes=self._codes, labels=self.labels)
+        return _storage.pack(codes=self.codes, labels=self.labels)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         codes, labels = _storage.unpack(state, Groups, "codes", "labels")
@@ -172,3 +170,13 @@ def handle_for(groups: Groups, rows: int, name: str) -> object:
     if groups._handle is None and (parts := compiled().from_codes(groups.codes, groups.n_groups)):
         groups._handle = parts[0]
     return groups._handle
+
+
+def list_order(groups: Groups) -> tuple[Array | None, Groups]:
+    """The rows sorted stably by group, or None if they are so already, and their groups then."""
+    codes, rows = groups.codes, groups.n_rows
+    if not (codes[1:] < codes[:-1]).any():
+        return None, groups
+    # Several times as fast as a stable argsort.
+    order = np.sort(codes * np.int64(rows) + np.arange(rows)) % rows
+    return order, Groups.from_sizes(groups.sizes)

@@ -175,8 +175,8 @@ def check_reduction(reduction: object) -> None:
     check_choice(reduction, "reduction", ("sum", "mean", "none"))
 
 
-def check_labels(labels: Array, exposure: Array | None) -> None:
-    check_weights(labels, "labels")
+def check_labels(labels: Array, exposure: Array | None, name: str = "labels") -> None:
+    check_weights(labels, name)
     check_weights(exposure, "exposure")
     if exposure is not None:
         unseen = (labels > 0) & (exposure == 0)

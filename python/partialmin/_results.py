@@ -2,7 +2,7 @@
 
 import enum
 import warnings
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -89,10 +89,25 @@ class SolverResult:
         self._solution = _storage.unpack(state, type(self), *self._stored)
 
 
-def warn_not_converged(function: str, result: SolverResult) -> None:
+class Stopped(Protocol):
+    @property
+    def status(self) -> Status: ...
+    @property
+    def iterations(self) -> int: ...
+    @property
+    def kkt(self) -> float: ...
+
+
+def describe_stop(result: Stopped) -> str:
+    return f"{result.status} after {result.iterations} iterations, KKT residual {result.kkt:.1e}"
+
+
+def warn_not_converged(
+    function: str, result: Stopped, if_unbounded: str = "the objective falls without limit"
+) -> None:
     """Call this straight from the public function, so that the warning points at its caller."""
     if result.status is Status.UNBOUNDED:
-        reason = "the objective falls without limit; add bounds or l2"
+        reason = f"{if_unbounded}; add bounds or l2"
     else:
         reason = f"it reached its limit of {result.iterations} iterations (kkt {result.kkt:.2g})"
     message = f"{function} returned a feasible point that is not optimal: {reason}"

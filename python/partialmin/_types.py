@@ -41,3 +41,15 @@ class StreamState(NamedTuple):
     rows: Array
     start: Array
     has_spoiled_mean: bool
+
+
+class RankerSums(NamedTuple):
+    """Sums over lists, with v a list's weight, Y its label total and P its probabilities."""
+
+    loglik: float
+    exposure_term: float  # v y log(e), by which the loss differs from -loglik.
+    weight: float  # v Y.
+    gradient: Array
+    hessian: Array
+    spread: Array  # The outer products of the lists' gradients.
+    levels: Array  # v Y times the square of one of the list's rows.

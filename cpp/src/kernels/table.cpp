@@ -3,6 +3,6 @@
 namespace partialmin::kernels::PARTIALMIN_ISA {
 
 constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,
-                               &row_passes,         &solvers, &batches,    &moments};
+                               &row_passes,         &solvers, &batches,    &moments,  &ranker};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

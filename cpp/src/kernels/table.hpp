@@ -206,6 +206,13 @@ struct Moments {
     void (*subtract)(Tile added, Tile removed, Tile gram);
 };
 
+struct Ranker {
+    /// Adds lists [first, last) to the sums, of whose matrices only the lower triangles count.
+    /// Scratch follows the longest list.
+    void (*add)(const RankerProblem&, const Index* offsets, Index first, Index last, RankerSums&,
+                Workspace&);
+};
+
 struct Table {
     const char* isa;
     const Scans* scans;
@@ -216,6 +223,7 @@ struct Table {
     const Solvers* solvers;
     const Batches* batches;
     const Moments* moments;
+    const Ranker* ranker;
 };
 
 #ifdef PARTIALMIN_ISA
@@ -228,6 +236,7 @@ extern const RowPasses row_passes;
 extern const Solvers solvers;
 extern const Batches batches;
 extern const Moments moments;
+extern const Ranker ranker;
 extern const Table table;
 }  // namespace PARTIALMIN_ISA
 #endif

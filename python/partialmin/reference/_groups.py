@@ -1,4 +1,4 @@
-"""Factorising, into read-only codes and sizes, and reductions over groups."""
+"""Factorising, into codes and read-only sizes, and reductions over groups."""
 
 import numpy as np
 
@@ -13,12 +13,12 @@ def factorize(keys: Array) -> tuple[Array, Array, Array]:
 
 
 def from_codes(codes: Array, n_groups: int) -> tuple[Array, Array]:
-    return read_only(codes.astype(np.int32)), read_only(np.bincount(codes, minlength=n_groups))
+    return codes.astype(np.int32), read_only(np.bincount(codes, minlength=n_groups))
 
 
 def from_offsets(offsets: Array) -> tuple[Array, Array]:
     sizes = np.diff(offsets)
-    return read_only(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)), read_only(sizes)
+    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), read_only(sizes)
 
 
 def group_sums(values: Array, codes: Array, n_groups: int) -> Array:

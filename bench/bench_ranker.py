@@ -1,0 +1,79 @@
+"""Fitting a ranker, and the listwise loss under PyTorch."""
+
+import numpy as np
+import pytest
+import scipy.optimize
+import torch
+import xlogit
+
+import partialmin as pm
+import partialmin.integrations.torch as pmt
+
+
+def choices(n_lists, size, d):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_lists * size, d))
+    utility = (X @ rng.normal(size=d) / np.sqrt(d) + rng.gumbel(size=len(X))).reshape(-1, size)
+    y = (utility == utility.max(axis=1, keepdims=True)).ravel()
+    return X, y.astype(float), np.repeat(np.arange(n_lists), size)
+
+
+def by_lbfgs(X, y, size):
+    reward, starts = y @ X, np.arange(0, len(y), size)
+
+    def loss_and_gradient(coef):
+        scores = (X @ coef).reshape(-1, size)
+        peaks = np.maximum.reduceat(scores.ravel(), starts)
+        terms = np.exp(scores - peaks[:, None], out=scores)
+        masses = terms @ np.ones(size)
+        terms /= masses[:, None]
+        return (peaks + np.log(masses)).sum() - reward @ coef, terms.ravel() @ X - reward
+
+    start = np.zeros(X.shape[1])
+    return scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
+
+
+def by_xlogit(X, y, lists, size):
+    model, names = xlogit.MultinomialLogit(), [f"x{at}" for at in range(X.shape[1])]
+    model.fit(X, y, names, alts=np.arange(len(y)) % size, ids=lists, verbose=0)
+    return model.coeff_
+
+
+@pytest.mark.parametrize(
+    ("variant", "d"), [("", 16), ("5 features", 5), ("40 features", 40), ("Fortran", 16)]
+)
+def test_ranker(race, variant, d):
+    X, y, lists = choices(100_000, 10, d)
+    X = np.asfortranarray(X) if variant == "Fortran" else X
+    peers = {"SciPy L-BFGS": lambda: by_lbfgs(X, y, 10)}
+    if not variant:
+        peers["xlogit"] = lambda: by_xlogit(X, y, lists, 10)
+    name, ours = f"ranker {variant}", lambda: pm.fit_ranker(X, y, lists).coef
+    race(name, ours, peers, target=None if variant else 3, tolerance=1e-3, threaded=True)
+
+
+@pytest.mark.parametrize("variant", ["", "tensor of ids"])
+def test_torch_loss(race, variant):
+    rng = np.random.default_rng(0)
+    lists = pm.Groups.from_sizes(rng.integers(2, 19, size=100_000))
+    ids, count = torch.tensor(lists.codes.astype(np.int64)), lists.n_groups
+    scores = torch.tensor(rng.normal(size=len(ids)), dtype=torch.float32, requires_grad=True)
+    labels = torch.tensor(rng.random(len(ids)) < 0.2, dtype=torch.float32)
+
+    def by_scatter():
+        lowest = torch.full((count,), -torch.inf)
+        peaks = lowest.scatter_reduce_(0, ids, scores.detach(), "amax")
+        terms = (scores - peaks.index_select(0, ids)).exp_()
+        masses = torch.zeros(count).scatter_add_(0, ids, terms)
+        totals = torch.zeros(count).scatter_add_(0, ids, labels)
+        return totals @ (peaks + masses.log()) - labels @ scores
+
+    def both_ways(forward):
+        return lambda: ((loss := forward()).detach(), torch.autograd.grad(loss, scores)[0])
+
+    def arrays(call):
+        return lambda: tuple(tensor.numpy() for tensor in call())
+
+    ours = arrays(both_ways(lambda: pmt.listwise_loss(scores, labels, ids if variant else lists)))
+    peers = {"PyTorch": arrays(both_ways(by_scatter))}
+    race(f"torch-loss {variant}", ours, peers, target=None if variant else 4, tolerance=1e-4)

@@ -1,0 +1,56 @@
+"""The columns that a model was fitted on."""
+
+from collections.abc import Hashable
+from typing import TypeAlias
+
+import numpy as np
+
+from . import _frames
+from ._arrays import as_floats
+from ._solver_options import match_names
+from ._types import Array, ArrayLike
+
+Names: TypeAlias = tuple[Hashable, ...] | None
+
+
+def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
+    """A matrix of floats, and the names of its columns. A vector is one column."""
+    x = as_floats(value, name, (1, 2))
+    return x[:, None] if x.ndim == 1 else x, _frames.column_names(value)
+
+
+def read_as_fitted(
+    value: ArrayLike, name: str, width: int, fitted: Names
+) -> tuple[Array, Array | slice]:
+    """New rows, and the index that puts the fit's columns in their order."""
+    x, names = as_floats(value, name, (1, 2)), _frames.column_names(value)
+    order: Array | slice = slice(None)
+    if names is not None and fitted is not None and names != fitted:
+        order = np.argsort(match_names(fitted, names, name))
+    x = x[:, None] if x.ndim == 1 and width == 1 else x
+    if x.shape[1:] != (width,):
+        raise ValueError(f"{name} must have shape (n, {width}) as in the fit, got {x.shape}")
+    return x, order
+
+
+def flagged(flags: Array, names: Names) -> tuple[Hashable, ...]:
+    """The flagged columns, by name if they have names, and by position otherwise."""
+    positions = np.flatnonzero(flags).tolist()
+    return tuple(positions if names is None else [names[at] for at in positions])
+
+
+def column_peaks(x: Array) -> Array:
+    peaks: Array = np.maximum(x.max(axis=0, initial=0), -x.min(axis=0, initial=0))
+    return peaks.astype(float)
+
+
+def range_scales(peaks: Array) -> Array | None:
+    """Powers of two that make such columns safe to square, or None if they are so already."""
+    exponents = np.clip(np.frexp(peaks)[1], -1000, 1000)
+    is_extreme = np.abs(exponents) > 150
+    return np.ldexp(1.0, -exponents * is_extreme) if is_extreme.any() else None
+
+
+def are_safe_squares(squares: Array) -> bool:
+    """False if a sum of squares may have overflowed or underflowed, or has met NaN."""
+    return bool(((squares > 1e-140) & (squares < 1e140)).all())

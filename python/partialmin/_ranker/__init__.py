@@ -1,0 +1,92 @@
+"""A linear ranker."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from .._results import warn_not_converged
+from .._scalars import check_choice
+from .._types import ArrayLike
+from ..optimize._schedules import BoldDriver, Schedule, check_schedule
+from ._fit import SEPARABLE, RankerFit
+from ._lists import Lists
+from ._minibatches import by_minibatches
+from ._newton import by_newton
+from ._objective import Objective, read_limits
+
+__all__ = ["RankerFit", "fit_ranker"]
+
+
+def fit_ranker(
+    X: ArrayLike,
+    y: ArrayLike,
+    groups: ArrayLike,
+    *,
+    exposure: ArrayLike = None,
+    list_weights: ArrayLike = None,
+    l2: float = 0.0,
+    lower: ArrayLike = -math.inf,
+    upper: ArrayLike = math.inf,
+    method: Literal["newton", "flattened"] = "newton",
+    maxiter: int | None = None,
+    tol: float | None = None,
+    schedule: Schedule | None = None,
+    rng: Any = None,
+    progress: bool = False,
+) -> RankerFit:
+    """Minimise the summed `listwise_loss` of ``X @ coef``, plus ``l2 / 2 * |coef|^2``.
+
+    With one positive per list this is the conditional logit, and with several its Breslow form.
+    The fit does not depend on the features' units or levels. If the data is separable there is no
+    finite optimum: the status is then ``Status.UNBOUNDED``, with a `ConvergenceWarning`.
+
+    Parameters
+    ----------
+    X : (n, d) array-like or data frame
+        Rows in list order are read where they lie. Others are first copied into that order.
+    y, groups, exposure, list_weights
+        As in `listwise_loss`. List weights count as repeats.
+    l2 : float >= 0
+    lower, upper : float or (d,) array-like
+    method : {"newton", "flattened"}
+        Newton's method is much the faster. "flattened" takes shuffled mini-batches of items.
+    maxiter : int, optional
+        Newton steps, 200 by default, or passes over the items, 500 by default.
+    tol : float, optional
+        Stop when a Newton step would change the scores by less than this, in root mean square.
+        The default is 1e-10, or 1e-6 for "flattened".
+    schedule : Schedule, optional
+        For "flattened": the share of a Newton step that each mini-batch takes. The default is
+        ``optimize.BoldDriver(0.2)``.
+    rng : int or Generator, optional
+        For "flattened": the source of the shuffles.
+    progress : bool
+        Show a progress bar. Needs the ``progress`` extra.
+
+    Examples
+    --------
+    >>> is_cheaper, chosen = [1, 0] * 4, [1, 0, 1, 0, 1, 0, 0, 1]
+    >>> fit = pm.fit_ranker(is_cheaper, chosen, [0, 0, 1, 1, 2, 2, 3, 3])
+    >>> fit.predict_proba([1, 0], [9, 9]).round(9)
+    array([0.75, 0.25])
+    """
+    check_choice(method, "method", ("newton", "flattened"))
+    if schedule is not None:
+        check_schedule(schedule)
+        if method == "newton":
+            raise ValueError("Newton's method takes no schedule; pass method='flattened'")
+    maxiter, tol = read_limits(maxiter, tol, (200, 1e-10) if method == "newton" else (500, 1e-6))
+    generator = np.random.default_rng(rng)
+    lists = Lists(X, y, groups, exposure, list_weights)
+    with np.errstate(all="ignore"):  # A step that overflows is seen, and taken back.
+        objective = Objective(lists, lower, upper, l2)
+        if method == "newton":
+            outcome = by_newton(objective, maxiter, tol, progress)
+        else:
+            schedule = schedule or BoldDriver(0.2)
+            outcome = by_minibatches(objective, lists, maxiter, tol, progress, schedule, generator)
+        fit = RankerFit._from_outcome(objective, outcome)
+    if not fit.converged:
+        warn_not_converged("fit_ranker", fit, SEPARABLE)
+    return fit

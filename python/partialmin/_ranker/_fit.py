@@ -1,0 +1,129 @@
+"""The result of a ranker."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .. import _frames
+from .._arrays import as_optional_vector, check_weights
+from .._columns import Names, flagged, read_as_fitted
+from .._groups import as_groups, handle_for
+from .._projection import demean
+from .._records import SolverRecord
+from .._results import Status, describe_stop
+from .._segments import segment_softmax
+from .._summary import coefficient_notes, tabulate
+from .._symmetric import Spectrum
+from .._types import Array, ArrayLike
+from ._objective import Objective, Outcome
+
+SEPARABLE = "the data is separable, so no finite optimum exists"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RankerFit(SolverRecord):
+    """What `fit_ranker` returns.
+
+    Attributes
+    ----------
+    coef : (d,) array
+    loss : float
+        The summed listwise loss, plus the penalty.
+    loglik : float
+        The weighted sum of ``y log P``, with the exposure in P and no penalty.
+    stderr, robust_stderr : (d,) arrays
+        From ``inv(H)``, and from ``inv(H) @ sum(g g') @ inv(H)`` with g a list's gradient and no
+        small-sample factor. H is the Hessian of `loss`. They are NaN at a bound, on separable
+        data, and, unless there is a penalty, for an unidentified column.
+    history : array
+        The loss at the start and after each iteration.
+    feature_names : tuple or None
+    kkt : float
+        The root mean square change of the scores that one more Newton step would make.
+    """
+
+    coef: Array
+    loss: float
+    loglik: float
+    stderr: Array
+    robust_stderr: Array
+    history: Array
+    feature_names: Names
+    _unidentified: Array
+    _held: Array
+    _n_rows: int
+    _n_lists: int
+
+    @classmethod
+    def _from_outcome(cls, objective: Objective, outcome: Outcome) -> Self:
+        point, data = outcome.point, objective.data
+        held = np.where(point.coef <= objective.lower, 1, -1 * (point.coef >= objective.upper))
+        free = (held == 0) & (objective.l2 > 0 or ~objective.is_void)
+        inverse = Spectrum(point.hessian * free * free[:, None]).inverse()
+        variances = np.diag(inverse), np.sum(inverse @ point.sums.spread * inverse, axis=1)
+        known = (np.diag(inverse) > 0) & (objective.l2 > 0 or ~objective.unidentified)
+        known &= outcome.status != Status.UNBOUNDED
+        stderr, robust = np.where(known, np.sqrt(np.abs(variances)) * objective.units, np.nan)
+        return cls(
+            status=outcome.status,
+            iterations=outcome.iterations,
+            kkt=objective.decrement(point, objective.newton_step(point)),
+            coef=point.coef * objective.units,
+            loss=point.value + point.sums.exposure_term,
+            loglik=point.sums.loglik,
+            stderr=stderr,
+            robust_stderr=robust,
+            history=np.array(outcome.history) + point.sums.exposure_term,
+            feature_names=data.names,
+            _unidentified=objective.unidentified,
+            _held=held,
+            _n_rows=data.n_rows,
+            _n_lists=data.n_lists,
+        )
+
+    @property
+    def unidentified(self) -> tuple[Hashable, ...]:
+        """The columns that are constant within every list, or that other columns explain.
+
+        They are given by name if `X` had names. A constant one gets the feasible coefficient
+        nearest to 0.
+        """
+        return flagged(self._unidentified, self.feature_names)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the scores ``X @ coef``. Named columns are matched by name."""
+        x, order = read_as_fitted(X, "X", len(self.coef), self.feature_names)
+        scores: Array = x @ self.coef[order]
+        return scores
+
+    def predict_proba(
+        self, X: ArrayLike, groups: ArrayLike, *, exposure: ArrayLike = None
+    ) -> Array:
+        """Return each item's chance of being the one chosen from its list."""
+        _frames.check_indexes(X=X, groups=groups, exposure=exposure)
+        x, order = read_as_fitted(X, "X", len(self.coef), self.feature_names)
+        lists = as_groups(groups)
+        handle_for(lists, len(x), "X")
+        exposure = as_optional_vector(exposure, "exposure", len(x), "row of X")
+        check_weights(exposure, "exposure")
+        scores = demean(x.astype(float, copy=False), lists) @ self.coef[order]
+        if exposure is not None:
+            with np.errstate(divide="ignore"):
+                scores += np.log(exposure.astype(float))
+        return segment_softmax(scores, lists)
+
+    def summary(self) -> str:
+        """Return a table of the coefficients and their standard errors."""
+        heading = [
+            f"Listwise ranker: {self._n_rows} items, {self._n_lists} lists",
+            f"Log-likelihood {self.loglik:.12g}, {describe_stop(self)}",
+            *([f"Warning: {SEPARABLE}"] if self.status == Status.UNBOUNDED else []),
+        ]
+        columns = {"coef": self.coef, "stderr": self.stderr, "robust stderr": self.robust_stderr}
+        notes = coefficient_notes(self._unidentified, self._held)
+        return tabulate(heading, self.feature_names, columns, notes)
+
+    def __repr__(self) -> str:
+        return self._describe("coef", "loss", "status", "iterations")

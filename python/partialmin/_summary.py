@@ -1,0 +1,47 @@
+"""Tables of coefficients."""
+
+import html
+from collections.abc import Sequence
+
+import numpy as np
+
+from ._columns import Names
+from ._types import Array
+
+
+class Summary(str):
+    """Text that shows as a table at the prompt and in a notebook, without `print`."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self)}</pre>"
+
+
+def tabulate(
+    heading: Sequence[str], names: Names, columns: dict[str, Array], notes: Sequence[str] = ()
+) -> Summary:
+    """A row for each feature. NaN is left blank."""
+    count = len(next(iter(columns.values())))
+    labels = ["column", *(map(str, names) if names else (f"x{at}" for at in range(count)))]
+    width = max(map(len, labels))
+    cells = [
+        [title, *("" if np.isnan(value) else f"{value:.8g}" for value in values)]
+        for title, values in columns.items()
+    ]
+    rows = zip(labels, *cells, ["", *(notes or [""] * count)], strict=True)
+    lines = [
+        "  ".join([label.ljust(width), *(cell.rjust(14) for cell in row), note]).rstrip()
+        for label, *row, note in rows
+    ]
+    return Summary("\n".join([*heading, "", *lines]))
+
+
+def coefficient_notes(unidentified: Array, held: Array) -> list[str]:
+    """`held` is positive at a lower bound, and negative at an upper one."""
+    bounds = {1: "held at its lower bound", 0: "", -1: "held at its upper bound"}
+    pairs = zip(unidentified, np.sign(held), strict=True)
+    return ["not identified" if flag else bounds[side] for flag, side in pairs]

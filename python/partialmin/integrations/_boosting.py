@@ -1,0 +1,82 @@
+"""What the objectives of LightGBM and XGBoost share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import as_floats, as_vector, check_weights
+from .._groups import Groups
+from .._listwise import listwise_hessian_diagonal, listwise_loss
+from .._types import Array, ArrayLike
+
+METRIC = "listwise_loss"
+
+
+class Lists(NamedTuple):
+    """The arguments of `listwise_loss`, less the scores."""
+
+    labels: Array
+    groups: Groups
+    exposure: Array | None
+    list_weights: Array | None
+
+    def derivatives(self, scores: Array) -> tuple[Array, Array]:
+        arguments = self._asdict()
+        # Twice the diagonal bounds the Hessian from above, and the diagonal itself does not.
+        curvature = 2 * listwise_hessian_diagonal(scores, **arguments)
+        return listwise_loss(scores, **arguments)[1], np.maximum(curvature, 1e-16)
+
+    def mean_loss(self, scores: Array) -> float:
+        return float(listwise_loss(scores, **self._asdict(), reduction="mean")[0])
+
+
+def read_sizes(sizes: ArrayLike) -> Groups:
+    if sizes is None or len(sizes) == 0:
+        raise ValueError("the listwise loss needs lists; give the data set a group")
+    return Groups.from_sizes(sizes)
+
+
+class ExposedLoss(ABC):
+    """Exposures are stored on the data sets, so that they follow their rows into subsets."""
+
+    def __init__(self, exposure: Mapping[Any, ArrayLike] | None = None) -> None:
+        if exposure is not None and not isinstance(exposure, Mapping):
+            raise TypeError(
+                "exposure must map each data set to its exposures, as in {train: array}; a bare "
+                "array could not stay aligned with the rows of a fold"
+            )
+        checked = [(data, self._check(data, values)) for data, values in (exposure or {}).items()]
+        for data, values in checked:
+            self._store(data, values)
+        self._is_exposed = bool(checked)
+
+    def _check(self, data: Any, exposure: ArrayLike) -> Array:
+        values = as_floats(exposure, "exposure", (1,)).astype(np.float32)
+        check_weights(values, "exposure")
+        if (rows := self._count_rows(data)) is not None:
+            as_vector(values, "exposure", rows, "row of its data set")
+        if (earlier := self._load(data)) is not None and not np.array_equal(earlier, values):
+            raise ValueError("this data set already carries other exposures; make a new one")
+        return values
+
+    def _exposure_of(self, data: Any) -> Array | None:
+        if not self._is_exposed:
+            return None
+        if (exposure := self._load(data)) is None:
+            raise ValueError(
+                "this loss uses exposures, but was given data that has none; list every data set "
+                "in its `exposure`, and train through the library's native interface"
+            )
+        return exposure
+
+    @abstractmethod
+    def _count_rows(self, data: Any) -> int | None:
+        """None if that is not yet known. Raises for anything but the library's data set."""
+
+    @abstractmethod
+    def _store(self, data: Any, exposure: Array) -> None: ...
+
+    @abstractmethod
+    def _load(self, data: Any) -> Array | None: ...

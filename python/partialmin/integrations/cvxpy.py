@@ -1,0 +1,78 @@
+"""The flattened loss as a CVXPY expression, for rankers under constraints of your own."""
+
+from typing import Any
+
+import numpy as np
+
+from .._extras import needs_extra
+from .._flattened import check_lists, read_items, read_lists
+from .._listwise import check_labels, check_reduction
+from .._types import ArrayLike, Reduction
+
+with needs_extra("cvxpy"):
+    import cvxpy
+
+__all__ = ["flattened_loss"]
+
+
+def flattened_loss(
+    scores: Any,
+    labels: ArrayLike,
+    list_id: ArrayLike,
+    u: Any = None,
+    *,
+    sizes: ArrayLike = None,
+    totals: ArrayLike = None,
+    exposure: ArrayLike = None,
+    list_weights: ArrayLike = None,
+    reduction: Reduction = "sum",
+) -> Any:
+    """Return the loss of `partialmin.flattened_loss` as one convex expression.
+
+    Its size as an expression tree does not depend on the number of lists.
+
+    Parameters
+    ----------
+    scores : (n,) affine expression
+    u : (n_lists,) affine expression, optional
+        By default a new variable, so that minimising the result minimises the listwise loss.
+    labels, list_id, sizes, totals, exposure, list_weights, reduction
+        As in `partialmin.flattened_loss`.
+
+    Examples
+    --------
+    >>> import cvxpy
+    >>> from partialmin.integrations.cvxpy import flattened_loss
+    >>> X, coef = np.array([[1.0], [0.0]] * 3), cvxpy.Variable(1)
+    >>> loss = flattened_loss(X @ coef, [1, 0, 1, 0, 0, 1], [0, 0, 1, 1, 2, 2])
+    >>> _ = cvxpy.Problem(cvxpy.Minimize(loss), [coef <= 5]).solve()
+    >>> np.exp(coef.value).round(2)
+    array([2.])
+    """
+    check_reduction(reduction)
+    scores = cvxpy.Expression.cast_to_const(scores)
+    _, y, ids, seen = read_items(np.empty(scores.shape), labels, list_id, exposure).values()
+    if u is None:
+        given = [len(values) for values in (sizes, totals, list_weights) if values is not None]
+        count = getattr(list_id, "n_groups", None) or int(ids.max(initial=0)) + 1
+        u = cvxpy.Variable(given[0] if given else count)
+    u = cvxpy.Expression.cast_to_const(u)
+    _, sizes, totals, weights = read_lists(np.empty(u.shape), sizes, totals, list_weights).values()
+    check_labels(y, seen)
+    check_lists(ids, u.size, sizes, totals, weights)
+
+    sizes = np.bincount(ids) if sizes is None else sizes
+    weight = np.ones(len(ids)) if weights is None else weights[ids].astype(float)
+    mass = weight * (np.bincount(ids, y) if totals is None else totals)[ids]
+    seen = np.ones(len(ids)) if seen is None else seen.astype(float)
+    # The exponential of an item that does not count must not constrain its score.
+    counts = mass * seen > 0
+    argument = cvxpy.multiply(1.0 * counts, u[ids] + scores) + np.log(np.where(counts, seen, 1))
+    losses = (
+        cvxpy.multiply(mass * counts, cvxpy.exp(argument))
+        - cvxpy.multiply(mass / sizes[ids], u[ids] + 1)
+        - cvxpy.multiply(weight * y, scores)
+    )
+    if reduction == "none":
+        return losses
+    return cvxpy.sum(losses) / (len(ids) if reduction == "mean" else 1)

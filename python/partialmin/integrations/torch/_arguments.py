@@ -1,0 +1,66 @@
+"""Reading arguments as tensors, and the checks that the kernels would otherwise make."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._arrays import as_numbers
+from ..._groups import Groups
+from ._operators import codes_of
+
+
+def read_scores(scores: Tensor, name: str) -> Tensor:
+    """Half precision is widened, since sums of exponentials need the digits."""
+    if not (isinstance(scores, Tensor) and scores.is_floating_point()):
+        found = scores.dtype if isinstance(scores, Tensor) else type(scores).__name__
+        raise TypeError(f"{name} must be a tensor of floats, got {found}")
+    if scores.ndim != 1:
+        raise ValueError(f"{name} must be 1-D, got shape {tuple(scores.shape)}")
+    return scores if scores.dtype == torch.float64 else scores.float()
+
+
+def read_vector(value: Any, name: str, scores: Tensor, size: int | None) -> Tensor | None:
+    if value is None:
+        return None
+    if not isinstance(value, Tensor):
+        value = torch.from_numpy(np.require(as_numbers(value, name), requirements=["C", "W"]))
+    if value.is_complex():
+        raise TypeError(f"{name} must hold real numbers, got {value.dtype}")
+    if value.ndim != 1 or (size is not None and len(value) != size):
+        raise ValueError(f"{name} must have shape ({size or 'n'},), got {tuple(value.shape)}")
+    return value.to(scores.device, scores.dtype if value.is_floating_point() else None)
+
+
+def read_ids(groups: Any, name: str, scores: Tensor) -> tuple[Tensor, int | None]:
+    """The ids, and the number of lists if they come from a `Groups`."""
+    if isinstance(groups, Groups):
+        ids, count = codes_of(groups), groups.n_groups
+    elif isinstance(groups, Tensor) and not (groups.is_floating_point() or groups.is_complex()):
+        ids, count = groups, None
+    else:
+        found = groups.dtype if isinstance(groups, Tensor) else type(groups).__name__
+        raise TypeError(f"{name} must be a Groups or a tensor of integers, got {found}")
+    if ids.shape != scores.shape:
+        raise ValueError(f"{name} must have shape {tuple(scores.shape)}, got {tuple(ids.shape)}")
+    return ids.to(scores.device), count
+
+
+def kernels_serve(scores: Tensor, *constants: Tensor | None) -> bool:
+    varies = any(value is not None and value.requires_grad for value in constants)
+    return scores.device.type == "cpu" and not (varies and torch.is_grad_enabled())
+
+
+def require(holds: Tensor, message: str) -> None:
+    """Waits for the device. A traced graph has no values to check."""
+    if not (torch.compiler.is_compiling() or holds.is_meta or holds.all()):
+        raise ValueError(message)
+
+
+def check_values(labels: Tensor, exposure: Tensor | None, **others: Tensor | None) -> None:
+    for name, values in {"labels": labels, "exposure": exposure, **others}.items():
+        if values is not None:
+            require(values.isfinite() & (values >= 0), f"{name} must be finite and non-negative")
+    if exposure is not None:
+        require((exposure > 0) | (labels == 0), "exposure must be positive where the label is")

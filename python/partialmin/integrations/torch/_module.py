@@ -1,0 +1,80 @@
+"""The flattened loss with its own parameters."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._arrays import as_integers, as_optional_vector, as_vector, check_weights
+from ..._groups import Groups
+from ..._listwise import check_labels, check_reduction
+from ..._segments import optimal_u
+from ..._types import Reduction
+from ._functions import flattened_loss
+
+
+class FlattenedRankingLoss(torch.nn.Module):
+    """`flattened_loss` for shuffled mini-batches of one data set.
+
+    It owns the parameter `u`, which starts at its optimum for scores of zero. Give that to the
+    optimiser along with the model's parameters, and without weight decay.
+
+    Parameters
+    ----------
+    labels, exposure : (n,) tensors or arrays
+        Those of the whole data set.
+    list_id : Groups, or (n,) integers from 0
+    list_weights : (n_lists,) tensor or array, optional
+    linear_above : float >= 0 or None
+        The default keeps the loss from overflowing, and does not move its minimum.
+    reduction : {"sum", "mean", "none"}
+    """
+
+    def __init__(
+        self,
+        labels: Any,
+        list_id: Any,
+        *,
+        exposure: Any = None,
+        list_weights: Any = None,
+        linear_above: float | None = 0.0,
+        reduction: Reduction = "sum",
+    ) -> None:
+        super().__init__()
+        check_reduction(reduction)
+        labels, lists, exposure, weights = (
+            value.numpy(force=True) if isinstance(value, Tensor) else value
+            for value in (labels, list_id, exposure, list_weights)
+        )
+        if not isinstance(lists, Groups):
+            ids = as_integers(lists, "list_id")
+            lists = Groups.from_codes(ids, ids.max(initial=-1) + 1)
+        labels = as_vector(labels, "labels", lists.n_rows, "item")
+        exposure = as_optional_vector(exposure, "exposure", lists.n_rows, "item")
+        weights = as_optional_vector(weights, "list_weights", lists.n_groups, "list")
+        check_labels(labels, exposure)
+        check_weights(weights, "list_weights")
+
+        def floats(values: Any) -> Tensor | None:
+            return None if values is None else torch.tensor(values, dtype=torch.get_default_dtype())
+
+        start = optimal_u(np.zeros(lists.n_rows), lists, exposure=exposure)
+        self.u = torch.nn.Parameter(floats(start))
+        self.register_buffer("sizes", torch.tensor(lists.sizes))
+        self.register_buffer("totals", floats(np.bincount(lists.codes, labels, lists.n_groups)))
+        self.register_buffer("list_weights", floats(weights))
+        self.linear_above, self.reduction = linear_above, reduction
+        self._is_exposed = exposure is not None
+
+    def forward(
+        self, scores: Tensor, labels: Any, list_id: Groups | Tensor, exposure: Any = None
+    ) -> Tensor:
+        """Return the loss of a mini-batch. With a `Groups`, its `list_id` are the ``codes``."""
+        if self._is_exposed and exposure is None:
+            raise ValueError("this loss was made with exposures, so each batch must pass its own")
+        return flattened_loss(
+            scores, labels, list_id, self.u, sizes=self.sizes, totals=self.totals,
+            exposure=exposure, list_weights=self.list_weights, linear_above=self.linear_above,
+            reduction=self.reduction,
+        )  # fmt: skip
