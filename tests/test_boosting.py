@@ -85,9 +85,14 @@ def test_exposures_follow_their_rows_into_the_folds_of_xgboost():
     assert np.all(np.diff(history["test-listwise_loss-mean"]) < 0)
 
 
-def test_xgboost_folds_that_lose_their_weights_are_refused():
-    with pytest.raises(ValueError, match="weight"):
-        xgboost.cv({"nthread": 1}, extreme(weighted=True), 1, obj=ExtremeLoss().objective)
+def test_list_weights_survive_the_slicing_that_xgboost_drops_them_in():
+    data, rows = extreme(weighted=True), np.flatnonzero(LISTS.codes % 2)
+    loss = ExtremeLoss(exposure={data: EXPOSURE})
+    fold = data.slice(rows, allow_groups=True)
+    fold.set_group(SIZES[1::2])
+
+    assert len(fold.get_weight()) == 0
+    assert_allclose(loss.objective(X[rows, 1], fold)[0], loss.objective(X[:, 1], data)[0][rows])
 
 
 def test_both_interfaces_of_lightgbm_fit_the_same_model():

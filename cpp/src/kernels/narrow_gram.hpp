@@ -45,7 +45,7 @@ struct RotatedProducts {
     }
 };
 
-template <bool TwoVectors, class Count>
+template <bool TwoVectors, bool Bordered, class Count>
 void add_narrow_gram(Matrix a, Matrix b, Count in_last, Tile gram) {
     RotatedProducts<step / 2 + 1> first;
     RotatedProducts<step / 2 + 1> second;
@@ -54,7 +54,8 @@ void add_narrow_gram(Matrix a, Matrix b, Count in_last, Tile gram) {
     double corner = 0;
     for (Index row = 0; row < a.rows; ++row) {
         const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
-        const double target = static_cast<const double*>(b.data)[row * b.row_stride];
+        const double target =
+            !Bordered ? 0 : static_cast<const double*>(b.data)[row * b.row_stride];
         prefetch_values(values, 32 * a.row_stride, TwoVectors ? 2 * step : step);
         const Doubles head = TwoVectors ? load(values) : load_first(values, in_last);
         first.add(head, head);
@@ -67,23 +68,26 @@ void add_narrow_gram(Matrix a, Matrix b, Count in_last, Tile gram) {
             border[1] = mul_add(splat(target), tail, border[1]);
         }
     }
-    double* last = gram[a.columns];
     first.add_to(gram, 0, 0, a.columns);
-    store(last, load(last) + border[0]);
     if constexpr (TwoVectors) {
         second.add_to(gram, step, step, a.columns);
         across.add_to(gram, step, 0, a.columns);
-        store(last + step, load(last + step) + border[1]);
     }
-    last[a.columns] += corner;
+    if constexpr (Bordered) {
+        double* last = gram[a.columns];
+        store(last, load(last) + border[0]);
+        if constexpr (TwoVectors) store(last + step, load(last + step) + border[1]);
+        last[a.columns] += corner;
+    }
 }
 
 /// Adds the lower triangle. Requires doubles, in 1 to `widest_narrow` adjacent columns.
-inline void add_narrow_gram(Matrix a, Matrix b, Tile gram) {
+template <bool Bordered = true>
+void add_narrow_gram(Matrix a, Matrix b, Tile gram) {
     const auto columns = static_cast<int>(a.columns);
-    if (columns > step) return add_narrow_gram<true>(a, b, columns - step, gram);
-    if (columns < step) return add_narrow_gram<false>(a, b, columns, gram);
-    add_narrow_gram<false>(a, b, std::integral_constant<int, step>{}, gram);
+    if (columns > step) return add_narrow_gram<true, Bordered>(a, b, columns - step, gram);
+    if (columns < step) return add_narrow_gram<false, Bordered>(a, b, columns, gram);
+    add_narrow_gram<false, Bordered>(a, b, std::integral_constant<int, step>{}, gram);
 }
 
 /// Adds the lower triangle of tile' tile, by whichever way is faster.

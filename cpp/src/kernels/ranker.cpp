@@ -4,12 +4,18 @@
 // and a feature that is constant within a list vanishes exactly. With m the list's mean row under
 // P, the Hessian is the Gram matrix of the rows sqrt(v Y P) (x - m).
 #include "math.hpp"
+#include "narrow_gram.hpp"
 #include "numbers.hpp"
 #include "packing.hpp"
 #include "table.hpp"
 
 namespace partialmin::kernels {
 namespace {
+
+void add_square(Tile tile, Tile gram) {
+    if (tile.columns > widest_narrow) return add_lower_gram(tile, gram);
+    add_narrow_gram<false>(tile.matrix(), {}, gram);
+}
 
 /// A run is as many whole lists as fit in the tile, or one list that must be read in pieces.
 template <class Width>
@@ -45,6 +51,7 @@ public:
             }
             starts_ = offsets_ + first;
             rows_ = starts_[lists_] - starts_[0];
+            plan_fetches();
             read_lists(first);
             find_scores();
             find_probabilities();
@@ -57,16 +64,25 @@ public:
 private:
     static constexpr Index most_lists = 64;
 
-    /// The scores, and then the probabilities.
-    [[nodiscard]] double* values() const { return per_row_; }
+    using Mask = Bits<Doubles>;
 
-    /// The logarithms of the exposures, and then the roots of v Y P.
-    [[nodiscard]] double* extras() const { return per_row_ + room_; }
+    [[nodiscard]] double* logits() const { return per_row_; }
+
+    /// The logarithms of the exposures, and then the square roots of exp(logit - peak).
+    [[nodiscard]] double* roots() const { return per_row_ + room_; }
     [[nodiscard]] Index start(Index list) const { return starts_[list] - starts_[0]; }
 
     template <class Visitor>
     PARTIALMIN_INLINE void for_each_vector(const Visitor& visit) const {
         for (Index at = 0; at < width_; at += step) visit(at);
+    }
+
+    /// Calls visit.operator()<N>(column) for strips of N vectors, which share a row's overhead.
+    template <class Visitor>
+    PARTIALMIN_INLINE void for_each_strip(const Visitor& visit) const {
+        Index at = 0;
+        for (; at + 2 * step <= width_; at += 2 * step) visit.template operator()<2>(at);
+        if (at < width_) visit.template operator()<1>(at);
     }
 
     /// Calls visit(piece, first row) on the run's rows less their anchors.
@@ -81,10 +97,27 @@ private:
 
     /// Calls visit(list, begin, end) with the rows of the piece that each list has.
     template <class Visitor>
-    PARTIALMIN_INLINE void for_each_list(Tile piece, const Visitor& visit) const {
+    PARTIALMIN_INLINE void for_each_list(Tile piece, const Visitor& visit) {
         for (Index list = 0; list < lists_; ++list) {
+            fetch_ahead();
             visit(list, start(list), min(start(list + 1), piece.rows));
         }
+    }
+
+    /// Called once a list in each of six loops, so that the next run arrives while this one is
+    /// worked on. A burst of as many prefetches would stall.
+    PARTIALMIN_INLINE void fetch_ahead() {
+        const Index end = ahead_ + lines_per_fetch_ * cache_line;
+        for (Index at = ahead_; at < end; at += cache_line) prefetch(problem_.x.data, at);
+        ahead_ = end;
+    }
+
+    void plan_fetches() {
+        const Matrix x = problem_.x;
+        const Index row_bytes = x.row_stride * item_size(x.dtype);
+        const bool is_dense = x.row_stride == x.columns && rows_ <= height_;
+        ahead_ = starts_[lists_] * row_bytes;
+        lines_per_fetch_ = is_dense ? 1 + rows_ * row_bytes / (6 * lists_ * cache_line + 1) : 0;
     }
 
     void rescale(Tile tile) const {
@@ -96,46 +129,70 @@ private:
     }
 
     void load_rows(Tile piece, Index first) {
-        pack(problem_.x.block(starts_[0] + first, 0, piece.rows, piece.columns), piece);
-        rescale(piece);
-        if (first == 0) find_anchors();
+        Matrix rows = problem_.x.block(starts_[0] + first, 0, piece.rows, piece.columns);
+        if (rows.dtype != Dtype::float64 || !rows.has_adjacent_columns() || problem_.scales) {
+            pack(rows, piece);
+            rescale(piece);
+            rows = piece.matrix();
+        }
+        if (first == 0 && rows_ > height_) {
+            convert(problem_.x.row(starts_[0] + static_cast<Index>(anchor_rows_[0])), tile_.columns,
+                    anchors_[0]);
+            rescale(anchors_.slice(0, 1));
+        }
+        const auto* data = static_cast<const double*>(rows.data);
         for_each_list(piece, [&](Index list, Index begin, Index end) {
             for_each_vector([&](Index at) {
+                const auto read = [&, present = static_cast<int>(rows.columns - at)](Index row) {
+                    return load_first(data + row * rows.row_stride + at, present);
+                };
+                if (rows_ <= height_)
+                    store(anchors_[list] + at, read(static_cast<Index>(anchor_rows_[list])));
                 const Doubles anchor = load(anchors_[list] + at);
-                for (Index row = begin; row < end; ++row) {
-                    store(piece[row] + at, load(piece[row] + at) - anchor);
-                }
+                for (Index row = begin; row < end; ++row)
+                    store(piece[row] + at, read(row) - anchor);
             });
         });
     }
 
-    void find_anchors() {
-        if (rows_ > height_) {
-            convert(problem_.x.row(starts_[0] + anchor_rows_[0]), tile_.columns, anchors_[0]);
-            rescale(anchors_.slice(0, 1));
-            return;
-        }
-        for (Index list = 0; list < lists_; ++list) {
-            const double* row = tile_[anchor_rows_[list]];
-            for_each_vector([&](Index at) { store(anchors_[list] + at, load(row + at)); });
+    /// Reduces two values for each list. fold(list, row, which lanes count, first, second) is
+    /// called for each vector of its rows.
+    template <class Fold, class First, class Second>
+    PARTIALMIN_INLINE void reduce_lists(double first_start, const Fold& fold, First combine_firsts,
+                                        double* first_out, Second combine_seconds,
+                                        double* second_out) {
+        for (Index base = 0; base < lists_; base += step) {
+            Doubles firsts[step] = {};
+            Doubles seconds[step] = {};
+            for (Index list = base; list < min(base + step, lists_); ++list) {
+                fetch_ahead();
+                Doubles first = splat(first_start);
+                Doubles second{};
+                for (Index row = start(list), end = start(list + 1); row < end; row += step) {
+                    fold(list, row, lane_numbers() < static_cast<double>(end - row), first, second);
+                }
+                firsts[list - base] = first;
+                seconds[list - base] = second;
+            }
+            store(first_out + base, reduce_each(firsts, combine_firsts));
+            store(second_out + base, reduce_each(seconds, combine_seconds));
         }
     }
 
     void read_lists(Index first) {
-        labels_ = fetch(problem_.labels.skip(starts_[0]), rows_, per_row_ + 2 * room_);
+        const bool may_overrun = starts_[lists_] + step <= problem_.x.rows;
+        labels_ = fetch_padded(problem_.labels.skip(starts_[0]), rows_, may_overrun,
+                               per_row_ + 2 * room_);
+        for (Index at = 0; at < lists_; at += step) store(weights_ + at, splat(1.0));
         if (problem_.list_weights) convert(problem_.list_weights.skip(first), lists_, weights_);
-        for (Index list = 0; list < lists_; ++list) {
-            double total = 0;
-            Index anchor = min(start(list), rows_ - 1);
-            for (Index row = start(list + 1) - 1; row >= start(list); --row) {
-                total += labels_[row];
-                const Index is_positive = labels_[row] > 0 ? 1 : 0;  // Too random for a branch.
-                anchor += (row - anchor) & -is_positive;
-            }
-            totals_[list] = total;
-            anchor_rows_[list] = anchor;
-            if (!problem_.list_weights) weights_[list] = 1;
-        }
+        // Any row will do for a list without a positive.
+        const auto fold = [&](Index, Index row, Mask counts, Doubles& anchor, Doubles& total) {
+            const Doubles labels = counts ? load(labels_ + row) : Doubles{};
+            anchor = labels > 0 ? min(anchor, lane_numbers() + static_cast<double>(row)) : anchor;
+            total += labels;
+        };
+        const auto smaller = [](Doubles a, Doubles b) { return min(a, b); };
+        reduce_lists(static_cast<double>(rows_ - 1), fold, smaller, anchor_rows_, plus, totals_);
     }
 
     void find_scores() {
@@ -150,7 +207,7 @@ private:
                             mul_add(load(entries + at), load(coef_ + at), products[lane]);
                     }
                 });
-                store(values() + first + row, reduce_each(products, plus));
+                store(logits() + first + row, reduce_each(products, plus));
             }
         });
         if (!problem_.exposure) return;
@@ -158,75 +215,75 @@ private:
             fetch_padded(problem_.exposure.skip(starts_[0]), rows_, false, per_row_ + 3 * room_);
         for (Index row = 0; row < rows_; row += step) {
             const Doubles logs = log(load(exposure + row));
-            store(values() + row, load(values() + row) + logs);
-            store(extras() + row, max(logs, splat(-largest<double>)));
-        }
-        for (Index list = 0; list < lists_; ++list) {
-            double sum = 0;
-            for (Index row = start(list); row < start(list + 1); ++row) {
-                sum += labels_[row] * extras()[row];
-            }
-            sums_.exposure_term += weights_[list] * sum;
+            store(logits() + row, load(logits() + row) + logs);
+            store(roots() + row, max(logs, splat(-largest<double>)));
         }
     }
 
     void find_probabilities() {
-        double* __restrict terms = values();
-        double loglik = 0;
-        for (Index list = 0; list < lists_; ++list) {
-            double peak = -largest<double>;
-            for (Index row = start(list); row < start(list + 1); ++row)
-                peak = max(peak, terms[row]);
-            double reward = 0;
-            for (Index row = start(list); row < start(list + 1); ++row) {
-                terms[row] -= peak;
-                reward += labels_[row] * max(terms[row], -largest<double>);
-            }
-            loglik += weights_[list] * reward;
+        constexpr double lowest = -largest<double>;
+        double peaks[most_lists];
+        double exposure_terms[most_lists];
+        const auto find_peak = [&](Index, Index row, Mask counts, Doubles& peak, Doubles& term) {
+            peak = counts ? max(peak, load(logits() + row)) : peak;
+            if (problem_.exposure)
+                term += counts ? load(labels_ + row) * load(roots() + row) : Doubles{};
+        };
+        reduce_lists(lowest, find_peak, larger, peaks, plus, exposure_terms);
+
+        // A list's last vector runs on into the next list, which then overwrites that part.
+        double rewards[most_lists];
+        const auto find_mass = [&](Index list, Index row, Mask counts, Doubles& mass,
+                                   Doubles& reward) {
+            const Doubles gaps = counts ? load(logits() + row) - peaks[list] : Doubles{};
+            const Doubles root = exp<ExpDomain::not_positive>(0.5 * gaps);
+            store(roots() + row, root);
+            mass += counts ? root * root : Doubles{};
+            reward = mul_add(load(labels_ + row), max(gaps, splat(lowest)), reward);
+        };
+        reduce_lists(0, find_mass, plus, inverse_masses_, plus, rewards);
+
+        Doubles loglik{};
+        Doubles exposure_term{};
+        Doubles weight{};
+        for (Index at = 0; at < lists_; at += step) {
+            // A mass is 0 only if all the items are masked, or past the last list.
+            const Doubles mass = max(load(inverse_masses_ + at), splat(1.0));
+            const Doubles own = load(weights_ + at);
+            const Doubles total = load(totals_ + at);
+            loglik += own * (load(rewards + at) - total * log(mass));
+            exposure_term += own * load(exposure_terms + at);
+            weight += own * total;
+            store(inverse_masses_ + at, 1 / mass);
+            store(list_roots_ + at, sqrt(own * total / mass));
         }
-        store(terms + rows_, Doubles{});
-        for (Index row = 0; row < rows_; row += step) {
-            store(terms + row, exp<ExpDomain::not_positive>(load(terms + row)));
-        }
-        double masses[most_lists + step] = {};
-        store(extras() + rows_, Doubles{});
-        for (Index list = 0; list < lists_; ++list) {
-            double mass = 0;
-            for (Index row = start(list); row < start(list + 1); ++row) mass += terms[row];
-            masses[list] = max(mass, 1.0);  // It is 0 only if all the items are masked.
-            const double inverse = 1 / masses[list];
-            const double weight = weights_[list] * totals_[list];
-            for (Index row = start(list); row < start(list + 1); ++row) {
-                extras()[row] = weight * (terms[row] *= inverse);
-            }
-        }
-        for (Index at = 0; at < lists_; at += step) store(masses + at, log(load(masses + at)));
-        for (Index list = 0; list < lists_; ++list) {
-            loglik -= weights_[list] * totals_[list] * masses[list];
-            sums_.weight += weights_[list] * totals_[list];
-        }
-        sums_.loglik += loglik;
-        for (Index at = 0; at < rows_; at += step) store(extras() + at, sqrt(load(extras() + at)));
+        sums_.loglik += reduce(loglik, plus);
+        sums_.exposure_term += reduce(exposure_term, plus);
+        sums_.weight += reduce(weight, plus);
     }
 
     /// Also leaves each list's sum of y x in `gradients_`.
     void find_means() {
         for_each_tile(true, [&](Tile piece, Index first) {
             for_each_list(piece, [&](Index list, Index begin, Index end) {
-                for_each_vector([&](Index at) {
-                    Doubles mean{};
-                    Doubles reward{};
+                for_each_strip([&]<int N>(Index at) {
+                    Array<Doubles, N> mean{};
+                    Array<Doubles, N> reward{};
                     for (Index row = begin; row < end; ++row) {
-                        const Doubles x = load(piece[row] + at);
-                        mean = mul_add(splat(values()[first + row]), x, mean);
-                        reward = mul_add(splat(labels_[first + row]), x, reward);
+                        const Doubles term = splat(roots()[first + row] * roots()[first + row]);
+                        for (int v = 0; v < N; ++v) {
+                            const Doubles x = load(piece[row] + at + v * step);
+                            mean[v] = mul_add(term, x, mean[v]);
+                            reward[v] = mul_add(splat(labels_[first + row]), x, reward[v]);
+                        }
                     }
-                    if (first > 0) {
-                        mean += load(means_[list] + at);
-                        reward += load(gradients_[list] + at);
+                    for (int v = 0; v < N; ++v) {
+                        const auto add = [&](double* sum, Doubles value) {
+                            store(sum, first > 0 ? load(sum) + value : value);
+                        };
+                        add(means_[list] + at + v * step, mean[v] * inverse_masses_[list]);
+                        add(gradients_[list] + at + v * step, reward[v]);
                     }
-                    store(means_[list] + at, mean);
-                    store(gradients_[list] + at, reward);
                 });
             });
         });
@@ -236,15 +293,20 @@ private:
         if (rows_ == 0) return;
         for_each_tile(true, [&](Tile piece, Index first) {
             for_each_list(piece, [&](Index list, Index begin, Index end) {
-                for_each_vector([&](Index at) {
-                    const Doubles mean = load(means_[list] + at);
+                const double list_root = list_roots_[list];
+                for_each_strip([&]<int N>(Index at) {
+                    Array<Doubles, N> mean;
+                    for (int v = 0; v < N; ++v) mean[v] = load(means_[list] + at + v * step);
                     for (Index row = begin; row < end; ++row) {
-                        store(piece[row] + at,
-                              (load(piece[row] + at) - mean) * extras()[first + row]);
+                        const double root = list_root * roots()[first + row];
+                        for (int v = 0; v < N; ++v) {
+                            double* x = piece[row] + at + v * step;
+                            store(x, (load(x) - mean[v]) * root);
+                        }
                     }
                 });
             });
-            add_lower_gram(piece, sums_.hessian);
+            add_square(piece, sums_.hessian);
         });
         for_each_vector([&](Index at) {
             Doubles sum{};
@@ -260,7 +322,7 @@ private:
             store(sums_.gradient + at, load(sums_.gradient + at) + sum);
             store(sums_.levels + at, load(sums_.levels + at) + levels);
         });
-        add_lower_gram(gradients_.slice(0, lists_), sums_.spread);
+        add_square(gradients_.slice(0, lists_), sums_.spread);
     }
 
     const RankerProblem& problem_;
@@ -281,10 +343,14 @@ private:
     const Index* starts_ = nullptr;
     Index lists_ = 0;
     Index rows_ = 0;
+    Index ahead_ = 0;
+    Index lines_per_fetch_ = 0;
     const double* labels_ = nullptr;
     double weights_[most_lists] = {};
     double totals_[most_lists] = {};
-    Index anchor_rows_[most_lists] = {};
+    double anchor_rows_[most_lists] = {};
+    double inverse_masses_[most_lists] = {};
+    double list_roots_[most_lists] = {};  ///< Of v Y / mass.
 };
 
 void add(const RankerProblem& problem, const Index* offsets, Index first, Index last,

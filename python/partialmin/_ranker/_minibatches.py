@@ -28,7 +28,7 @@ def by_minibatches(
     schedule: Schedule,
     rng: np.random.Generator,
 ) -> Outcome:
-    objective = objective.on_all_lists()
+    objective = objective.sampling(1)
     best = point = objective.at(objective.origin)
     check_start(objective, point)
     history, rate = [point.value], schedule.a0

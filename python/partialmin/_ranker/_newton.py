@@ -9,14 +9,36 @@ from .._results import Status
 from .._types import Array
 from ._objective import Objective, Outcome, Point
 
+_TINY_STEP = 1e-8
+
 
 def by_newton(objective: Objective, maxiter: int, tol: float, progress: bool) -> Outcome:
     """Large data starts from the fit to a sample, so that few passes touch all of it."""
-    start, whole = objective.first_point(), objective.on_all_lists()
-    if objective.every > 1:
-        sample = iterate(objective, start, min(maxiter, 12), 3e-3)
-        start = whole.at(sample.point.coef if sample.status == Status.OPTIMAL else whole.origin)
-    return iterate(whole, start, maxiter, tol, progress)
+    if objective.every == 1:
+        return iterate(objective, objective.first_point(), maxiter, tol, progress)
+    sample = iterate(objective, objective.first_point(), min(maxiter, 12), 3e-3)
+    start, whole = objective.origin, objective.sampling(1)
+    if sample.status == Status.OPTIMAL:
+        start = sample.point.coef
+        if objective.every >= 16:
+            wider = objective.sampling(round(objective.every / 10))
+            step = wider.newton_step(wider.at(start))
+            start = wider.advance(start, step) if wider.size(step) < 1 else start
+    # The error after a step is about its square, so a tiny one needs no pass to confirm it.
+    outcome = iterate(whole, whole.at(start), maxiter, max(tol, _TINY_STEP), progress)
+    if outcome.status != Status.OPTIMAL or tol > _TINY_STEP:
+        return outcome
+    return outcome._replace(point=_coast(whole, outcome.point))
+
+
+def _coast(objective: Objective, point: Point) -> Point:
+    """The point after one more step, according to the quadratic model."""
+    step = objective.newton_step(point)
+    return point._replace(
+        coef=objective.advance(point.coef, step),
+        gradient=point.gradient + point.hessian @ step,
+        sums=point.sums._replace(loglik=point.sums.loglik - point.sums.gradient @ step),
+    )
 
 
 def check_start(objective: Objective, point: Point) -> None:
@@ -73,7 +95,7 @@ def _descend(objective: Objective, point: Point, step: Array, radius: float) -> 
             radius = size / 4
         if size == 0:
             break
-        slope = abs(point.gradient @ step) / (size * point.sums.weight)
+        slope = abs(float(point.gradient @ step)) / (size * point.sums.weight)
         damping = max(2 * damping, damping + slope * (1 / radius - 1 / size))
         step = objective.newton_step(point, damping)
     return point, radius

@@ -89,10 +89,11 @@ class Objective:
         self.is_void, self.unidentified = spectrum.is_void, spectrum.dependent()
         return bool(self.unidentified.any())
 
-    def on_all_lists(self) -> Self:
-        whole = copy.copy(self)
-        whole.every = 1
-        return whole
+    def sampling(self, every: int) -> Self:
+        """The objective on one list in `every`."""
+        other = copy.copy(self)
+        other.every = every
+        return other
 
     def _sums(self, coef: Array) -> RankerSums:
         sums = self.data.sums(coef, self.scales, self.every)

@@ -86,4 +86,4 @@ class ListwiseLoss(ExposedLoss):
         as_vector(exposure, "exposure", len(labels), "row of its data set")
         if not np.array_equal(labels[rows], data.construct().get_label()):
             raise ValueError("this subset no longer matches its source, so its exposures are lost")
-        return exposure[rows]
+        return np.take(exposure, rows)

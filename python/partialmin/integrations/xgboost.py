@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._extras import needs_extra
+from .._projection import group_means
 from .._types import Array
 from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
 
@@ -11,8 +12,8 @@ with needs_extra("xgboost"):
 
 __all__ = ["ListwiseLoss"]
 
-# XGBoost slices this field along with the rows, and reads it only for survival models.
-_FIELD = "label_lower_bound"
+# XGBoost slices these fields along with the rows, and reads them only for survival models.
+_EXPOSURE, _WEIGHT = "label_lower_bound", "label_upper_bound"
 
 
 class ListwiseLoss(ExposedLoss):
@@ -25,7 +26,9 @@ class ListwiseLoss(ExposedLoss):
     ----------
     exposure : {DMatrix: (n,) array-like}, optional
         For the training set and for each validation set; any other data is then refused. They are
-        stored in the ``label_lower_bound`` of the matrix, and so follow its rows into folds.
+        stored in the matrix's ``label_lower_bound``, and so follow its rows into folds. ``cv``
+        drops list weights without a word, so those of a matrix listed here are kept too, in
+        ``label_upper_bound``. For weights alone, list the matrix with exposures of 1.
 
     Examples
     --------
@@ -50,11 +53,9 @@ class ListwiseLoss(ExposedLoss):
     def _read(self, data: Any) -> Lists:
         self._count_rows(data)
         lists, weights = read_sizes(data.get_group()), data.get_weight()
-        if len(weights) not in (0, lists.n_groups):
-            raise ValueError(
-                f"the DMatrix must have one weight per list, {lists.n_groups}, got {len(weights)}; "
-                "xgboost.cv does not split list weights among its folds"
-            )
+        if len(weights) == 0 and self._is_exposed and len(kept := data.get_float_info(_WEIGHT)):
+            weights = group_means(kept, lists)
+        _check_weights(weights, lists.n_groups)
         exposure = self._exposure_of(data)
         return Lists(data.get_label(), lists, exposure, weights if len(weights) else None)
 
@@ -64,8 +65,18 @@ class ListwiseLoss(ExposedLoss):
         return int(data.num_row())
 
     def _store(self, data: Any, exposure: Array) -> None:
-        data.set_float_info(_FIELD, exposure)
+        if len(weights := data.get_weight()):
+            _check_weights(weights, len(data.get_group()))
+            data.set_float_info(_WEIGHT, weights.repeat(data.get_group()))
+        data.set_float_info(_EXPOSURE, exposure)
 
     def _load(self, data: Any) -> Array | None:
-        exposure: Array = data.get_float_info(_FIELD)
+        exposure: Array = data.get_float_info(_EXPOSURE)
         return exposure if len(exposure) else None
+
+
+def _check_weights(weights: Array, n_lists: int) -> None:
+    if len(weights) not in (0, n_lists):
+        raise ValueError(
+            f"the DMatrix must have one weight per list, {n_lists}, got {len(weights)}"
+        )
