@@ -48,3 +48,7 @@ def test_prepared_calls_need_nothing_for_each_row():
 
 def test_huge_labels_cost_only_their_codes():
     assert 3 < extra_bytes_per_row("pm.Groups(huge)") < 5
+
+
+def test_a_ranker_makes_no_copy_of_rows_in_list_order():
+    assert extra_bytes_per_row("pm.fit_ranker(Z, y, lists), pm.fit_ranker(F, y, lists)") < 6

@@ -162,13 +162,14 @@ private:
                                         double* first_out, Second combine_seconds,
                                         double* second_out) {
         for (Index base = 0; base < lists_; base += step) {
-            Doubles firsts[step] = {};
-            Doubles seconds[step] = {};
-            for (Index list = base; list < min(base + step, lists_); ++list) {
-                fetch_ahead();
+            Doubles firsts[step];
+            Doubles seconds[step];
+            for (Index list = base; list < base + step; ++list) {
                 Doubles first = splat(first_start);
                 Doubles second{};
-                for (Index row = start(list), end = start(list + 1); row < end; row += step) {
+                const Index end = list < lists_ ? start(list + 1) : 0;
+                if (list < lists_) fetch_ahead();
+                for (Index row = start(min(list, lists_)); row < end; row += step) {
                     fold(list, row, lane_numbers() < static_cast<double>(end - row), first, second);
                 }
                 firsts[list - base] = first;
@@ -183,6 +184,7 @@ private:
         const bool may_overrun = starts_[lists_] + step <= problem_.x.rows;
         labels_ = fetch_padded(problem_.labels.skip(starts_[0]), rows_, may_overrun,
                                per_row_ + 2 * room_);
+        prefetch_values(labels_, rows_, min(rows_, height_));
         for (Index at = 0; at < lists_; at += step) store(weights_ + at, splat(1.0));
         if (problem_.list_weights) convert(problem_.list_weights.skip(first), lists_, weights_);
         // Any row will do for a list without a positive.
