@@ -51,21 +51,26 @@ def iterate(
     objective: Objective, point: Point, maxiter: int, tol: float, progress: bool = False
 ) -> Outcome:
     check_start(objective, point)
-    history, radius = [point.value], 0.0
+    history, radius, cone = [point.value], 0.0, objective.cone()
     for done in steps(maxiter + 1, progress, "fit_ranker"):
         step = objective.newton_step(point)
         if objective.is_negligible(point, step, tol):
             return Outcome(point, Status.OPTIMAL, done, history)
         is_flat = objective.decrement(point, step) < 0.03 * objective.size(step)
-        direction = objective.separating_part(step) if is_flat and objective.l2 == 0 else None
-        if direction is not None:
-            edge = _follow_to_a_bound(objective, point.coef, direction)
-            if edge is None:
+        if is_flat and objective.l2 == 0:
+            if objective.separating_part(cone.clip(step)) is not None:
                 return Outcome(point, Status.UNBOUNDED, done, history)
-            if done < maxiter and (jump := objective.at(edge)).is_no_worse_than(point):
-                point = jump
-                history.append(point.value)
-                continue
+            # Steps would creep towards a distant bound, so go there at once. But that flattens the
+            # loss, and would hide a direction in which no bound lies.
+            direction = None if cone is objective else objective.separating_part(step)
+            if direction is not None and done < maxiter:
+                if iterate(cone, cone.at(cone.origin), 200, tol).status == Status.UNBOUNDED:
+                    return Outcome(point, Status.UNBOUNDED, done, history)
+                jump = objective.at(_follow_to_a_bound(objective, point.coef, direction))
+                if jump.is_no_worse_than(point):
+                    point = jump
+                    history.append(point.value)
+                    continue
         if done < maxiter:
             radius = radius or 10 * max(1, objective.size(point.coef))
             point, radius = _descend(objective, point, step, radius)
@@ -73,11 +78,9 @@ def iterate(
     return Outcome(point, Status.ITERATION_LIMIT, maxiter, history)
 
 
-def _follow_to_a_bound(objective: Objective, coef: Array, direction: Array) -> Array | None:
+def _follow_to_a_bound(objective: Objective, coef: Array, direction: Array) -> Array:
     bounds = np.where(direction > 0, objective.upper, objective.lower)
     room = np.where(direction == 0, np.inf, (bounds - coef) / direction)
-    if room.min() == np.inf:
-        return None
     return objective.advance(
         coef, np.where(room == room.min(), bounds - coef, room.min() * direction)
     )

@@ -78,7 +78,7 @@ class Objective:
         self.units = np.ones(data.width) if self.scales is None else self.scales
         self.root_penalty = math.sqrt(options.l2) * self.units
         self.lower, self.upper = options.lower / self.units, options.upper / self.units
-        self.origin = np.clip(zeros, self.lower, self.upper)
+        self.origin = self.clip(zeros)
         # A column that the penalty dwarfs beyond the range of floats is as good as void.
         self._is_pinned = self.is_void | (self.root_penalty > 1e150)
         self.root_penalty[self.root_penalty > 1e150] = 0
@@ -94,6 +94,19 @@ class Objective:
         other = copy.copy(self)
         other.every = every
         return other
+
+    def cone(self) -> Self:
+        """The objective with each finite bound moved to 0; itself if they all lie there."""
+        bounds = np.array([self.lower, self.upper])
+        if not bounds[np.isfinite(bounds)].any():
+            return self
+        other = copy.copy(self)
+        other.lower, other.upper = np.where(np.isfinite(bounds), 0, bounds)
+        other.origin = np.zeros(len(self.origin))
+        return other
+
+    def clip(self, coef: Array) -> Array:
+        return np.clip(coef, self.lower, self.upper)
 
     def _sums(self, coef: Array) -> RankerSums:
         sums = self.data.sums(coef, self.scales, self.every)
@@ -135,7 +148,7 @@ class Objective:
     def advance(self, coef: Array, step: Array) -> Array:
         """A step to a bound lands on it exactly."""
         inside = np.where(step >= self.upper - coef, self.upper, coef + step)
-        return np.clip(np.where(step <= self.lower - coef, -np.inf, inside), self.lower, self.upper)
+        return self.clip(np.where(step <= self.lower - coef, -np.inf, inside))
 
     def newton_step(self, point: Point, damping: float = 0.0) -> Array:
         return self.model_step(point.coef, point.gradient, self.curvature(point, damping))
