@@ -49,6 +49,17 @@ SAMPLES = {
         lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1),
         lambda fit: np.r_[fit.predict_proba(Z, CODES), fit.robust_stderr],
     ),
+    "scoring_fit": (
+        lambda: pm.optimal_scoring(Z, P.round(), ordered=True),
+        lambda fit: np.r_[fit.predict_score(Z), fit.predict(Z)],
+    ),
+    "pca_fit": (lambda: pm.pca(Z, 2), lambda fit: fit.inverse_transform(fit.transform(Z))),
+    "orthogonal_nmf_fit": (lambda: pm.orthogonal_nmf(Z, 2, rng=0), lambda fit: fit.transform(Z)),
+    "descent_result": (lambda: pm.optimize.coordinate_descent(Z.T @ Z, P @ Z), lambda run: run.x),
+    "optimality": (
+        lambda: pm.optimize.check_optimality(lambda x: (x @ x, 2 * x), [0, 0]),
+        lambda report: report.eigenvalues,
+    ),
     "solver": (solver, lambda solver: numbers_of(solver.solve(P[::-1]))),
     "stream": (lambda: stream(TOWNS), carry_on("Ely")),
     "stream_with_window": (lambda: stream(CODES, window=25), carry_on(7)),

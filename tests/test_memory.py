@@ -52,3 +52,14 @@ def test_huge_labels_cost_only_their_codes():
 
 def test_a_ranker_makes_no_copy_of_rows_in_list_order():
     assert extra_bytes_per_row("pm.fit_ranker(Z, y, lists), pm.fit_ranker(F, y, lists)") < 6
+
+
+def test_scoring_makes_no_copy_and_no_one_hot_matrix():
+    assert (
+        extra_bytes_per_row("pm.optimal_scoring(Z, groups.codes % 5), pm.optimal_scoring(F, y)")
+        < 14
+    )
+
+
+def test_a_dictionary_needs_room_for_its_codes_alone():
+    assert extra_bytes_per_row("pm.pca(Z, 1)\npm.orthogonal_nmf(F, 1)") < 14

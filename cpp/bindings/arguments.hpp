@@ -47,6 +47,13 @@ public:
         return object.is_none() ? Numbers{} : vector(object, size);
     }
 
+    /// `size` contiguous doubles, which only the package's own code passes.
+    double* doubles(py::handle object, Index size) {
+        const std::optional<Array> array = Array::borrow_vector(object, size);
+        declined_ |= !array || array->dtype() != Dtype::float64 || array->numbers().stride != 1;
+        return declined_ ? nullptr : Array::data_of<double>(object);
+    }
+
     /// `given`, or if that is None a new array, with the float type of `first`. The output may be
     /// `first` itself if `in_place`. Name the outputs before the inputs that they must not overlap.
     py::object output(py::handle given, const Array& first, bool in_place, Index rows,

@@ -11,4 +11,6 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_stream(module);
     bind_ranking(module);
     bind_ranker(module);
+    bind_row_sums(module);
+    bind_coordinates(module);
 }

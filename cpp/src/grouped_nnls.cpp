@@ -1,13 +1,12 @@
 // The best intercept of a group is its mean of p - Z coef, which leaves a small problem on the
-// centred Z and p. With S a group's sum of shifted rows and W its weight, the Gram matrix of the
-// centred rows is that of the shifted rows less sum(S S' / W), so one pass gives both.
+// centred Z and p.
 #include <cmath>
 #include <limits>
 
-#include "centres.hpp"
 #include "gram_path.hpp"
 #include "least_squares.hpp"
 #include "qr_path.hpp"
+#include "row_sums.hpp"
 
 namespace partialmin {
 namespace {
@@ -38,32 +37,12 @@ public:
 private:
     bool try_gram(GroupedSolution& solution) {
         if (groups_.rescaled || rows_.a.rows <= size_) return false;
-        const kernels::RowPasses& passes = *active_kernels().row_passes;
-        const PartialCentres z_centres(groups_, size_, scan_.parts(), workspace_);
-        const PartialCentres p_centres(groups_, 1, scan_.parts(), workspace_);
-        const PartialGrams grams(scan_, workspace_);
-        for (int part = 0; part < scan_.parts(); ++part) {
-            z_centres.start(rows_.a, part);
-            p_centres.start(rows_.b, part);
-        }
-        scan_.run(rows_, [&](kernels::Rows slice, Tile scratch, int part) {
-            slice.a_centres = z_centres[part];
-            slice.b_centres = p_centres[part];
-            passes.add_gram(slice, scratch, grams[part]);
-        });
-        z_centres.merge();
-        p_centres.merge();
-        rows_.a_centres = z_centres[0];
-        rows_.b_centres = p_centres[0];
-
-        const Tile gram = grams.merge();
-        const double* squares = safe_diagonal(gram, workspace_);
-        const Tile between = workspace_.zero_tile(size_ + 1, size_ + 1);
-        passes.add_gram_of_sums(rows_, groups_.totals, scan_.scratch(0), between);
-        std::transform(gram[0], gram[size_ + 1], between[0], gram[0], std::minus{});
-        mirror(gram);
-        has_centres_ = z_centres.finish() && p_centres.finish();
-        return has_centres_ && squares != nullptr &&
+        const auto [gram, squares, has_centres] =
+            find_centred_gram(rows_, groups_, scan_, workspace_);
+        has_centres_ = has_centres;
+        return has_centres_ &&
+               std::all_of(squares, squares + size_ + 1,
+                           [](double square) { return kernels::is_safe_square(square); }) &&
                is_clearly_identified(gram, squares, solution.group_weights) &&
                solve_by_gram(rows_, scan_, gram, squares, l2_, constraints_, solution.slopes,
                              workspace_);

@@ -28,6 +28,20 @@ struct Solution {
         0;  ///< The residual norm, or the objective of a problem given by its Gram matrix.
 };
 
+/// min x'Hx / 2 - c'x within bounds, one variable at a time. The vectors are contiguous.
+struct CoordinateProblem {
+    Index size;
+    const double* h;  ///< Symmetric, and contiguous.
+    const double* c;
+    const double* lower;
+    const double* upper;
+    bool greedy;
+    double tolerance;  ///< On the KKT residual.
+
+    double* x;         ///< Feasible. The start, and then the answer.
+    double* gradient;  ///< Hx - c, kept up to date.
+};
+
 enum class SegmentOp : std::uint8_t {
     logsumexp,
     optimal_u,

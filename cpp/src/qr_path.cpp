@@ -135,17 +135,7 @@ private:
             passes_.copy(rows_, copy);
             return copy;
         }
-        const Tile triangles = workspace_.zero_tile(scan_.parts() * (size_ + 1), size_ + 1);
-        const auto triangle = [&](int part) {
-            return triangles.slice(part * (size_ + 1), size_ + 1);
-        };
-        scan_.run(rows_, [&](const kernels::Rows& slice, Tile scratch, int part) {
-            passes_.add_to_triangle(slice, scratch, triangle(part));
-        });
-        for (int part = 1; part < scan_.parts(); ++part) {
-            passes_.merge_triangle(triangle(part), triangle(0));
-        }
-        return triangle(0);
+        return find_triangle(rows_, scan_, workspace_);
     }
 
     [[nodiscard]] static double column_norm(Tile tile, Index column) {
@@ -232,6 +222,19 @@ private:
 };
 
 }  // namespace
+
+Tile find_triangle(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace) {
+    const kernels::RowPasses& passes = *active_kernels().row_passes;
+    const Index size = scan.columns();
+    const Tile triangles = workspace.zero_tile(scan.parts() * size, size);
+    const auto triangle = [&](int part) { return triangles.slice(part * size, size); };
+    scan.run(rows, [&](const kernels::Rows& slice, Tile scratch, int part) {
+        passes.add_to_triangle(slice, scratch, triangle(part));
+    });
+    for (int part = 1; part < scan.parts(); ++part)
+        passes.merge_triangle(triangle(part), triangle(0));
+    return triangle(0);
+}
 
 bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2,
                  const Constraints& constraints, Solution& solution, Diagnosis diagnosis,

@@ -5,6 +5,9 @@
 
 namespace partialmin {
 
+/// The R factor of the rows, whose squares must be safe. Grouped rows need finished centres.
+Tile find_triangle(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
+
 /// A request to mark the columns that the others explain.
 struct Diagnosis {
     bool* unidentified = nullptr;   ///< One flag per column; null for no request.

@@ -5,6 +5,8 @@ Least squares with bounds: `nnls`, `nnls_gram`, `grouped_nnls`.
 The same, many times over: `NNLS`, `nnls_batch`, `StreamingGroupedNNLS`.
 Ragged lists: `segment_logsumexp`, `listwise_loss`, `flattened_loss` and their relatives.
 Learning to rank: `fit_ranker`, `ndcg`, `mrr`.
+Eigenproblems: `optimal_scoring`, `pca`, `orthogonal_nmf`.
+Small tools for smooth problems: `optimize`.
 """
 
 from importlib import import_module
@@ -25,9 +27,11 @@ from ._version import __version__
 if TYPE_CHECKING:
     from . import optimize
     from ._batch import BatchResult, nnls_batch
+    from ._dictionaries import OrthogonalNMFFit, PCAFit, orthogonal_nmf, pca
     from ._metrics import mrr, ndcg
     from ._prepared import NNLS
     from ._ranker import RankerFit, fit_ranker
+    from ._scoring import ScoringFit, optimal_scoring
     from ._stream import StreamingGroupedNNLS
 
 __all__ = [
@@ -40,7 +44,10 @@ __all__ = [
     "Groups",
     "Info",
     "NNLSResult",
+    "OrthogonalNMFFit",
+    "PCAFit",
     "RankerFit",
+    "ScoringFit",
     "Status",
     "StreamingGroupedNNLS",
     "__version__",
@@ -59,8 +66,11 @@ __all__ = [
     "nnls",
     "nnls_batch",
     "nnls_gram",
+    "optimal_scoring",
     "optimal_u",
     "optimize",
+    "orthogonal_nmf",
+    "pca",
     "project",
     "segment_log_softmax",
     "segment_logsumexp",
@@ -69,17 +79,16 @@ __all__ = [
     "use_backend",
 ]
 
-# These load on first use, which keeps the import quick.
+# These modules load on first use of one of their names, which keeps the import quick.
 _LAZY = {
-    "BatchResult": "_batch",
-    "NNLS": "_prepared",
-    "StreamingGroupedNNLS": "_stream",
-    "nnls_batch": "_batch",
-    "RankerFit": "_ranker",
-    "fit_ranker": "_ranker",
-    "mrr": "_metrics",
-    "ndcg": "_metrics",
-    "optimize": "optimize",
+    "_batch": ("BatchResult", "nnls_batch"),
+    "_dictionaries": ("OrthogonalNMFFit", "PCAFit", "orthogonal_nmf", "pca"),
+    "_metrics": ("mrr", "ndcg"),
+    "_prepared": ("NNLS",),
+    "_ranker": ("RankerFit", "fit_ranker"),
+    "_scoring": ("ScoringFit", "optimal_scoring"),
+    "_stream": ("StreamingGroupedNNLS",),
+    "optimize": ("optimize",),
 }
 
 
@@ -96,10 +105,11 @@ _publish(globals())
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        _publish(vars(import_module(f".{_LAZY[name]}", __name__)))
-        return globals()[name]
+        for module, names in _LAZY.items():
+            if name in names:
+                _publish(vars(import_module(f".{module}", __name__)))
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

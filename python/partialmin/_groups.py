@@ -157,10 +157,10 @@ class Groups:
         self._labels = read_only(np.array(labels))
 
 
-def as_groups(groups: ArrayLike) -> Groups:
+def as_groups(groups: ArrayLike, name: str = "groups") -> Groups:
     if isinstance(groups, Groups):
         return groups
-    return Groups.__new__(Groups)._factorize(groups, "groups")
+    return Groups.__new__(Groups)._factorize(groups, name)
 
 
 def handle_for(groups: Groups, rows: int, name: str) -> object:

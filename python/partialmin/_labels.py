@@ -72,6 +72,16 @@ def _stated_order(series: Any) -> list[Any] | None:
     return None
 
 
+def has_order(labels: ArrayLike, distinct: Array) -> bool:
+    """Whether the order of the `distinct` labels is one that the user meant."""
+    kind: Any = getattr(labels, "dtype", getattr(labels, "type", None))
+    if getattr(kind, "ordered", False) or type(kind).__name__ == "Enum":
+        return True
+    if any(isinstance(label, str | bytes) for label in distinct.tolist()):
+        return False
+    return bool((distinct[:-1] < distinct[1:]).all())
+
+
 def _numeric_keys(values: Array, name: str) -> Array:
     kind = values.dtype.kind
     if kind == "f":

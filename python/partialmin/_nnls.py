@@ -9,6 +9,7 @@ import numpy as np
 from . import _frames
 from ._arrays import as_floats, as_optional_vector, check_finite, check_weights
 from ._backend import compiled
+from ._columns import Names
 from ._results import SolverResult, warn_not_converged
 from ._solver_options import as_target, read_options
 from ._types import Array, ArrayLike, Solution
@@ -178,26 +179,30 @@ def nnls_gram(
     return result
 
 
-def _convert_and_solve_gram(H: ArrayLike, c: ArrayLike, *given: Any) -> Solution:
+def read_quadratic(H: ArrayLike, c: ArrayLike) -> tuple[Array, Array, Names]:
     _frames.check_indexes(H=H, c=c)
-    h, names = as_floats(H, "H", (2,)), _frames.column_names(H)
+    h = as_floats(H, "H", (2,))
     if h.shape[0] != h.shape[1]:
         raise ValueError(f"H must be square, got shape {h.shape}")
-    c = as_target(c, "c", len(h), "H")
+    return h, as_target(c, "c", len(h), "H"), _frames.column_names(H)
+
+
+def _convert_and_solve_gram(H: ArrayLike, c: ArrayLike, *given: Any) -> Solution:
+    h, c, names = read_quadratic(H, c)
     options = read_options(len(h), names, *given)
 
     solution: Solution | None = compiled().nnls_gram(h, c, *options)
     if solution is None:
         check_finite(h, "H", names)
         check_finite(c, "c")
-        _check_semidefinite(h + options.l2 * np.eye(len(h)))
+        check_semidefinite(h + options.l2 * np.eye(len(h)))
         solution = reference.nnls_gram(h, c, *options)
         check_representable(solution[0], "H", "c")
     return solution
 
 
 @np.errstate(all="ignore")
-def _check_semidefinite(h: Array) -> None:
+def check_semidefinite(h: Array) -> None:
     tolerance = 1e-6  # H may have been summed in float32.
     norms = np.sqrt(np.abs(np.diag(h)))
     if (asymmetric := np.abs(h - h.T) > tolerance * norms * norms[:, None]).any():
@@ -206,7 +211,11 @@ def _check_semidefinite(h: Array) -> None:
             f"H must be symmetric, but H[{i}, {j}] = {h[i, j]} and H[{j}, {i}] = {h[j, i]}"
         )
     scaled = np.where(h == 0, 0, h / norms / norms[:, None])
-    if not np.isfinite(scaled).all() or np.linalg.eigvalsh(scaled).min(initial=0) < -tolerance:
+    try:
+        is_semidefinite = np.isfinite(np.linalg.cholesky(scaled + tolerance * np.eye(len(h)))).all()
+    except np.linalg.LinAlgError:
+        is_semidefinite = False
+    if not is_semidefinite:
         raise ValueError(
             "H must be positive semidefinite, but its least eigenvalue is "
             f"{np.linalg.eigvalsh(h)[0]:.3g}; raise l2 to make the problem convex"

@@ -17,6 +17,7 @@ class Status(enum.IntEnum):
     ITERATION_LIMIT = 1
     UNBOUNDED = 2
     INVALID_INPUT = 3
+    DIVERGED = 4
 
     def __str__(self) -> str:
         return self.name
@@ -108,6 +109,8 @@ def warn_not_converged(
     """Call this straight from the public function, so that the warning points at its caller."""
     if result.status is Status.UNBOUNDED:
         reason = f"{if_unbounded}; add bounds or l2"
+    elif result.status is Status.DIVERGED:
+        reason = f"it had diverged after {result.iterations} iterations; take smaller steps"
     else:
         reason = f"it reached its limit of {result.iterations} iterations (kkt {result.kkt:.2g})"
     message = f"{function} returned a feasible point that is not optimal: {reason}"

@@ -31,6 +31,11 @@ def as_number(value: Any, name: str, *, least: float = -math.inf, finite: bool =
     return number
 
 
+def check_flag(value: object, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+
+
 def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         listed = ", ".join(map(repr, choices[:-1]))

@@ -22,15 +22,19 @@ class Summary(str):
 
 
 def tabulate(
-    heading: Sequence[str], names: Names, columns: dict[str, Array], notes: Sequence[str] = ()
+    heading: Sequence[str],
+    names: Names,
+    columns: dict[str, Array],
+    notes: Sequence[str] = (),
+    title: str = "column",
 ) -> Summary:
     """A row for each feature. NaN is left blank."""
     count = len(next(iter(columns.values())))
-    labels = ["column", *(map(str, names) if names else (f"x{at}" for at in range(count)))]
+    labels = [title, *(map(str, names) if names else (f"x{at}" for at in range(count)))]
     width = max(map(len, labels))
     cells = [
-        [title, *("" if np.isnan(value) else f"{value:.8g}" for value in values)]
-        for title, values in columns.items()
+        [header, *("" if np.isnan(value) else f"{value:.8g}" for value in values)]
+        for header, values in columns.items()
     ]
     rows = zip(labels, *cells, ["", *(notes or [""] * count)], strict=True)
     lines = [

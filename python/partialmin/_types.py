@@ -53,3 +53,13 @@ class RankerSums(NamedTuple):
     hessian: Array
     spread: Array  # The outer products of the lists' gradients.
     levels: Array  # v Y times the square of one of the list's rows.
+
+
+class RowSums(NamedTuple):
+    """Rows as their groups' means, and their scatter about those."""
+
+    totals: Array  # Each group's weight.
+    shifts: Array  # A row per group. Its mean is the shift plus the offset.
+    offsets: Array
+    matrix: Array  # The Gram matrix of the centred rows, or rows that have the same one.
+    squares: Array  # Bounds the terms that were summed into a Gram matrix's diagonal.

@@ -3,6 +3,7 @@
 namespace partialmin::kernels::PARTIALMIN_ISA {
 
 constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,
-                               &row_passes,         &solvers, &batches,    &moments,  &ranker};
+                               &row_passes,         &solvers, &batches,    &moments,  &ranker,
+                               &coordinates};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

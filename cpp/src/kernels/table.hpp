@@ -213,6 +213,13 @@ struct Ranker {
                 Workspace&);
 };
 
+struct Coordinates {
+    /// Makes up to `most` sweeps, each of as many steps as there are variables, and stops early
+    /// within the tolerance. Notes what each sweep gained, and returns how many there were.
+    /// A variable whose diagonal entry is 0 stays where it is.
+    Index (*descend)(const CoordinateProblem&, Index most, double* gains, Workspace&);
+};
+
 struct Table {
     const char* isa;
     const Scans* scans;
@@ -224,6 +231,7 @@ struct Table {
     const Batches* batches;
     const Moments* moments;
     const Ranker* ranker;
+    const Coordinates* coordinates;
 };
 
 #ifdef PARTIALMIN_ISA
@@ -237,6 +245,7 @@ extern const Solvers solvers;
 extern const Batches batches;
 extern const Moments moments;
 extern const Ranker ranker;
+extern const Coordinates coordinates;
 extern const Table table;
 }  // namespace PARTIALMIN_ISA
 #endif

@@ -7,7 +7,7 @@ from ._groups import group_maxima, group_sums
 
 
 @np.errstate(all="ignore")
-def _centres(z: Array, codes: Array, n_groups: int, weights: Array | None) -> tuple[Array, Array]:
+def centres(z: Array, codes: Array, n_groups: int, weights: Array | None) -> tuple[Array, Array]:
     """The shifts and the offsets, one row per group."""
     codes = codes.astype(np.intp)
     heavy_rows = np.arange(len(z))
@@ -38,7 +38,7 @@ def _centres(z: Array, codes: Array, n_groups: int, weights: Array | None) -> tu
 
 
 def group_means(z: Array, codes: Array, n_groups: int, weights: Array | None) -> Array:
-    shifts, offsets = _centres(z, codes, n_groups, weights)
+    shifts, offsets = centres(z, codes, n_groups, weights)
     means: Array = shifts + offsets
     return means
 
@@ -49,7 +49,7 @@ def project(z: Array, codes: Array, n_groups: int, weights: Array | None) -> Arr
 
 @np.errstate(all="ignore")
 def demean(z: Array, codes: Array, n_groups: int, weights: Array | None) -> Array:
-    shifts, offsets = _centres(z, codes, n_groups, weights)
+    shifts, offsets = centres(z, codes, n_groups, weights)
     residuals: Array = z - shifts.take(codes, axis=0)
     residuals -= offsets.take(codes, axis=0)
     return residuals

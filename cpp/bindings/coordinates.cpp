@@ -1,0 +1,39 @@
+#include "bindings.hpp"
+#include "dispatch.hpp"
+
+namespace partialmin::bindings {
+namespace {
+
+/// Changes x and the gradient in place, fills the start of `gains`, and returns how far.
+py::object sweep_coordinates(py::handle flat_h, py::handle c, py::handle lower, py::handle upper,
+                             py::handle greedy, py::handle tolerance, py::handle x,
+                             py::handle gradient, py::handle gains_object) {
+    const auto size = static_cast<Index>(py::len(c));
+    const auto most = static_cast<Index>(py::len(gains_object));
+    Arguments arguments;
+    const CoordinateProblem problem{size,
+                                    arguments.doubles(flat_h, size * size),
+                                    arguments.doubles(c, size),
+                                    arguments.doubles(lower, size),
+                                    arguments.doubles(upper, size),
+                                    greedy.ptr() == Py_True,
+                                    tolerance.cast<double>(),
+                                    arguments.doubles(x, size),
+                                    arguments.doubles(gradient, size)};
+    double* gains = arguments.doubles(gains_object, most);
+    if (arguments.declined()) return py::none();
+    Index sweeps = 0;
+    {
+        CoreCall call(size * size * most / 16);
+        sweeps = active_kernels().coordinates->descend(problem, most, gains, call.workspace());
+    }
+    return py::int_(sweeps);
+}
+
+}  // namespace
+
+void bind_coordinates(py::module_& module) {
+    def_fast<sweep_coordinates>(module, "sweep_coordinates");
+}
+
+}  // namespace partialmin::bindings

@@ -1,0 +1,10 @@
+"""Dictionaries of orthonormal atoms: min |A - Z U'|^2 subject to U'U = I.
+
+The best Z is A U. That leaves the maximum of trace(U'A'A U), which needs only the Gram matrix.
+"""
+
+from ._fits import OrthogonalNMFFit, PCAFit
+from ._nmf import orthogonal_nmf
+from ._pca import pca
+
+__all__ = ["OrthogonalNMFFit", "PCAFit", "orthogonal_nmf", "pca"]

@@ -1,0 +1,138 @@
+"""The result of optimal scoring."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._arrays import check_finite
+from .._columns import Names, flagged, read_as_fitted
+from .._records import SolverRecord
+from .._results import describe_stop
+from .._singular import column_norms
+from .._summary import coefficient_notes, tabulate
+from .._types import Array, ArrayLike
+from ._regression import Answer, Regression
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoringFit(SolverRecord):
+    """What `optimal_scoring` returns.
+
+    With several components, `scores`, `coef`, `intercept` and `rss` gain a last axis for them.
+
+    Attributes
+    ----------
+    classes : (K,) array
+    scores : (K,) array
+        Multiply by the root of the total weight for unit variance.
+    coef : (d,) array
+    intercept : float
+    rss : float
+        The weighted sum of squared residuals, without the penalty. R squared is ``1 - rss``.
+    gap : float
+        How far the objective may lie above its minimum: 0 unless the ordered search was cut short.
+    iterations : int
+        How many mergings of classes the ordered search examined.
+    feature_names : tuple or None
+    """
+
+    classes: Array
+    scores: Array
+    coef: Array
+    intercept: Any
+    rss: Any
+    gap: float
+    feature_names: Names
+    _unidentified: Array
+    _slopes: Array  # A class's discriminant is linear in the fitted scores.
+    _biases: Array
+
+    @classmethod
+    def _from_answer(
+        cls, regression: Regression, answer: Answer, unit: float, classes: Array, names: Names
+    ) -> Self:
+        """The regression's weights were divided by `unit`."""
+        scores, roots = answer.scores, regression.roots[:, None]
+        coef, shares = regression.solve(roots * scores)
+        level = regression.mean @ coef
+        intercept = -level if regression.fit_intercept else np.zeros_like(level)
+        fitted = regression.rows @ coef
+
+        def distance_from(values: Array) -> Array:
+            return column_norms(
+                np.vstack([fitted[: len(roots)] - roots * values, fitted[len(roots) :]])
+            )
+
+        # The fitted scores of a class, or of a tied run of them, average to its shrunken score.
+        centres = shares * scores + (level + intercept)
+        spreads = np.maximum(distance_from(centres), 1e-12 * np.sqrt(shares) * column_norms(fitted))
+        spreads = np.where(spreads > 0, spreads, 1) / np.sqrt(regression.totals.sum())
+        size = 1 / np.sqrt(unit)
+
+        def by_component(values: Array) -> Any:
+            return values if scores.shape[1] > 1 else values[..., 0][()]
+
+        return cls(
+            status=answer.status,
+            iterations=answer.iterations,
+            kkt=answer.kkt,
+            classes=classes,
+            scores=by_component(scores * size),
+            coef=by_component(coef * size),
+            intercept=by_component(intercept * size),
+            rss=by_component(distance_from(scores) ** 2),
+            gap=answer.gap,
+            feature_names=names,
+            _unidentified=regression.unidentified,
+            _slopes=centres / spreads / spreads / size,
+            _biases=np.log(regression.totals) - np.sum((centres / spreads) ** 2, axis=1) / 2,
+        )
+
+    @property
+    def unidentified(self) -> tuple[Hashable, ...]:
+        """The columns that are constant, or that other columns explain, by name or position.
+
+        A constant one gets the coefficient 0. Columns that depend on each other share theirs.
+        """
+        return flagged(self._unidentified, self.feature_names)
+
+    def predict_score(self, X: ArrayLike) -> Array:
+        """Return ``X @ coef + intercept``. Named columns are matched by name."""
+        x, order = read_as_fitted(X, "X", len(self.coef), self.feature_names)
+        scores: Array = x @ self.coef[order] + self.intercept
+        return scores
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return each row's most probable class, by linear discriminant analysis of its score.
+
+        Unlike the nearest of `scores`, this allows for the classes' sizes, and for the way that
+        regression shrinks its predictions towards the middle.
+        """
+        fitted = self.predict_score(X)
+        check_finite(fitted, "the predicted scores of X")
+        fitted = fitted.reshape(len(fitted), self._slopes.shape[1])
+        labels: Array = self.classes[np.argmax(fitted @ self._slopes.T + self._biases, axis=1)]
+        return labels
+
+    def summary(self) -> str:
+        """Return tables of the scores and the coefficients."""
+
+        def columns(title: str, values: Array) -> dict[str, Array]:
+            if values.ndim == 1:
+                return {title: values}
+            return {f"{title} {at + 1}": column for at, column in enumerate(values.T)}
+
+        heading = [
+            f"Optimal scoring: {len(self.classes)} classes",
+            f"R squared {np.round(1 - self.rss, 8)}, {describe_stop(self)}",
+        ]
+        notes = coefficient_notes(self._unidentified, np.zeros(len(self.coef)))
+        scores = tabulate(
+            heading, tuple(self.classes), columns("score", self.scores), title="class"
+        )
+        return tabulate([scores], self.feature_names, columns("coef", self.coef), notes)
+
+    def __repr__(self) -> str:
+        return self._describe("classes", "scores", "rss", "status")

@@ -1,0 +1,66 @@
+"""A certificate for bounded least squares."""
+
+import math
+
+import numpy as np
+
+from .. import _frames
+from .._arrays import as_floats, as_vector, check_finite
+from .._singular import EPSILON, SingularDirections, column_norms
+from .._solver_options import as_target, read_options
+from .._types import ArrayLike
+from ._problem import check_feasible
+
+
+def duality_gap(
+    A: ArrayLike, b: ArrayLike, x: ArrayLike, *, lower: ArrayLike = 0.0, upper: ArrayLike = math.inf
+) -> float:
+    """Bound how far |A x - b|^2 / 2 lies above its minimum within the bounds.
+
+    With g the gradient at `x`, any multipliers m of the bounds give the Lagrangian bound
+    ``(g - m)' inv(A'A) (g - m) / 2 + sum(|m| * distance to the bound)``. This returns the least
+    over a few choices of m, and never more than the objective. It vanishes at the optimum, and
+    trusts no solver.
+
+    Parameters
+    ----------
+    A, b, lower, upper
+        As in `nnls`.
+    x : (k,) array-like
+        Any point within the bounds.
+
+    Examples
+    --------
+    >>> round(pm.optimize.duality_gap(np.eye(2), [3, -4], [2, 0]), 12)
+    0.5
+    """
+    _frames.check_indexes(A=A, b=b)
+    a, names = as_floats(A, "A", (2,)).astype(float, copy=False), _frames.column_names(A)
+    b, x = as_target(b, "b", len(a), "A"), as_vector(x, "x", a.shape[1], "column").astype(float)
+    lower, upper, *_ = read_options(len(x), names, lower, upper, None, 0.0, None, None)
+    check_finite(a, "A", names)
+    check_finite(b, "b")
+    check_finite(x, "x")
+    check_feasible(x, lower, upper)
+
+    # With unit columns, a distance is in the units of b, and so is the gradient.
+    norms = column_norms(a)
+    unit_columns = a / np.where(norms > 0, norms, 1)
+    residual = a @ x - b
+    gradient = residual @ unit_columns
+    rounding = EPSILON * (8 + math.sqrt(a.size)) * (math.hypot(*b) + norms @ np.abs(x))
+    distances = np.where(gradient > 0, x - lower, upper - x) * np.where(norms > 0, norms, 1)
+    directions = SingularDirections(unit_columns)
+    inverse_root = directions.inverse_root()
+    growth = 1 + 8 * EPSILON * (len(x) + np.linalg.norm(inverse_root))
+
+    bounds = [residual @ residual / 2]
+    for is_held in (distances == 0, distances <= np.abs(gradient), np.isfinite(distances)):
+        rest = np.where(is_held, 0, gradient)
+        step = rest @ inverse_root
+        # The dual is finite only if a change of the residual can cancel the rest of the gradient.
+        missed = np.abs(directions.left @ step @ unit_columns - rest).max(initial=0)
+        if len(step) == len(x) or missed <= 4 * rounding:
+            bounds.append(step @ step / 2 + np.abs(gradient[is_held]) @ distances[is_held])
+    gap = float(min(bounds))
+    return float(gap * growth + rounding * math.sqrt(2 * gap))
