@@ -159,8 +159,10 @@ def test_a_search_cut_short_bounds_its_gap(n_classes):
 
     assert short.status is pm.Status.ITERATION_LIMIT
     assert np.diff(short.scores).min() >= 0
-    least = pm.optimal_scoring(X, y, ordered=n_classes == 16).rss
-    assert short.rss - short.gap - 1e-12 <= least <= short.rss + 1e-12
+    if n_classes == 16:
+        least = pm.optimal_scoring(X, y, ordered=True).rss
+        assert short.rss - short.gap - 1e-12 <= least <= short.rss + 1e-12
+    assert pm.optimal_scoring(X, y).rss - 1e-12 <= short.rss - short.gap < short.rss
 
 
 @pytest.mark.parametrize("units", [[1e-200, 1, 1e200, 1e5], [1e-6, 1e6, 1, 1]])

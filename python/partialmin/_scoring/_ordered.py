@@ -120,15 +120,33 @@ class _Search:
                 self._offer(self._point(np.r_[0, found.cumsum()]))
         return bounds
 
+    def _useful_cuts(self) -> Array:
+        """Flags the cuts at which scores better than the best so far may need to rise.
+
+        Such scores are a positive mixture of single steps whose shortfall is negative. A step that
+        adds to the shortfall beside every other step can be left out of the mixture.
+        """
+        size = len(self.totals)
+        single = np.tri(size, size - 1, -1)
+        single -= np.average(single, axis=0, weights=self.totals)
+        single *= self.roots[:, None] / self.step_norms()
+        helps = single.T @ (self.best.value * single - self.matrix @ single) < 0
+        useful = np.ones(size - 1, bool)
+        while (useful != (fewer := useful & helps[:, useful].any(axis=1))).any():
+            useful = fewer
+        return useful
+
     def prove(self, progress: bool) -> float:
         """Works from fine mergings to coarse, and returns a bound on what is left unexamined."""
-        count = len(self.totals) - 1
+        useful = self._useful_cuts()
+        count, batch = int(useful.sum()), max(1, 2**18 // len(useful) ** 2)
         mergings, ceiling = np.ones((1, count), bool), 1.0
-        batch = max(1, 2**18 // count**2)
         for _ in steps(count, progress, "optimal_scoring"):
             if self.examined + len(mergings) > self.limit:
                 return ceiling
-            parts = (mergings[first : first + batch] for first in range(0, len(mergings), batch))
+            whole = np.zeros((len(mergings), len(useful)), bool)
+            whole[:, useful] = mergings
+            parts = (whole[first : first + batch] for first in range(0, len(whole), batch))
             bounds = np.concatenate([self._bound(part) for part in parts])
             mergings, ceiling = mergings[bounds > self.best.value + self.tie], float(bounds.max())
             if mergings.sum() > count * self.limit:

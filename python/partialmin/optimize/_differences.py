@@ -24,7 +24,7 @@ def differentiate(
     best, least = np.full_like(origin, np.nan), np.full_like(origin, np.inf)
     coarse = previous = best
     for count in range(_MOST_STEPS):
-        step = float(np.ldexp(1, np.frexp(scale / 100)[1])) / _SHRINK**count
+        step = float(np.ldexp(1.0, np.frexp(scale / 100)[1])) / _SHRINK**count
         if side == 0:
             near, far = function(step), function(-step)
             fine = (near - far) / (2 * step)
