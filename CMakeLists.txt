@@ -22,7 +22,8 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${PARTIALMIN_WERROR}>:-Werror>)
 
 find_package(Threads REQUIRED)
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/src/*.cpp cpp/src/c_api/*.cpp cpp/src/stream/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS
+     cpp/src/*.cpp cpp/src/c_api/*.cpp cpp/src/effects/*.cpp cpp/src/stream/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
 add_library(core OBJECT ${core_sources})
 target_include_directories(core PUBLIC cpp/include cpp/src)

@@ -45,6 +45,15 @@ SAMPLES = {
     "gram_result": (lambda: pm.nnls_gram(Z.T @ Z, P @ Z), numbers_of),
     "batch_result": (lambda: pm.nnls_batch(Z, [P, -P]), numbers_of),
     "grouped_fit": (lambda: pm.grouped_nnls(Z, P, TOWNS), lambda fit: fit.predict(Z, TOWNS)),
+    "fixed_effects": (
+        lambda: pm.FixedEffects({"town": TOWNS, "week": ROWS // 7}, weights=1 + ROWS),
+        lambda effects: pm.demean(P, effects),
+    ),
+    "projector": (lambda: pm.Projector(Z, weights=1 + ROWS), lambda block: pm.demean(P, block)),
+    "panel_fit": (
+        lambda: pm.grouped_nnls(Z, P, np.c_[CODES, ROWS // 7], cov="robust"),
+        lambda fit: np.r_[fit.predict(Z, np.c_[CODES, ROWS // 7]), fit.stderr[0]],
+    ),
     "ranker_fit": (
         lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1),
         lambda fit: np.r_[fit.predict_proba(Z, CODES), fit.robust_stderr],

@@ -28,6 +28,25 @@ def one_hot(labels):
     return (np.asarray(labels)[:, None] == np.unique(labels)).astype(float)
 
 
+def dummies(table):
+    return np.hstack([one_hot(labels) for labels in table.T])
+
+
+def dense_residuals(G, Z, weights):
+    roots = np.sqrt(weights)[:, None]
+    return Z - G @ np.linalg.lstsq(G * roots, Z * roots, rcond=1e-11)[0]
+
+
+def small_design(rng, least=1):
+    """A table of factors, some nested, repeated or disconnected, and weights with some zeros."""
+    n = rng.integers(least, least + 80)
+    factors = [rng.integers(rng.integers(1, 20), size=n) for _ in range(rng.integers(1, 5))]
+    if rng.random() < 0.3:
+        factors.append(factors[0] // rng.integers(1, 4))
+    table = np.transpose(factors) + 100 * rng.integers(rng.integers(1, 3), size=(n, 1))
+    return table, rng.uniform(0.1, 3, n) * (rng.random(n) > rng.choice([0, 0.2]))
+
+
 def run_python(code, **environment):
     """Run code in a new interpreter, which must succeed, and return the finished process."""
     inherited = {

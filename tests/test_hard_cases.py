@@ -13,10 +13,9 @@ import pytest
 import partialmin as pm
 
 
-def cases(name, keep=lambda case: True):
+def cases(name):
     loaded = json.loads((Path(__file__).parent / "cases" / f"{name}.json").read_text())
-    kept = [pytest.param(case, id=case["name"]) for case in loaded if keep(case)]
-    return pytest.mark.parametrize("case", kept)
+    return pytest.mark.parametrize("case", loaded, ids=lambda case: case["name"])
 
 
 def numbers(values, dtype="float64"):
@@ -56,12 +55,13 @@ def test_nnls(backend, case):
         assert math.hypot(*column) * abs(got - expected) <= tolerance["x"] * scale
 
 
-@cases("groups", keep=lambda case: len(case["groups"]) == 1)
+@cases("groups")
 @pytest.mark.parametrize("order", "CF")
 def test_demean(backend, case, order):
     Z = np.asarray(numbers(case["Z"], case["dtype"]).reshape(case["shape"]), order=order)
     weights = numbers(case["weights"]) if "weights" in case else None
-    got = outcome(case, lambda: pm.demean(Z, case["groups"][0], weights=weights))
+    groups = case["groups"][0] if len(case["groups"]) == 1 else np.transpose(case["groups"])
+    got = outcome(case, lambda: pm.demean(Z, groups, weights=weights))
     if got is not None:
         expected = numbers(case["expected"]).reshape(case["shape"])
         assert_within(got, expected, numbers(case["tolerance"]["atol"]), case["tolerance"]["rtol"])

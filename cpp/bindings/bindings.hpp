@@ -20,6 +20,7 @@ void bind_ranking(py::module_& module);
 void bind_ranker(py::module_& module);
 void bind_row_sums(py::module_& module);
 void bind_coordinates(py::module_& module);
+void bind_effects(py::module_& module);
 
 /// The scope of one call into the core. It lends the thread's workspace and, if the call is long
 /// enough to be worth it, lets other Python threads run and Ctrl-C end the call.

@@ -13,4 +13,5 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_ranker(module);
     bind_row_sums(module);
     bind_coordinates(module);
+    bind_effects(module);
 }

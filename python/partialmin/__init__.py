@@ -1,6 +1,7 @@
 """Fast, exact kernels for partial minimisation.
 
 Group projection: `Groups`, `group_means`, `project`, `demean`.
+Any free block: `FixedEffects`, `Projector`.
 Least squares with bounds: `nnls`, `nnls_gram`, `grouped_nnls`.
 The same, many times over: `NNLS`, `nnls_batch`, `StreamingGroupedNNLS`.
 Ragged lists: `segment_logsumexp`, `listwise_loss`, `flattened_loss` and their relatives.
@@ -14,12 +15,13 @@ from typing import TYPE_CHECKING
 
 from ._backend import Info, cmake_prefix, info, set_num_threads, use_backend
 from ._flattened import flattened_loss
+from ._group_means import group_means
 from ._grouped_fit import GroupedFit
 from ._grouped_nnls import grouped_nnls
 from ._groups import Groups
 from ._listwise import listwise_hessian_diagonal, listwise_hvp, listwise_loss
 from ._nnls import GramResult, NNLSResult, nnls, nnls_gram
-from ._projection import demean, group_means, project
+from ._projection import demean, project
 from ._results import AccuracyWarning, ConvergenceWarning, Status
 from ._segments import optimal_u, segment_log_softmax, segment_logsumexp, segment_softmax
 from ._version import __version__
@@ -27,6 +29,7 @@ from ._version import __version__
 if TYPE_CHECKING:
     from . import optimize
     from ._batch import BatchResult, nnls_batch
+    from ._blocks import FixedEffects, Projector
     from ._dictionaries import OrthogonalNMFFit, PCAFit, orthogonal_nmf, pca
     from ._metrics import mrr, ndcg
     from ._prepared import NNLS
@@ -39,6 +42,7 @@ __all__ = [
     "AccuracyWarning",
     "BatchResult",
     "ConvergenceWarning",
+    "FixedEffects",
     "GramResult",
     "GroupedFit",
     "Groups",
@@ -46,6 +50,7 @@ __all__ = [
     "NNLSResult",
     "OrthogonalNMFFit",
     "PCAFit",
+    "Projector",
     "RankerFit",
     "ScoringFit",
     "Status",
@@ -82,6 +87,7 @@ __all__ = [
 # These modules load on first use of one of their names, which keeps the import quick.
 _LAZY = {
     "_batch": ("BatchResult", "nnls_batch"),
+    "_blocks": ("FixedEffects", "Projector"),
     "_dictionaries": ("OrthogonalNMFFit", "PCAFit", "orthogonal_nmf", "pca"),
     "_metrics": ("mrr", "ndcg"),
     "_prepared": ("NNLS",),

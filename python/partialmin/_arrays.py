@@ -11,10 +11,14 @@ from ._types import Array, ArrayLike
 _READABLE = frozenset(map(np.dtype, ["float64", "float32", "int64", "int32", "uint8", "bool"]))
 
 
+def is_sparse(value: object) -> bool:
+    return hasattr(value, "toarray") and hasattr(value, "nnz")
+
+
 def as_array(value: ArrayLike, name: str) -> Array:
     if type(value) is not np.ndarray and isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{name} is a masked array; fill or remove its masked entries")
-    if hasattr(value, "toarray") and hasattr(value, "nnz"):
+    if is_sparse(value):
         raise TypeError(f"{name} is sparse; pass {name}.toarray()")
     try:
         return np.asarray(value)

@@ -1,7 +1,7 @@
 """The columns that a model was fitted on."""
 
 from collections.abc import Hashable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,11 +19,29 @@ def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
     return x[:, None] if x.ndim == 1 else x, _frames.column_names(value)
 
 
+def read_sparse(value: ArrayLike, name: str) -> Any:
+    """A copy, by rows, in float64, with no entry repeated."""
+    import scipy.sparse
+
+    if value.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got dtype {value.dtype}")
+    matrix = scipy.sparse.csr_array(value.reshape(-1, 1) if value.ndim == 1 else value, copy=True)
+    matrix = matrix.astype(float, copy=False)
+    matrix.sum_duplicates()
+    if not (is_finite := np.isfinite(matrix.data)).all():
+        at = np.argmin(is_finite)
+        row = np.searchsorted(matrix.indptr, at, "right") - 1
+        raise ValueError(
+            f"{name} must be finite, but {name}[{row}, {matrix.indices[at]}] = {matrix.data[at]}"
+        )
+    return matrix
+
+
 def read_as_fitted(
-    value: ArrayLike, name: str, width: int, fitted: Names
+    value: ArrayLike, name: str, width: int, fitted: Names, names: Names = None
 ) -> tuple[Array, Array | slice]:
     """New rows, and the index that puts the fit's columns in their order."""
-    x, names = as_floats(value, name, (1, 2)), _frames.column_names(value)
+    x, names = as_floats(value, name, (1, 2)), names or _frames.column_names(value)
     order: Array | slice = slice(None)
     if names is not None and fitted is not None and names != fitted:
         order = np.argsort(match_names(fitted, names, name))

@@ -7,13 +7,12 @@ import numpy as np
 
 from . import _frames, _storage
 from ._arrays import read_only
-from ._columns import flagged, read_as_fitted
-from ._groups import Groups, as_groups, handle_for
-from ._labels import positions_in
+from ._columns import Names, flagged, read_as_fitted
+from ._intercepts import intercepts_for
 from ._results import SolverResult, describe_stop
 from ._scalars import check_choice
 from ._summary import coefficient_notes, tabulate
-from ._types import Array, ArrayLike, GroupedSolution
+from ._types import Array, ArrayLike, Intercepts, Solution, StandardErrors
 
 _FIELDS = ("intercepts", "labels", "group_weights", "unidentified", "names", "n_rows")
 
@@ -21,45 +20,85 @@ _FIELDS = ("intercepts", "labels", "group_weights", "unidentified", "names", "n_
 class GroupedFit(SolverResult):
     """What `grouped_nnls` returns. Its arrays are read-only."""
 
-    __slots__ = ("_group_weights", "_intercepts", "_labels", "_n_rows", "_names", "_unidentified")
+    __slots__ = ("_block_names", "_errors", *(f"_{name}" for name in _FIELDS))
 
-    _group_weights: Array
-    _intercepts: Array
-    _labels: Array
+    _group_weights: Any
+    _intercepts: Any
+    _labels: Any
     _n_rows: int
-    _names: tuple[Hashable, ...] | None
+    _names: Names
     _unidentified: Array  # One flag per column.
+    # The fastest path leaves these two unset.
+    _block_names: Names
+    _errors: StandardErrors
 
     @classmethod
-    def _from_solution(
-        cls,
-        solution: GroupedSolution,
-        labels: Array,
-        n_rows: int,
-        names: tuple[Hashable, ...] | None,
+    def _from_parts(
+        cls, solution: Solution, free: Intercepts, unidentified: Array, n_rows: int, names: Names
     ) -> Self:
         fit = cls()
-        fit._solution, fit._intercepts, fit._group_weights, fit._unidentified = solution[:4]
-        fit._labels, fit._n_rows, fit._names = labels, n_rows, names
+        fit._intercepts, fit._labels, fit._group_weights, fit._block_names = free
+        fit._solution, fit._unidentified = solution, unidentified
+        fit._n_rows, fit._names = n_rows, names
         fit._freeze()
         return fit
 
     def _freeze(self) -> None:
-        for array in (self.coef, self.dual, self._intercepts, self._labels):
-            read_only(array)
+        for field in (self.coef, self.dual, self._intercepts, self._labels):
+            for array in field if isinstance(field, tuple) else [field]:
+                read_only(array)
+
+    def _set_errors(self, errors: StandardErrors) -> None:
+        read_only(errors.stderr)
+        read_only(errors.covariance)
+        self._errors = errors
+
+    def _of_errors(self, name: str) -> Any:
+        return getattr(self._errors, name) if hasattr(self, "_errors") else None
 
     @property
     def coef(self) -> Array:
         return self._solution[0]
 
     @property
-    def intercepts(self) -> Array:
-        """One for each of `labels`; 0 for a group with no rows or no weight."""
+    def intercepts(self) -> Any:
+        """One for each of `labels`; 0 for a group with no rows or no weight.
+
+        With a table or a `FixedEffects`, a tuple with an array per factor. The first factor carries
+        the level. Each later one has weighted mean 0 within each connected set that it forms with
+        an earlier factor, namely the one with which it forms the most. With a `Projector`, the
+        coefficients of its columns.
+        """
         return self._intercepts
 
     @property
-    def labels(self) -> Array:
+    def labels(self) -> Any:
+        """An array, or a tuple of them, as `intercepts` is."""
         return self._labels
+
+    @property
+    def stderr(self) -> Array | None:
+        """None without `cov`. NaN for a coefficient that is at a bound or unidentified."""
+        stderr: Array | None = self._of_errors("stderr")
+        return stderr
+
+    @property
+    def covariance(self) -> Array | None:
+        """The matrix behind `stderr`."""
+        covariance: Array | None = self._of_errors("covariance")
+        return covariance
+
+    @property
+    def residual_dof(self) -> int | None:
+        """The rows of some weight, less the ranks of the free columns and of the intercepts."""
+        dof: int | None = self._of_errors("residual_dof")
+        return dof
+
+    @property
+    def dof_is_exact(self) -> bool | None:
+        """False if `residual_dof` is only a lower bound, so that `stderr` may be too large."""
+        is_exact: bool | None = self._of_errors("dof_is_exact")
+        return is_exact
 
     @property
     def feature_names(self) -> tuple[Hashable, ...] | None:
@@ -91,7 +130,9 @@ class GroupedFit(SolverResult):
         Z : (n, d) array-like or data frame
             If both this and the fit have named columns, they are matched by name, and must be
             the same but for their order. Otherwise they are matched by position.
-        groups : Groups or (n,) labels
+        groups : as in the fit
+            Factors are matched as the columns of `Z` are. For a fit with a `Projector`, another
+            one or the new rows of its matrix.
         unseen : {"raise", "mean"}
             For a label that had no rows or no weight in the fit, either raise or use the mean of
             the intercepts, weighted by their groups' total weights.
@@ -99,45 +140,56 @@ class GroupedFit(SolverResult):
         check_choice(unseen, "unseen", ("raise", "mean"))
         _frames.check_indexes(Z=Z, groups=groups)
         z, order = read_as_fitted(Z, "Z", len(self.coef), self._names)
-        prepared = as_groups(groups)
-        handle_for(prepared, len(z), "Z")
-        predictions: Array = (
-            z @ self.coef[order] + self._intercepts_of(prepared, unseen)[prepared.codes]
-        )
+        block_names = getattr(self, "_block_names", None)
+        fitted = Intercepts(self._intercepts, self._labels, self._group_weights, block_names)
+        intercepts = intercepts_for(fitted, groups, unseen)
+        if len(intercepts) != len(z):
+            raise ValueError(f"groups covers {len(intercepts)} rows, but Z has {len(z)}")
+        predictions: Array = z @ self.coef[order] + intercepts
         return predictions
 
-    def _intercepts_of(self, groups: Groups, unseen: str) -> Array:
-        fitted = self._group_weights > 0
-        positions = positions_in(self._labels[fitted], groups.labels)
-        strangers = groups.labels[(positions < 0) & (groups.sizes > 0)]
-        stand_in = 0.0
-        if len(strangers) > 0:
-            if unseen == "raise" or not fitted.any():
-                raise ValueError(
-                    f"groups has {len(strangers)} label(s) that the fit has no intercept for, "
-                    f"such as {strangers[:1].tolist()[0]!r}; pass unseen='mean' to use the mean one"
-                )
-            weights = np.minimum(self._group_weights, np.finfo(float).max)
-            stand_in = np.average(self._intercepts, weights=weights / weights.max())
-        return np.append(self._intercepts[fitted], stand_in)[positions]
+    def _describe_block(self) -> str:
+        if self._group_weights is None:
+            return f"{len(self._intercepts)} free columns"
+        totals = self._group_weights
+        counts = map(np.count_nonzero, totals if isinstance(totals, tuple) else [totals])
+        return f"{' + '.join(map(str, counts))} groups"
 
     def summary(self) -> str:
         """Return a table of the coefficients."""
         heading = [
-            f"Grouped NNLS: {self._n_rows} rows, {np.count_nonzero(self._group_weights)} groups",
+            f"Grouped NNLS: {self._n_rows} rows, {self._describe_block()}",
             f"RSS {self.rss:.15g}, {describe_stop(self)}",
         ]
-        notes = coefficient_notes(self._unidentified, self.dual * self.converged)
-        return tabulate(heading, self._names, {"coef": self.coef}, notes)
+        if not hasattr(self, "_errors"):
+            notes = coefficient_notes(self._unidentified, self.dual * self.converged)
+            return tabulate(heading, self._names, {"coef": self.coef}, notes)
+        errors = self._errors
+        kind = f"clustered in {errors.n_clusters} groups" if errors.n_clusters else errors.kind
+        bound = "" if errors.dof_is_exact else " (a lower bound)"
+        heading.append(
+            f"Standard errors: {kind}; {errors.residual_dof} residual degrees of freedom{bound}"
+            + (", so there are none" if errors.residual_dof == 0 else "")
+        )
+        notes = coefficient_notes(self._unidentified, errors.sides)
+        notes = [note and f"{note}, so it has no standard error" for note in notes]
+        with np.errstate(all="ignore"):
+            columns = {"coef": self.coef, "stderr": errors.stderr, "t": self.coef / errors.stderr}
+        return tabulate(heading, self._names, columns, notes)
 
     def __repr__(self) -> str:
         return self._describe("coef", "rss")
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {name: getattr(self, f"_{name}") for name in _FIELDS}
+        state = super().__getstate__() | {name: getattr(self, f"_{name}") for name in _FIELDS}
+        errors = {"errors": self._errors._asdict()} if hasattr(self, "_errors") else {}
+        return state | {"block_names": getattr(self, "_block_names", None)} | errors
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         for name, value in zip(_FIELDS, _storage.unpack(state, GroupedFit, *_FIELDS), strict=True):
             setattr(self, f"_{name}", value)
+        self._block_names = state.get("block_names")
+        if "errors" in state:
+            self._set_errors(StandardErrors(**state["errors"]))
         self._freeze()

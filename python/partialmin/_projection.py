@@ -1,34 +1,13 @@
-"""Group means, and the projection Q = G (G'WG)^+ G'W onto them."""
+"""The projection Q = G (G'WG)^+ G'W, and what it leaves."""
 
 from typing import Any
 
 from . import _frames
-from ._arrays import as_floats, as_optional_vector, check_weights
 from ._backend import compiled
-from ._groups import Groups, as_groups, handle_for
-from ._outputs import check_out, deliver, direct
+from ._group_means import convert_and_run
+from ._groups import Groups, as_groups
+from ._tables import is_block
 from ._types import Array, ArrayLike
-from .reference import _projection as reference
-
-
-def group_means(
-    Z: ArrayLike, groups: ArrayLike, *, weights: ArrayLike = None, out: Array | None = None
-) -> Array:
-    """Return the mean of each group, one row per entry of ``Groups.labels``.
-
-    The arguments are those of `demean`, but `out` may not overlap `Z`. A group that is empty, or
-    whose weights are all zero, has mean 0.
-
-    Examples
-    --------
-    >>> pm.group_means([1.0, 3.0, 10.0], ["b", "b", "a"])
-    array([10.,  2.])
-    """
-    prepared = as_groups(groups)
-    result: Array | None = compiled().group_means(Z, prepared._handle, weights, out)
-    if result is None:
-        result = _convert_and_run("group_means", Z, groups, prepared, weights, out)
-    return result
 
 
 def project(
@@ -43,12 +22,11 @@ def project(
     >>> pm.project([1.0, 3.0, 10.0], [0, 0, 1], weights=[3, 1, 1])
     array([ 1.5,  1.5, 10. ])
     """
-    prepared = as_groups(groups)
-    result = compiled().project(Z, prepared._handle, weights, out)
-    if result is None:
-        result = _convert_and_run("project", Z, groups, prepared, weights, out)
-        return _frames.like(Z, result) if out is None else out
-    return result
+    if type(groups) is Groups:
+        result = compiled().project(Z, groups._handle, weights, out)
+        if result is not None:
+            return result
+    return _run("project", Z, groups, weights, out)
 
 
 def demean(
@@ -63,10 +41,12 @@ def demean(
     Parameters
     ----------
     Z : (n,) or (n, d) array-like, series or data frame
-    groups : Groups or (n,) labels
+    groups : Groups, (n,) labels, FixedEffects, (n, k) table of labels or Projector
+        Each column of a table is one additive factor, as in `FixedEffects`.
     weights : (n,) array-like, optional
         Finite and non-negative. A row of weight 0 does not move its group's mean, but is centred
         like the others. A group whose weights are all 0 has mean 0, and so is left as it is.
+        A `FixedEffects` or a `Projector` that has weights uses its own.
     out : array, optional
         Receives the result and is returned. May be `Z` itself.
 
@@ -79,33 +59,27 @@ def demean(
     --------
     >>> pm.demean([1.0, 3.0, 10.0], [0, 0, 1])
     array([-1.,  1.,  0.])
+    >>> worker_and_year = np.array([[0, 2020], [0, 2021], [1, 2020], [1, 2021]])
+    >>> pm.demean([1.0, 2.0, 3.0, 8.0], worker_and_year)
+    array([ 1., -1., -1.,  1.])
     """
-    prepared = as_groups(groups)
-    result = compiled().demean(Z, prepared._handle, weights, out)
-    if result is None:
-        result = _convert_and_run("demean", Z, groups, prepared, weights, out)
-        return _frames.like(Z, result) if out is None else out
-    return result
+    if type(groups) is Groups:
+        result = compiled().demean(Z, groups._handle, weights, out)
+        if result is not None:
+            return result
+    return _run("demean", Z, groups, weights, out)
 
 
-def _convert_and_run(
-    function: str,
-    Z: ArrayLike,
-    labels: ArrayLike,
-    groups: Groups,
-    weights: ArrayLike,
-    out: Array | None,
-) -> Array:
-    _frames.check_indexes(Z=Z, groups=labels, weights=weights)
-    z = as_floats(Z, "Z", (1, 2))
-    handle = handle_for(groups, len(z), "Z")
-    weights = as_optional_vector(weights, "weights", len(z), "row")
-    per_row = function != "group_means"
-    shape = z.shape if per_row else (groups.n_groups, *z.shape[1:])
-    check_out(out, shape, z, {"Z": z, "weights": weights}, in_place=per_row)
+def _run(
+    function: str, Z: ArrayLike, groups: ArrayLike, weights: ArrayLike, out: Array | None
+) -> Any:
+    if is_block(groups):
+        from ._blocks import apply_block
 
-    result = getattr(compiled(), function)(z, handle, weights, direct(out, z, weights))
-    if result is None:
-        check_weights(weights, "weights")
-        result = getattr(reference, function)(z, groups.codes, groups.n_groups, weights)
-    return deliver(result, out, z.dtype)
+        result = apply_block(function, Z, groups, weights, out)
+    else:
+        prepared = as_groups(groups)
+        if (result := getattr(compiled(), function)(Z, prepared._handle, weights, out)) is not None:
+            return result
+        result = convert_and_run(function, Z, groups, prepared, weights, out)
+    return _frames.like(Z, result) if out is None else out

@@ -7,8 +7,8 @@ import numpy as np
 from ._arrays import check_finite, check_weights
 from ._backend import compiled
 from ._columns import Names, are_safe_squares, column_peaks, range_scales
+from ._group_means import group_means
 from ._groups import Groups, handle_for
-from ._projection import group_means
 from ._types import Array, RowSums
 from .reference import _row_sums as reference
 

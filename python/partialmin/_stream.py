@@ -16,7 +16,7 @@ from ._scalars import as_count, as_number
 from ._solver_options import read_options
 from ._stream_labels import LabelKeys
 from ._stream_rows import Names, Rows, check_state, read_rows
-from ._types import Array, ArrayLike, Refusal, StreamState
+from ._types import Array, ArrayLike, Intercepts, Refusal, StreamState
 from .reference import _stream as reference
 
 _SETTINGS = ("n_features", "window", "decay", "lower", "upper", "l2")
@@ -179,8 +179,8 @@ class StreamingGroupedNNLS:
             slopes, intercepts, weights, unidentified, (keys, n_rows, accurate) = answer
             labels, order = self._keys.labels_of(keys)
         _warn_if_doubtful(slopes[3], accurate)
-        solution = (slopes, intercepts[order], weights[order], unidentified)
-        return GroupedFit._from_solution(solution, labels, n_rows, self._names)
+        free = Intercepts(intercepts[order], labels, weights[order])
+        return GroupedFit._from_parts(slopes, free, unidentified, n_rows, self._names)
 
     def merge(self, other: "StreamingGroupedNNLS") -> None:
         """Add the rows of `other`, which is left as it is. The bounds and `l2` stay our own."""

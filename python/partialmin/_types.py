@@ -1,6 +1,7 @@
 """The types that recur in signatures, and those that both backends exchange."""
 
 import enum
+from collections.abc import Hashable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +18,25 @@ Solution: TypeAlias = tuple[Array, float, Array | bytes, int, int, float]
 
 # A solution, the intercepts, each group's weight, and a flag for each unidentified column.
 GroupedSolution: TypeAlias = tuple[Solution, Array, Array, Array]
+
+
+class Intercepts(NamedTuple):
+    """The free part of a grouped fit. With several factors, each field has an entry per factor."""
+
+    values: Any
+    labels: Any
+    weights: Any  # Each level's total. None for the columns of a matrix.
+    names: tuple[Hashable, ...] | None = None  # Of the factors, or of the matrix's columns.
+
+
+class StandardErrors(NamedTuple):
+    kind: str
+    stderr: Array
+    covariance: Array
+    residual_dof: int
+    dof_is_exact: bool
+    n_clusters: int
+    sides: Array  # 1 for a coefficient at its lower bound, -1 at its upper one, and otherwise 0.
 
 
 class Refusal(enum.IntEnum):

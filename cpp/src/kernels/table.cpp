@@ -4,6 +4,6 @@ namespace partialmin::kernels::PARTIALMIN_ISA {
 
 constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,
                                &row_passes,         &solvers, &batches,    &moments,  &ranker,
-                               &coordinates};
+                               &coordinates,        &effects};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

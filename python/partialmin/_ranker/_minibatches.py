@@ -8,8 +8,8 @@ centred on their lists and steps are scaled by the snapshot's Hessian, so raw da
 import numpy as np
 
 from .._flattened import flattened_loss
+from .._group_means import group_means
 from .._progress import steps
-from .._projection import group_means
 from .._results import Status
 from .._segments import optimal_u
 from .._types import Array

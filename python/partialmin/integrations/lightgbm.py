@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import as_vector
 from .._extras import needs_extra
-from .._projection import group_means
+from .._group_means import group_means
 from .._types import Array
 from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._extras import needs_extra
-from .._projection import group_means
+from .._group_means import group_means
 from .._types import Array
 from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
 

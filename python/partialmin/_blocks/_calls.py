@@ -1,0 +1,54 @@
+"""The argument `groups` as a block, and `demean` and `project` on one."""
+
+import warnings
+
+import numpy as np
+
+from .. import _frames
+from .._arrays import as_floats, as_optional_vector, check_weights
+from .._outputs import check_out, deliver
+from .._results import ConvergenceWarning
+from .._tables import read_factors
+from .._types import Array, ArrayLike
+from ._block import Block
+from ._fixed_effects import FixedEffects
+
+
+def as_block(groups: ArrayLike, weights: Array | None, rows: int) -> Block:
+    """For a call whose `Z` has so many rows."""
+    factors = None if isinstance(groups, Block) else read_factors(groups, "groups")
+    if (covered := (groups if factors is None else factors.groups[0]).n_rows) != rows:
+        raise ValueError(f"groups covers {covered} rows, but Z has {rows}")
+    if factors is not None:
+        return FixedEffects._of(factors, weights)
+    block: Block = groups
+    if weights is None:
+        return block
+    if block.weights is None:
+        return block._with_weights(weights)
+    check_weights(weights, "weights")
+    if not np.array_equal(weights, block.weights):
+        raise ValueError(
+            f"weights differs from the weights that this {type(block).__name__} was prepared with; "
+            "omit the argument, or prepare another"
+        )
+    return block
+
+
+def apply_block(
+    function: str, Z: ArrayLike, groups: ArrayLike, weights: ArrayLike, out: Array | None
+) -> Array:
+    _frames.check_indexes(Z=Z, groups=groups, weights=weights)
+    z = as_floats(Z, "Z", (1, 2))
+    weights = as_optional_vector(weights, "weights", len(z), "row")
+    check_out(out, z.shape, z, {"Z": z, "weights": weights}, in_place=True)
+    block = as_block(groups, weights, len(z))
+
+    removal = block._eliminate(z[:, None] if z.ndim == 1 else z, False, block._tol)
+    if not removal.converged.all():
+        warnings.warn(f"{function}: {block._unconverged()}", ConvergenceWarning, stacklevel=4)
+    result = removal.residuals.reshape(z.shape)
+    if function == "project":
+        with np.errstate(all="ignore"):
+            np.subtract(z, result, out=result)
+    return deliver(result, out, z.dtype)

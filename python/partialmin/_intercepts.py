@@ -1,0 +1,70 @@
+"""What a fit's intercepts add to new rows."""
+
+import numpy as np
+
+from ._arrays import is_sparse
+from ._columns import read_as_fitted, read_sparse
+from ._groups import Groups, as_groups
+from ._labels import positions_in
+from ._solver_options import match_names
+from ._tables import PreparedBlock, is_block, read_factors
+from ._types import Array, ArrayLike, Intercepts
+
+
+def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
+    if fitted.weights is None:
+        return _of_matrix(fitted, groups)
+    is_block(groups)  # Refuses a list of arrays.
+    if not isinstance(fitted.values, tuple):
+        return _of_factor(fitted, as_groups(groups), unseen, "groups")
+    if isinstance(groups, PreparedBlock) and not hasattr(groups, "_factors"):
+        raise TypeError("groups must be a table of labels as in the fit, got a Projector")
+    factors = getattr(groups, "_factors", None) or read_factors(groups, "groups")
+    order = list(range(len(factors.groups)))
+    if fitted.names is not None and factors.names is not None:
+        order = match_names(fitted.names, factors.names, "groups")
+    if len(order) != len(fitted.values):
+        raise ValueError(
+            f"groups must have {len(fitted.values)} factors as in the fit, got {len(order)}"
+        )
+    parts = zip(order, fitted.values, fitted.labels, fitted.weights, strict=True)
+    total: Array = np.add.reduce(
+        [
+            _of_factor(
+                Intercepts(*part), factors.groups[at], unseen, factors.describe(at, "groups")
+            )
+            for at, *part in parts
+        ]
+    )
+    return total
+
+
+def _of_factor(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> Array:
+    is_known = fitted.weights > 0
+    positions = positions_in(fitted.labels[is_known], groups.labels)
+    strangers = groups.labels[(positions < 0) & (groups.sizes > 0)]
+    stand_in = 0.0
+    if len(strangers) > 0:
+        if unseen == "raise" or not is_known.any():
+            raise ValueError(
+                f"{name} has {len(strangers)} label(s) that the fit has no intercept for, "
+                f"such as {strangers[:1].tolist()[0]!r}; pass unseen='mean' to use the mean one"
+            )
+        weights = np.minimum(fitted.weights, np.finfo(float).max)
+        stand_in = np.average(fitted.values, weights=weights / weights.max())
+    values: Array = np.append(fitted.values[is_known], stand_in)[positions][groups.codes]
+    return values
+
+
+def _of_matrix(fitted: Intercepts, G: ArrayLike) -> Array:
+    if isinstance(G, PreparedBlock) and not hasattr(G, "_matrix"):
+        raise TypeError("groups must be a matrix or a Projector as in the fit, got a FixedEffects")
+    matrix, width = getattr(G, "_matrix", G), len(fitted.values)
+    order: Array | slice = slice(None)
+    if not is_sparse(matrix):
+        names = getattr(G, "_names", None) if isinstance(G, PreparedBlock) else None
+        matrix, order = read_as_fitted(matrix, "groups", width, fitted.names, names)
+    elif (matrix := read_sparse(matrix, "groups")).shape[1] != width:
+        raise ValueError(f"groups must have shape (n, {width}) as in the fit, got {matrix.shape}")
+    values: Array = matrix @ fitted.values[order]
+    return values
