@@ -13,8 +13,8 @@ import partialmin as pm
 from panels import KINDS, panel
 from racing import format_time
 
-# A peer that takes longer is timed once, and left out of the race.
-PATIENCE = 3
+# pyfixest would take many minutes on the poorly connected panels, and is stopped here.
+MOST_SWEEPS = 100
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -26,18 +26,17 @@ def test_effects(race, note, kind, target, shuffled):
     columns, narrow, wide = np.asfortranarray(Z), codes.astype(np.uint32), codes.astype(np.uint64)
     peers = {
         "within": lambda: within.solve_batch(narrow, columns).demeaned,
-        "pyfixest": lambda: pyfixest_demean(columns, wide, ones)[0],
+        "pyfixest": lambda: pyfixest_demean(columns, wide, ones, maxiter=MOST_SWEEPS)[0],
     }
 
     tight = within.solve_batch(narrow, columns, options=within.LsmrOptions(1e-14, 10_000)).demeaned
     figures = [f"ours {(error := np.abs(pm.demean(Z, labels) - tight).max()):.0e}"]
     assert error < 1e-6
-    for peer, call in list(peers.items()):
-        start = time.perf_counter()
-        figures.append(f"{peer} {np.abs(call() - tight).max():.0e}")
-        if (seconds := time.perf_counter() - start) > PATIENCE and len(peers) > 1:
-            figures[-1] += f" after {format_time(seconds)}"
-            del peers[peer]
+    figures += [f"{peer} {np.abs(call() - tight).max():.0e}" for peer, call in peers.items()]
+    start = time.perf_counter()
+    if not pyfixest_demean(columns, wide, ones, maxiter=MOST_SWEEPS)[1]:
+        figures[-1] += f" (not converged after {format_time(time.perf_counter() - start)})"
+        del peers["pyfixest"]
     note(f"{name}: largest error", ", ".join(figures))
     race(name, lambda: pm.demean(Z, labels), peers, target=target, tolerance=0.01, threaded=True)
 

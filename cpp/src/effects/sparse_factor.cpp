@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "dispatch.hpp"
@@ -74,7 +75,7 @@ struct Pivot {
 
 }  // namespace
 
-/// Left-looking, with lazy degrees: the queue holds lower bounds, and a node's column is found only
+/// Left-looking, with lazy degrees: the queue holds lower bounds, and a node's degree is found only
 /// when it comes up. So a hub costs next to nothing until its neighbours have gone.
 class SparseFactor::Elimination {
 public:
@@ -83,8 +84,10 @@ public:
           factor_(factor),
           queue_(matrix.size),
           pivots_(matrix.size),
-          is_gone_(matrix.size),
+          marks_(matrix.size),
+          is_absorbed_(matrix.size),
           latest_entries_(matrix.size, -1),
+          latest_unabsorbed_(matrix.size, -1),
           sum_(matrix.size) {
         for (Code node = 0; node < matrix.size; ++node) {
             Pivot& pivot = pivots_[node];
@@ -113,12 +116,12 @@ public:
             const Index bound = queue_.key(node);
             const bool is_affordable = bound * bound / 3 <= (most_steps - steps_) / left;
             if (!is_affordable || steps_ > most_steps || factor_.entries() > most_entries) break;
-            find_column(node);
-            const Index degree = std::ssize(column_);
-            if (degree > bound + bound / 4) {
+            const Index degree = find_degree(node);
+            if (degree > bound + bound / 32) {
                 queue_.insert(node, static_cast<Code>(degree));
                 continue;
             }
+            find_column(node);
             eliminate(node);
             --left;
         }
@@ -129,8 +132,34 @@ private:
     /// Where an entry of the factor lies, and the entry before it in the same row.
     struct Link {
         Index previous;
+        Index previous_unabsorbed;
         Code column;
     };
+
+    /// A column whose pattern lies within a later one's is absorbed, and need not be read here.
+    Index find_degree(Code node) {
+        if (pivots_[node].is_rounding()) return 0;
+        Index degree = 0;
+        const Index mark = marks_[node] = ++steps_;
+        const auto count_new = [&](const Code* rows, const Index* offsets) {
+            for (const Code row : std::span(rows + offsets[0], rows + offsets[1])) {
+                degree += marks_[row] < mark ? 1 : 0;
+                marks_[row] = std::max(marks_[row], mark);
+            }
+            steps_ += offsets[1] - offsets[0];
+        };
+        count_new(matrix_.columns, matrix_.offsets + node);
+        for (Index* entry = &latest_unabsorbed_[node]; *entry >= 0;) {
+            Link& link = links_[*entry];
+            if (is_absorbed_[link.column]) {
+                *entry = link.previous_unabsorbed;
+            } else {
+                count_new(factor_.lower_.columns.data(), &factor_.lower_.offsets[link.column]);
+                entry = &link.previous_unabsorbed;
+            }
+        }
+        return degree;
+    }
 
     void find_column(Code node) {
         column_.clear();
@@ -142,6 +171,7 @@ private:
         const SparseMatrix& lower = factor_.lower_;
         for (Index entry = latest_entries_[node]; entry >= 0; entry = links_[entry].previous) {
             const Code k = links_[entry].column;
+            is_absorbed_[k] = true;
             const double multiple = -lower.values[entry] * pivots_[factor_.pivots_[k]].current;
             for (Index at = lower.offsets[k]; at < lower.offsets[k + 1]; ++at) {
                 sum_.add(lower.columns[at], multiple * lower.values[at]);
@@ -149,7 +179,7 @@ private:
             steps_ += lower.offsets[k + 1] - lower.offsets[k];
         }
         sum_.drain([&](Code row, double value) {
-            if (row != node && is_gone_[row] == 0) column_.emplace_back(row, value);
+            if (row != node && marks_[row] != gone) column_.emplace_back(row, value);
         });
     }
 
@@ -164,6 +194,7 @@ private:
                 later.probes[k] -= multiple * pivot.probes[k];
             }
             links_.push_back({std::exchange(latest_entries_[row], factor_.entries()),
+                              std::exchange(latest_unabsorbed_[row], factor_.entries()),
                               static_cast<Code>(factor_.pivots_.size())});
             lower.columns.push_back(row);
             lower.values.push_back(multiple);
@@ -173,15 +204,18 @@ private:
         lower.offsets.push_back(factor_.entries());
         factor_.pivots_.push_back(node);
         factor_.nullity_ += pivot.original > 0 && pivot.is_rounding() ? 1 : 0;
-        is_gone_[node] = 1;
+        marks_[node] = gone;
     }
 
     SparseView matrix_;
     SparseFactor& factor_;
     BucketQueue queue_;
     std::vector<Pivot> pivots_;
-    std::vector<std::uint8_t> is_gone_;
+    static constexpr Index gone = INT64_MAX;
+    std::vector<Index> marks_;  ///< When find_degree last met each node, or `gone`.
+    std::vector<bool> is_absorbed_;
     std::vector<Index> latest_entries_;
+    std::vector<Index> latest_unabsorbed_;
     std::vector<Link> links_;
     SparseSum sum_;
     std::vector<std::pair<Code, double>> column_;

@@ -14,7 +14,7 @@ from ._levels import make_factor
 
 _LEAST_TOL = 1e-15
 _MOST_ROUNDS = 6
-STRONGEST = 3
+STRONGEST = 4
 
 # Costs are in nanoseconds or so, but never measured, so that the same calls give the same bits.
 _COST_OF_ANY_STEP = 60_000
@@ -42,7 +42,7 @@ class System(Protocol):
 
 
 def step_budget(system: System, strength: int) -> int:
-    return max(20 * system.entries, 2 * 10**7) << 3 * (strength - 1)
+    return max(20 * system.entries, 2 * 10**6) << 3 * (strength - 1)
 
 
 def entry_budget(system: System) -> int:

@@ -63,6 +63,7 @@ class Projector(Block):
         maxiter: int | None = None,
     ) -> None:
         _frames.check_indexes(G=G, weights=weights)
+        matrix: Any
         matrix, names = (read_sparse(G, "G"), None) if is_sparse(G) else read_features(G, "G")
         if is_sparse(matrix) and matrix.shape[0] * matrix.shape[1] <= _MOST_CELLS_MADE_DENSE:
             matrix = matrix.toarray()
@@ -130,7 +131,7 @@ class Projector(Block):
         is_used = abs(self._matrix).T @ is_weighed > 0
         system = MatrixSystem(self._matrix.multiply(self._scales).tocsr(), is_weighed)
         most = entry_budget(system)
-        factor = make_factor(system.form(most), step_budget(system, 2), most // 2)
+        factor = make_factor(system.form(most), step_budget(system, 3), most // 2)
         is_exact = factor.is_complete and bool(system.rows_that_fit(most).all())
         nullity = Rank(factor.nullity, is_exact)
         if not is_exact:
