@@ -76,6 +76,18 @@ def test_backends_and_threads_agree(isa, threads, kind):
     assert leftover_means(serial, table, weights) < 1e-8
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_long_sums_of_equal_terms_do_not_hide_a_null_vector(isa, seed):
+    table = panel("sticky", 500_000, seed=seed)
+    effects = pm.FixedEffects(np.c_[table, table[:, 1] // 3], tol=1e-14, maxiter=30)
+
+    residuals = pm.demean(np.random.default_rng(0).normal(size=len(table)), effects)
+
+    assert leftover_means(residuals, table) < 1e-12
+    assert effects.rank_is_exact
+    assert effects.rank == pm.FixedEffects(table[:, :2]).rank + 9
+
+
 def test_a_prepared_object_serves_both_backends():
     table = panel("banded", 20_000)
     Z, effects = np.random.default_rng(0).normal(size=20_000), pm.FixedEffects(table)

@@ -88,6 +88,18 @@ def test_a_large_spline_basis_with_a_dense_row_and_column_stays_sparse(backend):
     assert peak < 300e6
 
 
+@pytest.mark.parametrize("level", [1e7, 1e9, 1e11])
+def test_a_large_sparse_block_warns_of_columns_that_it_cannot_resolve(backend, level):
+    rng = np.random.default_rng(0)
+    G = sparse_dummies(rng.integers(500, size=(20_000, 1)))
+
+    with pytest.warns((pm.AccuracyWarning, pm.ConvergenceWarning)):
+        pm.demean(
+            rng.normal(size=20_000),
+            pm.Projector(scipy.sparse.hstack([G, level + rng.random((20_000, 1))])),
+        )
+
+
 def test_a_fit_has_a_coefficient_for_each_named_column(backend):
     G = pd.DataFrame({"one": 1.0, "time": np.arange(10.0, 16)})
     Z = pd.DataFrame({"x": [0, 1, 0, 0, 1, 1], "trend": 0.1 * G["time"] - 3})

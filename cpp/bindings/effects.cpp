@@ -165,16 +165,17 @@ using Vector = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
 /// Returns the handle, the number of entries, the nullity, and whether the factor is complete.
 py::object factor_create(const Vector<Index>& offsets, const Vector<Code>& columns,
-                         const Vector<double>& values, Index most_steps, Index most_entries) {
+                         const Vector<double>& values, const Vector<double>& sizes,
+                         Index most_steps, Index most_entries) {
     const SparseView matrix{offsets.size() - 1, offsets.data(), columns.data(), values.data()};
-    if (matrix.size < 0 || offsets.data()[matrix.size] != columns.size() ||
+    if (matrix.size != sizes.size() || offsets.data()[matrix.size] != columns.size() ||
         columns.size() != values.size()) {
         refuse();
     }
     std::unique_ptr<FactorHandle> owned;
     {
         const CoreCall call(10 * values.size());
-        owned = std::make_unique<FactorHandle>(matrix, most_steps, most_entries);
+        owned = std::make_unique<FactorHandle>(matrix, sizes.data(), most_steps, most_entries);
     }
     const SparseFactor& factor = *owned;
     return py::make_tuple(make_handle(std::move(owned)), factor.entries(), factor.nullity(),

@@ -31,7 +31,7 @@ class ConvergenceWarning(RuntimeWarning):
 
 
 class AccuracyWarning(RuntimeWarning):
-    """An answer has fewer correct digits than a fresh fit of the same rows would."""
+    """An answer may have fewer correct digits than the data allows."""
 
 
 _STATUSES = tuple(Status)

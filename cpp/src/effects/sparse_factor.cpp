@@ -56,12 +56,12 @@ private:
 
 /// A node's diagonal entry as the elimination goes on, and the size of the terms behind it.
 struct Pivot {
-    double original = 0;
+    double size = 0;
     double current = 0;
     std::array<double, 4> probes{};  ///< Random vectors that undergo the same elimination.
 
     [[nodiscard]] double mass() const {
-        return std::max(original,
+        return std::max(size,
                         std::inner_product(probes.begin(), probes.end(), probes.begin(), 0.0));
     }
 
@@ -69,7 +69,7 @@ struct Pivot {
 
     /// A null direction gets a firm pivot, which keeps rounding errors from growing along it.
     [[nodiscard]] double inverse() const {
-        return original > 0 ? 1 / (is_rounding() ? mass() : current) : 0;
+        return size > 0 ? 1 / (is_rounding() ? mass() : current) : 0;
     }
 };
 
@@ -79,7 +79,7 @@ struct Pivot {
 /// when it comes up. So a hub costs next to nothing until its neighbours have gone.
 class SparseFactor::Elimination {
 public:
-    Elimination(SparseView matrix, SparseFactor& factor)
+    Elimination(SparseView matrix, const double* sizes, SparseFactor& factor)
         : matrix_(matrix),
           factor_(factor),
           queue_(matrix.size),
@@ -91,10 +91,11 @@ public:
           sum_(matrix.size) {
         for (Code node = 0; node < matrix.size; ++node) {
             Pivot& pivot = pivots_[node];
+            pivot.size = sizes[node];
             Code degree = 0;
             for (Index at = matrix.offsets[node]; at < matrix.offsets[node + 1]; ++at) {
                 if (matrix.columns[at] == node) {
-                    pivot.current = pivot.original = matrix.values[at];
+                    pivot.current = matrix.values[at];
                 } else {
                     ++degree;
                 }
@@ -102,8 +103,8 @@ public:
             std::uint64_t bits = hash_of(node + Index{1});
             for (double& probe : pivot.probes) {
                 bits = hash_of(static_cast<Index>(bits));
-                probe = std::sqrt(pivot.original) * 0x1p-63 *
-                        static_cast<double>(static_cast<Index>(bits));
+                probe =
+                    std::sqrt(pivot.size) * 0x1p-63 * static_cast<double>(static_cast<Index>(bits));
             }
             queue_.insert(node, degree);
         }
@@ -203,7 +204,7 @@ private:
         }
         lower.offsets.push_back(factor_.entries());
         factor_.pivots_.push_back(node);
-        factor_.nullity_ += pivot.original > 0 && pivot.is_rounding() ? 1 : 0;
+        factor_.nullity_ += pivot.size > 0 && pivot.is_rounding() ? 1 : 0;
         marks_[node] = gone;
     }
 
@@ -222,9 +223,10 @@ private:
     Index steps_ = 0;
 };
 
-SparseFactor::SparseFactor(SparseView matrix, Index most_steps, Index most_entries)
+SparseFactor::SparseFactor(SparseView matrix, const double* sizes, Index most_steps,
+                           Index most_entries)
     : inverse_diagonal_(matrix.size) {
-    Elimination(matrix, *this).run(most_steps, most_entries);
+    Elimination(matrix, sizes, *this).run(most_steps, most_entries);
 }
 
 void SparseFactor::solve(Matrix b, MutableMatrix out, Workspace& workspace) const {

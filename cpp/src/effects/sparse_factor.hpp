@@ -12,8 +12,9 @@ namespace partialmin {
 /// would fill in is well connected, and needs no help.
 class SparseFactor {
 public:
+    /// Entry (i, j) must be accurate to 1e-13 of the root of sizes[i] * sizes[j].
     /// Takes about `most_steps` at most, and stores about `most_entries` at most.
-    SparseFactor(SparseView matrix, Index most_steps, Index most_entries);
+    SparseFactor(SparseView matrix, const double* sizes, Index most_steps, Index most_entries);
 
     [[nodiscard]] Index size() const { return std::ssize(inverse_diagonal_); }
     [[nodiscard]] Index entries() const { return std::ssize(lower_.values); }

@@ -69,6 +69,7 @@ class ConjugateGradients:
         # Near the end, rounding along a null vector makes the steps grow without limit.
         is_near = self._least_slope <= (100 * _REACH) ** 2 * self._squares
         self.is_active &= ~(is_near & (slope > 1e4 * self._least_slope)) & np.isfinite(slope)
+        self.is_active &= self._explained + length * self._slope <= 1.001 * self._squares
         length = np.where(self.is_active, length, 0)
         turn = np.where(self.is_active, slope / self._slope, 0)
 

@@ -25,7 +25,7 @@ class System(Protocol):
 
     diagonal: Array
     entries: int  # How many terms a product with S has.
-    n_effects: int
+    terms: Array  # How many rows each effect has.
 
     def multiply(self, x: Array) -> Array: ...
 
@@ -79,7 +79,13 @@ class IterativeSolver:
         if (matrix := self._system.form(most_entries)) is None:
             self._preconditioner = self._preconditioner._replace(is_final=True)
             return
-        factor = make_factor(matrix, step_budget(self._system, strength), most_entries // 2)
+        factor = make_factor(
+            matrix,
+            self._system.diagonal,
+            self._system.terms,
+            step_budget(self._system, strength),
+            most_entries // 2,
+        )
         is_live, is_final = self._is_live, factor.is_complete or strength == STRONGEST
         self._preconditioner = _Preconditioner(
             strength, lambda b: factor.solve(b) * is_live, factor.entries, is_final
@@ -89,7 +95,7 @@ class IterativeSolver:
         size = len(self._is_live)
         step_cost = _COST_OF_ANY_STEP + self._system.entries + 2 * current.entries + 40 * size
         cost = self._cost_to_form + min(
-            step_budget(self._system, current.strength + 1), size**3 // 2
+            2 * step_budget(self._system, current.strength + 1), size**3 // 2
         )
         return not current.is_final and steps_to_go * step_cost > cost
 
@@ -103,7 +109,9 @@ class IterativeSolver:
                 self._system.multiply, current.solve, b, squares, tol, negligible
             )
             while run.is_active.any() and steps < most:
-                if self._is_worth_building(current, min(run.steps_to_go(), 20 * steps + 5)):
+                # A forecast is trusted only so far, and less once a factor has fallen short.
+                horizon = 3 * steps if current.strength else 30 * steps + 5
+                if self._is_worth_building(current, min(run.steps_to_go(), horizon)):
                     self._build(current.strength + 1)
                     break
                 run.step()
@@ -114,7 +122,7 @@ class IterativeSolver:
     def remove(self, z: Array, keeps_effects: bool, tol: float, maxiter: int) -> Removal:
         """Each round starts from the true residuals, which mends the rounding of the last."""
         system, rows = self._system, np.empty(z.shape)
-        effects = np.zeros((system.n_effects, z.shape[1])) if keeps_effects else None
+        effects = np.zeros((len(system.terms), z.shape[1])) if keeps_effects else None
         b, initial = system.gather(z, rows, effects)
         is_open, squares = initial < 1e140, initial
         strict = max(tol * self._caution, _LEAST_TOL)

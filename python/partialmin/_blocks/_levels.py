@@ -85,10 +85,16 @@ class _CompiledFactor:
 
 
 def make_factor(
-    matrix: Any, most_steps: int, most_entries: int
+    matrix: Any, diagonal: Array, terms: Array, most_steps: int, most_entries: int
 ) -> _CompiledFactor | _sparse_factor.SparseFactor:
-    """`matrix` is symmetric: a compressed SciPy array, or the three arrays of compiled cells."""
+    """`matrix` is symmetric: a compressed SciPy array, or the three arrays of compiled cells.
+
+    `terms` counts the rows that were summed into each of its rows.
+    """
     arrays = matrix if isinstance(matrix, tuple) else (matrix.indptr, matrix.indices, matrix.data)
-    if parts := compiled().factor_create(*arrays, most_steps, most_entries):
+    diagonal = diagonal if isinstance(matrix, tuple) else matrix.diagonal()
+    # Equal terms all round the same way, so the error of a long sum grows with its length.
+    sizes = diagonal * (1 + terms[len(terms) - len(diagonal) :] / 400)
+    if parts := compiled().factor_create(*arrays, sizes, most_steps, most_entries):
         return _CompiledFactor(*parts)
-    return _sparse_factor.SparseFactor(matrix, most_steps, most_entries)
+    return _sparse_factor.SparseFactor(matrix, sizes, most_steps, most_entries)

@@ -1,5 +1,6 @@
 """The columns of any matrix as a free block."""
 
+import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from .. import _frames, _storage
 from .._arrays import check_finite, is_sparse, read_only
 from .._columns import Names, column_peaks, read_features, read_sparse
+from .._results import AccuracyWarning
 from .._scalars import as_count
 from .._types import Array, ArrayLike, Intercepts
 from ._block import Block, Rank, Removal
@@ -35,8 +37,8 @@ class Projector(Block):
     """The columns of any matrix, prepared once for `demean`, `project` and `grouped_nnls`.
 
     The columns may be in any units, and may depend on each other. A dense matrix is factorised. A
-    large sparse one stays sparse, and is solved as in `FixedEffects`; that takes columns which
-    agree to about 7 digits as dependent, so centre a timestamp first.
+    large sparse one stays sparse, and is solved as in `FixedEffects`. That cannot tell apart columns
+    which agree to about 7 digits, such as a constant and a timestamp; an `AccuracyWarning` says so.
 
     Parameters
     ----------
@@ -70,6 +72,22 @@ class Projector(Block):
         self._prepare(
             matrix if is_sparse(matrix) else matrix.astype(float), names, weights, tol, maxiter
         )
+
+        if self._is_iterative and not self._resolves_its_columns():
+            warnings.warn(
+                "G has columns that are nearly dependent, beyond what the sparse method resolves, so "
+                "projections may be wrong; centre any column with a large level, or pass G dense",
+                AccuracyWarning,
+                stacklevel=2,
+            )
+
+    def _resolves_its_columns(self) -> bool:
+        """Whether a random mixture of them is removed down to rounding."""
+        planted = np.random.default_rng(0).normal(size=(len(self._scales), 1))
+        removal = self._eliminate(self._combine(planted * self._scales[:, None]), False, 1e-10)
+        weights = np.ones(self._n_rows) if self._weights is None else self._weights
+        is_removed = weights @ removal.residuals[:, 0] ** 2 <= 1e-26 * removal.squares[0]
+        return bool(is_removed or not removal.converged[0])  # Each call would warn of that itself.
 
     def _prepare(
         self,
@@ -131,7 +149,9 @@ class Projector(Block):
         is_used = abs(self._matrix).T @ is_weighed > 0
         system = MatrixSystem(self._matrix.multiply(self._scales).tocsr(), is_weighed)
         most = entry_budget(system)
-        factor = make_factor(system.form(most), step_budget(system, 3), most // 2)
+        factor = make_factor(
+            system.form(most), system.diagonal, system.terms, step_budget(system, 3), most // 2
+        )
         is_exact = factor.is_complete and bool(system.rows_that_fit(most).all())
         nullity = Rank(factor.nullity, is_exact)
         if not is_exact:

@@ -30,7 +30,7 @@ class FactorSystem:
         self._factors, self._weights = factors, weights
         self._cells = cells = make_cells(factors, weights)
         self.diagonal, self.entries = cells.diagonal, cells.count * (len(factors) - 1)
-        self.n_effects = sum(factor.n_groups for factor in factors)
+        self.terms = np.concatenate([factor.sizes for factor in factors])
 
     def multiply(self, x: Array) -> Array:
         return self._cells.multiply(x)
@@ -57,7 +57,10 @@ class MatrixSystem:
         self._matrix = matrix
         self._weights = np.ones((matrix.shape[0], 1)) if weights is None else weights[:, None]
         self.diagonal: Array = matrix.power(2).T @ self._weights[:, 0]
-        self.entries, self.n_effects = 4 * matrix.nnz, matrix.shape[1]
+        self.entries, self.terms = (
+            4 * matrix.nnz,
+            np.bincount(matrix.indices, None, matrix.shape[1]),
+        )
 
     def multiply(self, x: Array) -> Array:
         product: Array = self._matrix.T @ (self._matrix @ x * self._weights)
@@ -75,7 +78,7 @@ class MatrixSystem:
         costs = self._row_costs()
         rising = np.sort(costs)
         beyond = rising[np.cumsum(rising) > most]
-        is_small = self.n_effects**2 <= most and costs.sum() <= 32 * most
+        is_small = len(self.terms) ** 2 <= most and costs.sum() <= 32 * most
         flags: Array = costs < (np.inf if is_small or len(beyond) == 0 else beyond[0])
         return flags
 

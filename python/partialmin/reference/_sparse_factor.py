@@ -20,17 +20,17 @@ def _independent_nodes(matrix: Any, degrees: Array, rng: np.random.Generator) ->
 class SparseFactor:
     """Eliminates an independent set at a time. Of what remains, only the diagonal is kept."""
 
-    def __init__(self, matrix: Any, most_steps: int, most_entries: int) -> None:
+    def __init__(self, matrix: Any, sizes: Array, most_steps: int, most_entries: int) -> None:
         matrix, rng = matrix.tocsr(), np.random.default_rng(0)
-        nodes, original = np.arange(matrix.shape[0]), matrix.diagonal()
+        nodes = np.arange(len(sizes))
         # Random vectors that undergo the elimination tell the size of the terms behind a pivot.
-        probes = np.sqrt(original)[:, None] * rng.uniform(-1, 1, (len(nodes), 4))
+        probes = np.sqrt(sizes)[:, None] * rng.uniform(-1, 1, (len(nodes), 4))
         self._inverses = np.zeros(len(nodes))
         self._stages: list[tuple[Array, Array, Any]] = []
         self.entries = self.nullity = 0
         while len(nodes) > 0:
             pivots, degrees = matrix.diagonal(), np.diff(matrix.indptr).astype(np.int64)
-            masses = np.maximum(original[nodes], np.sum(probes**2, axis=1))
+            masses = np.maximum(sizes[nodes], np.sum(probes**2, axis=1))
             is_rounding = pivots <= 1e-13 * masses
             firm = np.where(is_rounding, masses, pivots)
             self._inverses[nodes] = (firm > 0) / np.where(firm > 0, firm, 1)
@@ -44,7 +44,7 @@ class SparseFactor:
             lower = border.multiply((self._inverses[nodes] * ~is_rounding)[chosen]).tocsr()
             self._stages.append((nodes[chosen], nodes[~chosen], lower))
             self.entries += lower.nnz
-            self.nullity += int(np.sum(chosen & is_rounding & (original[nodes] > 0)))
+            self.nullity += int(np.sum(chosen & is_rounding & (sizes[nodes] > 0)))
             matrix = rest[:, ~chosen] - lower @ border.T
             # A sum that cancels is dropped from the pattern, which must stay symmetric.
             matrix = ((matrix + matrix.T) / 2).tocsr()
