@@ -5,7 +5,9 @@ import pytest
 from support import run_python
 
 
-@pytest.mark.parametrize("extra", ["cvxpy", "lightgbm", "numba", "torch", "xgboost"])
+@pytest.mark.parametrize(
+    "extra", ["cvxpy", "dask", "lightgbm", "numba", "sklearn", "torch", "xgboost"]
+)
 def test_a_missing_library_is_named_with_its_extra(extra):
     printed = run_python(f"""
         import sys

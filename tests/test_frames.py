@@ -75,3 +75,14 @@ def test_pandas_rows_in_another_order_are_refused(backend, name):
 
     with pytest.raises(ValueError, match="different pandas indexes"):
         call(name, arguments, **{second: arguments[second][::-1]})
+
+
+def test_fits_print_their_names_at_the_prompt_and_in_a_notebook():
+    X, y, groups = pd.DataFrame({"a<b": [1, 2, 4, 3, 5, 9]}), [0, 1, 0, 1, 1, 0], [0, 0, 1, 1, 2, 2]
+    grouped, ranker = pm.grouped_nnls(X, y, groups), pm.fit_ranker(X, y, groups)
+
+    for fit in (grouped, ranker, pm.optimal_scoring(X, y)):
+        assert str(fit) == repr(fit.summary())
+        assert "a&lt;b" in fit._repr_html_()
+    assert "a<b" in repr(grouped)
+    assert "a<b" in repr(ranker)

@@ -175,6 +175,10 @@ private:
             lower_[j] = upper_[j] = std::clamp(0.0, lower_[j], upper_[j]);
         }
         active_kernels().solvers->find_dependent({data, noise}, unidentified, workspace_);
+        // The other columns are solved for as they are, or a timestamp's noise would blur them all.
+        for (Index j = 0; j < size_; ++j) {
+            if (!unidentified[j]) noise[j] = relative_noise() * column_norm(data, j);
+        }
     }
 
     Tile add_penalty(Tile data, double* noise) {

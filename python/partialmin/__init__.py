@@ -10,6 +10,7 @@ Eigenproblems: `optimal_scoring`, `pca`, `orthogonal_nmf`.
 Small tools for smooth problems: `optimize`.
 """
 
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -107,6 +108,9 @@ def _publish(namespace: dict[str, object]) -> None:
 
 
 _publish(globals())
+
+with suppress(ImportError):  # Whoever sets a limit cannot know to import this first.
+    import_module(".integrations._threadpoolctl", __name__)
 
 if not TYPE_CHECKING:
 

@@ -86,7 +86,7 @@ def index_of(value: object) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame):
         return _RowIndex(value.index)
-    return value if isinstance(value, _RowIndex) else None
+    return value if isinstance(value, _RowIndex) else getattr(value, "_row_index", None)
 
 
 def check_indexes(**arguments: object) -> None:

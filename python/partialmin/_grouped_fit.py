@@ -11,13 +11,13 @@ from ._columns import Names, flagged, read_as_fitted
 from ._intercepts import intercepts_for
 from ._results import SolverResult, describe_stop
 from ._scalars import check_choice
-from ._summary import coefficient_notes, tabulate
+from ._summary import Summarised, coefficient_notes, tabulate
 from ._types import Array, ArrayLike, Intercepts, Solution, StandardErrors
 
 _FIELDS = ("intercepts", "labels", "group_weights", "unidentified", "names", "n_rows")
 
 
-class GroupedFit(SolverResult):
+class GroupedFit(SolverResult, Summarised):
     """What `grouped_nnls` returns. Its arrays are read-only."""
 
     __slots__ = ("_block_names", "_errors", *(f"_{name}" for name in _FIELDS))
@@ -178,7 +178,7 @@ class GroupedFit(SolverResult):
         return tabulate(heading, self._names, columns, notes)
 
     def __repr__(self) -> str:
-        return self._describe("coef", "rss")
+        return self._describe("coef", "rss", *["feature_names"] * (self._names is not None))
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__() | {name: getattr(self, f"_{name}") for name in _FIELDS}

@@ -33,10 +33,11 @@ class Groups:
     (array(['a', 'b'], dtype='<U1'), array([1, 0, 1], dtype=int32), array([1, 2]))
     """
 
-    __slots__ = ("__weakref__", "_codes", "_count", "_handle", "_labels", "_sizes")
+    __slots__ = ("__weakref__", "_codes", "_count", "_first_rows", "_handle", "_labels", "_sizes")
 
     _codes: Array  # Never written, but not marked so, since PyTorch refuses such arrays.
     _count: int
+    _first_rows: Array | None  # -1 for an empty group. Kept where finding them was free.
     _handle: object  # The compiled twin of the codes; None if the NumPy backend made them.
     _labels: Array | None  # None stands for 0, 1, 2, ...
     _sizes: Array
@@ -56,6 +57,7 @@ class Groups:
 
     def _adopt(self, parts: tuple[Any, ...], labels: Array | None) -> Self:
         self._handle, self._codes, self._sizes = parts[:3]
+        self._first_rows = parts[3] if len(parts) > 3 else None
         self._count, self._labels = len(self._sizes), labels
         return self
 
@@ -170,6 +172,15 @@ def handle_for(groups: Groups, rows: int, name: str) -> object:
     if groups._handle is None and (parts := compiled().from_codes(groups.codes, groups.n_groups)):
         groups._handle = parts[0]
     return groups._handle
+
+
+def anchor_rows(groups: Groups) -> Array:
+    """A row of each group, or -1 for an empty one."""
+    if groups._first_rows is not None:
+        return groups._first_rows
+    rows = np.full(groups.n_groups, -1)
+    rows[groups.codes] = np.arange(groups.n_rows)
+    return rows
 
 
 def list_order(groups: Groups) -> tuple[Array | None, Groups]:

@@ -43,7 +43,7 @@ def _of_factor(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> Ar
     is_known = fitted.weights > 0
     positions = positions_in(fitted.labels[is_known], groups.labels)
     strangers = groups.labels[(positions < 0) & (groups.sizes > 0)]
-    stand_in = 0.0
+    stand_in = np.zeros(fitted.values.shape[1:])
     if len(strangers) > 0:
         if unseen == "raise" or not is_known.any():
             raise ValueError(
@@ -51,8 +51,9 @@ def _of_factor(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> Ar
                 f"such as {strangers[:1].tolist()[0]!r}; pass unseen='mean' to use the mean one"
             )
         weights = np.minimum(fitted.weights, np.finfo(float).max)
-        stand_in = np.average(fitted.values, weights=weights / weights.max())
-    values: Array = np.append(fitted.values[is_known], stand_in)[positions][groups.codes]
+        stand_in = np.average(fitted.values, axis=0, weights=weights / weights.max())
+    by_group = np.concatenate([fitted.values[is_known], [stand_in]])[positions]
+    values: Array = by_group.take(groups.codes, axis=0)
     return values
 
 

@@ -18,6 +18,11 @@ def read_labels(labels: ArrayLike, name: str) -> tuple[Array, Array, bool]:
     frame = _frames.as_frame(labels, name)
     if frame is not None and not _frames.is_series(frame):
         raise ValueError(f"{name} must be 1-D, got a data frame; pass one of its columns")
+    if getattr(labels, "nlevels", 1) > 1:
+        raise ValueError(
+            f"{name} is a MultiIndex; pass its to_frame() for additive factors, or its "
+            "to_flat_index() for one composite label"
+        )
     categorical: Any = getattr(labels, "array", labels)
     if hasattr(categorical, "categories") and hasattr(categorical, "codes"):
         codes = np.asarray(categorical.codes, np.int64)
@@ -139,5 +144,9 @@ def positions_in(known: Array, wanted: Array) -> Array:
     if known.dtype.kind == wanted.dtype.kind in "mM":
         unit = np.promote_types(known.dtype, wanted.dtype)
         known, wanted = known.astype(unit), wanted.astype(unit)
+    if known.dtype.kind == wanted.dtype.kind in "iufmMU" and len(known) > 0:
+        order = np.argsort(known, kind="stable")
+        found = order[np.minimum(np.searchsorted(known, wanted, sorter=order), len(known) - 1)]
+        return np.where(known[found] == wanted, found, -1)
     positions = {label: position for position, label in enumerate(known.tolist())}
     return np.array([positions.get(label, -1) for label in wanted.tolist()], np.intp)

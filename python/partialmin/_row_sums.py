@@ -85,11 +85,17 @@ def trusted_root(sums: RowSums) -> Array | None:
 
 
 def factor_rows(
-    x: Array, groups: Groups, weights: Array | None, name: str, names: Names
+    x: Array,
+    groups: Groups,
+    weights: Array | None,
+    name: str,
+    names: Names,
+    target: Array | None = None,
 ) -> RowSums:
     """As `sum_rows`, with an R factor for a matrix, accurate in any units and conditioning."""
-    sums = sum_rows(x, groups, weights) if len(x) > x.shape[1] else None
+    sums = sum_rows(x, groups, weights, target=target) if len(x) > x.shape[1] else None
     if sums is None or not are_safe_squares(sums.squares):
+        x, target = x if target is None else np.column_stack([x, target]), None
         peaks = column_peaks(x)
         if not np.isfinite(peaks).all():
             check_finite(x, name, names)
@@ -101,7 +107,7 @@ def factor_rows(
         return _factor_few_rows(x, groups, weights)
     if (root := trusted_root(sums)) is not None:
         return sums._replace(matrix=root)
-    return sum_rows(x, groups, weights, as_triangle=True)
+    return sum_rows(x, groups, weights, as_triangle=True, target=target)
 
 
 def _factor_few_rows(x: Array, groups: Groups, weights: Array | None) -> RowSums:

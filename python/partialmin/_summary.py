@@ -21,6 +21,21 @@ class Summary(str):
         return f"<pre>{html.escape(self)}</pre>"
 
 
+class Summarised:
+    """A fit that prints as its summary, and shows so in a notebook."""
+
+    __slots__ = ()
+
+    def summary(self) -> str:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return Summary(self.summary())._repr_html_()
+
+
 def tabulate(
     heading: Sequence[str],
     names: Names,

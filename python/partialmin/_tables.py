@@ -14,6 +14,7 @@ from ._types import ArrayLike
 class Factors(NamedTuple):
     groups: tuple[Groups, ...]
     names: tuple[Hashable, ...] | None
+    row_index: Any = None
 
     def describe(self, position: int, argument: str) -> str:
         return _describe(self.names, position, argument)
@@ -75,4 +76,4 @@ def read_factors(table: ArrayLike, name: str, weights: ArrayLike = None) -> Fact
                 f"{title} has {factor.n_rows} rows, but {titles[0]} has {groups[0].n_rows}; "
                 "each factor must have one label per row"
             )
-    return Factors(groups, names)
+    return Factors(groups, names, next(filter(None, map(_frames.index_of, columns)), None))

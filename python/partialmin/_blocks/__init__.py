@@ -1,6 +1,6 @@
 """Free blocks of variables beyond one factor: several fixed effects, or any matrix."""
 
-from ._calls import apply_block, as_block
+from ._calls import apply_block, as_block, eliminate_or_warn
 from ._fit import fit_block, reduce_rows
 from ._fixed_effects import FixedEffects
 from ._projector import Projector
@@ -11,6 +11,7 @@ __all__ = [
     "Projector",
     "apply_block",
     "as_block",
+    "eliminate_or_warn",
     "estimate_errors",
     "fit_block",
     "read_clusters",

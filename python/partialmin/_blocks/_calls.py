@@ -10,7 +10,7 @@ from .._outputs import check_out, deliver
 from .._results import ConvergenceWarning
 from .._tables import read_factors
 from .._types import Array, ArrayLike
-from ._block import Block
+from ._block import Block, Removal
 from ._fixed_effects import FixedEffects
 
 
@@ -35,6 +35,13 @@ def as_block(groups: ArrayLike, weights: Array | None, rows: int) -> Block:
     return block
 
 
+def eliminate_or_warn(function: str, block: Block, z: Array, keeps_effects: bool) -> Removal:
+    removal = block._eliminate(z, keeps_effects, block._tol)
+    if not removal.converged.all():
+        warnings.warn(f"{function}: {block._unconverged()}", ConvergenceWarning, stacklevel=5)
+    return removal
+
+
 def apply_block(
     function: str, Z: ArrayLike, groups: ArrayLike, weights: ArrayLike, out: Array | None
 ) -> Array:
@@ -44,9 +51,7 @@ def apply_block(
     check_out(out, z.shape, z, {"Z": z, "weights": weights}, in_place=True)
     block = as_block(groups, weights, len(z))
 
-    removal = block._eliminate(z[:, None] if z.ndim == 1 else z, False, block._tol)
-    if not removal.converged.all():
-        warnings.warn(f"{function}: {block._unconverged()}", ConvergenceWarning, stacklevel=4)
+    removal = eliminate_or_warn(function, block, z[:, None] if z.ndim == 1 else z, False)
     result = removal.residuals.reshape(z.shape)
     if function == "project":
         with np.errstate(all="ignore"):

@@ -5,15 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import check_finite
-from .._backend import compiled
 from .._columns import Names, are_safe_squares, column_peaks, range_scales
 from .._nnls import check_representable
+from .._noisy_nnls import solve_noisy
 from .._results import Status
 from .._row_sums import sum_rows, trusted_root
-from .._singular import EPSILON, SingularDirections, column_norms
+from .._singular import EPSILON, column_norms
 from .._solver_options import Options
 from .._types import Array, Intercepts, Solution
-from ..reference import _least_squares as reference
 from ._block import Block, Removal
 
 # Telling dependent columns from the rest needs at least this.
@@ -64,16 +63,8 @@ def fit_block(
     block: Block, reduced: Reduced, options: Options
 ) -> tuple[Solution, Intercepts, Array]:
     """Also returns a flag for each unidentified column."""
-    root, noise = reduced.root, reduced.noise
-    unidentified = SingularDirections(root[:, :-1], noise[:-1]).dependent()
-    solution = None
-    if not unidentified.any():
-        solution = compiled().nnls(root[:, :-1], root[:, -1], None, *options)
-    if solution is None:
-        bounds = (options.lower, options.upper)
-        solution, _ = reference.nnls_noisy(root, noise, *bounds, options.l2)
+    solution, unidentified = solve_noisy(reduced.root, reduced.noise, options)
     coef, rnorm, dual, status, iterations, kkt = solution
-    check_representable(coef, "Z", "p")
     effects = reduced.removal.effects / reduced.scales @ np.append(-coef, 1)
     check_representable(effects, "Z", "p")
     if not reduced.removal.converged.all():

@@ -69,7 +69,7 @@ class FixedEffects(Block):
         maxiter: int | None = None,
         strength: int = 0,
     ) -> Self:
-        self._factors, groups = factors, factors.groups
+        self._factors, groups, self._row_index = factors, factors.groups, factors.row_index
         self._set_options(groups[0].n_rows, weights, tol, maxiter)
         as_count(sum(of.n_groups for of in groups), "the number of levels", most=2**31 - 2)
         self._has_idle_rows = self._weights is not None and not self._weights.all()
@@ -136,7 +136,7 @@ class FixedEffects(Block):
 
     def _as_intercepts(self, effects: Array) -> Intercepts:
         values = split_levels(effects, self.factors)
-        self._connections.normalise([part[:, None] for part in values])
+        self._connections.normalise([part[:, None] if part.ndim == 1 else part for part in values])
         return Intercepts(tuple(values), self.labels, tuple(self._connections.totals), self.names)
 
     def _subset(self, positions: list[int]) -> Self:

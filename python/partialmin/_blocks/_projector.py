@@ -37,8 +37,8 @@ class Projector(Block):
     """The columns of any matrix, prepared once for `demean`, `project` and `grouped_nnls`.
 
     The columns may be in any units, and may depend on each other. A dense matrix is factorised. A
-    large sparse one stays sparse, and is solved as in `FixedEffects`. That cannot tell apart columns
-    which agree to about 7 digits, such as a constant and a timestamp; an `AccuracyWarning` says so.
+    large sparse one stays sparse, and is solved as in `FixedEffects`. That cannot tell apart
+    columns which agree to about 7 digits, such as a constant and a timestamp, and warns of them.
 
     Parameters
     ----------
@@ -65,6 +65,7 @@ class Projector(Block):
         maxiter: int | None = None,
     ) -> None:
         _frames.check_indexes(G=G, weights=weights)
+        self._row_index = _frames.index_of(G)
         matrix: Any
         matrix, names = (read_sparse(G, "G"), None) if is_sparse(G) else read_features(G, "G")
         if is_sparse(matrix) and matrix.shape[0] * matrix.shape[1] <= _MOST_CELLS_MADE_DENSE:
@@ -75,7 +76,7 @@ class Projector(Block):
 
         if self._is_iterative and not self._resolves_its_columns():
             warnings.warn(
-                "G has columns that are nearly dependent, beyond what the sparse method resolves, so "
+                "G has columns that are too nearly dependent for the sparse method, so "
                 "projections may be wrong; centre any column with a large level, or pass G dense",
                 AccuracyWarning,
                 stacklevel=2,

@@ -12,7 +12,7 @@ from ..optimize._schedules import BoldDriver, Schedule, check_schedule
 from ._fit import SEPARABLE, RankerFit
 from ._lists import Lists
 from ._minibatches import by_minibatches
-from ._newton import by_newton
+from ._newton import NEWTON_LIMITS, by_newton
 from ._objective import Objective, read_limits
 
 __all__ = ["RankerFit", "fit_ranker"]
@@ -76,7 +76,7 @@ def fit_ranker(
         check_schedule(schedule)
         if method == "newton":
             raise ValueError("Newton's method takes no schedule; pass method='flattened'")
-    maxiter, tol = read_limits(maxiter, tol, (200, 1e-10) if method == "newton" else (500, 1e-6))
+    maxiter, tol = read_limits(maxiter, tol, NEWTON_LIMITS if method == "newton" else (500, 1e-6))
     generator = np.random.default_rng(rng)
     lists = Lists(X, y, groups, exposure, list_weights)
     with np.errstate(all="ignore"):  # A step that overflows is seen, and taken back.

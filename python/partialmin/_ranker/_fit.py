@@ -14,7 +14,7 @@ from .._projection import demean
 from .._records import SolverRecord
 from .._results import Status, describe_stop
 from .._segments import segment_softmax
-from .._summary import coefficient_notes, tabulate
+from .._summary import Summarised, coefficient_notes, tabulate
 from .._symmetric import Spectrum
 from .._types import Array, ArrayLike
 from ._objective import Objective, Outcome
@@ -23,7 +23,7 @@ SEPARABLE = "the data is separable, so no finite optimum exists"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RankerFit(SolverRecord):
+class RankerFit(SolverRecord, Summarised):
     """What `fit_ranker` returns.
 
     Attributes
@@ -126,4 +126,5 @@ class RankerFit(SolverRecord):
         return tabulate(heading, self.feature_names, columns, notes)
 
     def __repr__(self) -> str:
-        return self._describe("coef", "loss", "status", "iterations")
+        names = ["feature_names"] * (self.feature_names is not None)
+        return self._describe("coef", *names, "loss", "status", "iterations")

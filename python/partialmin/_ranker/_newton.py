@@ -9,6 +9,7 @@ from .._results import Status
 from .._types import Array
 from ._objective import Objective, Outcome, Point
 
+NEWTON_LIMITS = (200, 1e-10)  # The default maxiter and tol.
 _TINY_STEP = 1e-8
 
 

@@ -28,7 +28,7 @@ def optimal_scoring(
     weights: ArrayLike = None,
     l2: float = 0.0,
     fit_intercept: bool = True,
-    n_components: int = 1,
+    n_components: int | None = 1,
     maxiter: int | None = None,
     progress: bool = False,
 ) -> ScoringFit:
@@ -51,9 +51,10 @@ def optimal_scoring(
     weights : (n,) array-like, optional
     l2 : float >= 0
     fit_intercept : bool
-    n_components : int
+    n_components : int or None
         Further sets of scores, each the best of those uncorrelated with the ones before. At most
-        the number of classes less one, and the rank of `X`. Must be 1 if `ordered`.
+        the number of classes less one, and the rank of `X`; None gives that many. Only one
+        set can be `ordered`.
     maxiter : int, optional
         How many mergings of adjacent classes the ordered search may examine. The default is 2^19,
         which settles any problem of up to 20 classes, and falls beyond so as to take no longer.
@@ -74,9 +75,9 @@ def optimal_scoring(
     check_flag(ordered, "ordered")
     check_flag(fit_intercept, "fit_intercept")
     l2 = as_number(l2, "l2", least=0)
-    n_components = as_count(n_components, "n_components", least=1)
+    n_components = None if n_components is None else as_count(n_components, "n_components", least=1)
     maxiter = None if maxiter is None else as_count(maxiter, "maxiter", least=1)
-    if ordered and n_components != 1:
+    if ordered and n_components not in (1, None):
         raise ValueError(f"ordered=True requires n_components=1, got {n_components}")
     x, names = read_features(X, "X")
     if x.shape[1] == 0:

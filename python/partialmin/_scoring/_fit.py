@@ -11,13 +11,13 @@ from .._columns import Names, flagged, read_as_fitted
 from .._records import SolverRecord
 from .._results import describe_stop
 from .._singular import column_norms
-from .._summary import coefficient_notes, tabulate
+from .._summary import Summarised, coefficient_notes, tabulate
 from .._types import Array, ArrayLike
 from ._regression import Answer, Regression
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScoringFit(SolverRecord):
+class ScoringFit(SolverRecord, Summarised):
     """What `optimal_scoring` returns.
 
     With several components, `scores`, `coef`, `intercept` and `rss` gain a last axis for them.
@@ -110,11 +110,22 @@ class ScoringFit(SolverRecord):
         Unlike the nearest of `scores`, this allows for the classes' sizes, and for the way that
         regression shrinks its predictions towards the middle.
         """
+        labels: Array = self.classes[np.argmax(self._discriminants(X), axis=1)]
+        return labels
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the probabilities behind `predict`, with a column for each of `classes`."""
+        values = self._discriminants(X)
+        odds: Array = np.exp(values - values.max(axis=1, keepdims=True))
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def _discriminants(self, X: ArrayLike) -> Array:
         fitted = self.predict_score(X)
         check_finite(fitted, "the predicted scores of X")
         fitted = fitted.reshape(len(fitted), self._slopes.shape[1])
-        labels: Array = self.classes[np.argmax(fitted @ self._slopes.T + self._biases, axis=1)]
-        return labels
+        values: Array = fitted @ self._slopes.T + self._biases
+        return values
 
     def summary(self) -> str:
         """Return tables of the scores and the coefficients."""

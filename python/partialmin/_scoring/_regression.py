@@ -85,8 +85,9 @@ class Regression:
         forbidden = np.outer(self.roots, self.roots) / self.totals.sum()
         return Form(self._vectors * values @ self._vectors.T - forbidden, unit)
 
-    def best_free(self, count: int) -> Answer:
-        if count > (most := max(1, min(len(self._values), self.rank))):
+    def best_free(self, count: int | None) -> Answer:
+        most = max(1, min(len(self._values), self.rank))
+        if (count := count or most) > most:
             raise ValueError(
                 f"n_components must be at most {most}, since there are {len(self.roots)} classes "
                 f"and X has rank {self.rank}; got {count}"

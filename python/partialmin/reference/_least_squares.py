@@ -54,11 +54,15 @@ class _ScaledProblem:
 
     def solve_above(self, noise: Array, x0: Array | None) -> tuple[Solution, Array]:
         """Erase the columns that are all noise, solve, and flag the dependent columns."""
+        own_noise = self.noise.copy()
         self.noise[:-1] += noise[:-1]
         erased = np.flatnonzero((np.linalg.norm(self.rows, axis=0) <= self.noise)[:-1])
         self.rows[:, erased] = self.noise[erased] = 0
         self.lower[erased] = self.upper[erased] = np.clip(0, self.lower, self.upper)[erased]
-        return self.solve(x0, None), _dependent(DataQuadratic(self.rows, self.noise))
+        dependent = _dependent(DataQuadratic(self.rows, self.noise))
+        # The other columns are solved for as they are, or a timestamp's noise would blur them all.
+        self.noise[:-1] = np.where(dependent, self.noise[:-1], own_noise[:-1])
+        return self.solve(x0, None), dependent
 
     def solve(self, x0: Array | None, maxiter: int | None) -> Solution:
         rows, noise = self.rows, self.noise

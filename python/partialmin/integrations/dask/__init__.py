@@ -1,0 +1,15 @@
+"""Fits on Dask arrays and frames, for one factor. No rows travel to the client.
+
+The arguments that have a row each are Dask collections with the same partitions. Arrays with known
+chunks are rechunked to match, and frames with known divisions are repartitioned.
+"""
+
+from ..._extras import needs_extra
+
+with needs_extra("dask"):
+    import dask  # noqa: F401
+
+from ._grouped import demean, grouped_nnls
+from ._ranker import fit_ranker
+
+__all__ = ["demean", "fit_ranker", "grouped_nnls"]

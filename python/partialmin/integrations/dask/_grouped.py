@@ -1,0 +1,90 @@
+"""Grouped least squares and demeaning. Groups may span partitions."""
+
+import math
+from typing import Any
+
+import dask.array
+import numpy as np
+
+from ... import _frames
+from ..._arrays import as_floats, as_optional_vector
+from ..._columns import read_features
+from ..._grouped_fit import GroupedFit
+from ..._mergeable import GroupSummary, fit_summary, merge, subtract_means, summarise
+from ..._results import warn_not_converged
+from ..._solver_options import as_target, read_options
+from ..._types import ArrayLike
+from ._partitions import Partitions, in_a_tree, is_frame
+
+
+def _summarise(Z: Any, groups: Any, p: Any = None, weights: Any = None) -> GroupSummary | None:
+    _frames.check_indexes(Z=Z, p=p, groups=groups, weights=weights)
+    z, names = read_features(Z, "Z")
+    p = None if p is None else as_target(p, "p", len(z), "Z")
+    return summarise(z, p, groups, as_optional_vector(weights, "weights", len(z), "row"), names)
+
+
+def _subtract(summary: GroupSummary | None, Z: Any, groups: Any, weights: Any = None) -> Any:
+    return _frames.like(
+        Z, subtract_means(read_features(Z, "Z")[0], groups, summary).reshape(Z.shape)
+    )
+
+
+def _one_factor(groups: Any) -> Any:
+    if groups is None or np.ndim(groups) != 1:
+        raise ValueError("groups must be 1-D, one label per row; Dask fits take one factor")
+    return groups
+
+
+def grouped_nnls(
+    Z: Any,
+    p: Any,
+    groups: Any,
+    *,
+    weights: Any = None,
+    lower: ArrayLike = 0.0,
+    upper: ArrayLike = math.inf,
+    l2: float = 0.0,
+    x0: ArrayLike = None,
+) -> GroupedFit:
+    """`partialmin.grouped_nnls`, in one pass and with the same accuracy, without standard errors.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from partialmin.integrations.dask import grouped_nnls
+    >>> size, price, town = da.from_array([[1, 2, 1, 2], [12, 14, 22, 24], [0, 0, 1, 1]], (3, 3))
+    >>> grouped_nnls(size, price, town).intercepts.round(12)
+    array([10., 20.])
+    """
+    if p is None:
+        raise TypeError("p must be a Dask array or series, got None")
+    data = Partitions.of(Z=Z, p=p, groups=_one_factor(groups), weights=weights)
+    options = read_options(data.width, data.names, lower, upper, None, l2, x0, None)
+    fit = fit_summary(in_a_tree(merge, data.map(_summarise)).compute(), data.names, options)
+    if not fit.converged:
+        warn_not_converged("grouped_nnls", fit)
+    return fit
+
+
+def demean(Z: Any, groups: Any, *, weights: Any = None) -> Any:
+    """`partialmin.demean`, as a lazy collection of the kind that `Z` is.
+
+    Computing it takes two passes. Dask keeps the partitions between them, and spills to disk those
+    that do not fit in memory.
+    """
+    data = Partitions.of(Z=Z, groups=_one_factor(groups), weights=weights)
+    parts, z = data.map(_subtract, in_a_tree(merge, data.map(_summarise))), data.first
+    empty = as_floats(z._meta, "Z", (1, 2))
+    if is_frame(z):
+        from dask.dataframe import from_delayed
+
+        meta = _frames.like(z._meta, empty)
+        return from_delayed(
+            parts, meta, z.divisions if z.known_divisions else None, verify_meta=False
+        )
+    shapes = ((rows, *z.shape[1:]) for rows in z.chunks[0])
+    blocks = [
+        dask.array.from_delayed(*pair, meta=empty) for pair in zip(parts, shapes, strict=True)
+    ]
+    return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
