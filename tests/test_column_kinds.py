@@ -24,7 +24,7 @@ FRAMES = {
     "mixed": MIXED,
     "nullable": MIXED.convert_dtypes(),
     "Arrow-backed": MIXED.convert_dtypes(dtype_backend="pyarrow"),
-    "nested names": MIXED.set_axis(pd.MultiIndex.from_product(["ab", "xy"]), axis=1),
+    "nested names": MIXED.set_axis(pd.MultiIndex.from_product([["a", "b"], ["x", "y"]]), axis=1),
     "sparse": MIXED.astype({"a": pd.SparseDtype(int, 0)}),
     "Polars": pl.from_pandas(MIXED).with_columns(pl.col("a").cast(pl.Decimal(9, 2))),
     "Arrow": pa.concat_tables(
@@ -118,7 +118,7 @@ def test_columns_of_labels(name, kind):
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.table])
 @pytest.mark.parametrize("name", WITH_MATRIX)
 def test_a_column_that_holds_no_numbers_is_named(name, library, column):
-    with pytest.raises(TypeError, match="column 'd' of . must hold real numbers"):
+    with pytest.raises(TypeError, match=r"column 'd' of . must hold real numbers"):
         WITH_MATRIX[name](library(MIXED.reset_index(drop=True).assign(d=column)))
 
 

@@ -167,7 +167,7 @@ def test_the_ranker_refuses_split_lists_and_its_way_out_works():
         rows = (frame[list(X)], frame["y"], frame["query"])
         return lazy_pm.fit_ranker(*rows, exposure=frame["exposure"], list_weights=weights, l2=0.5)
 
-    with pytest.raises(ValueError, match=r"list 24 spans partitions.*shuffle"):
+    with pytest.raises(ValueError, match=r"list \d+ spans partitions.*shuffle"):
         fit(frame)
     got = fit(frame.shuffle("query").persist())
 

@@ -23,6 +23,16 @@ def as_frame(value: object, name: str) -> Any:
     return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
 
 
+def series_if_pandas_array(value: Any) -> Any:
+    """NumPy would read an index or an extension array as objects, and lose its nulls and zone."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(
+        value, pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        return pandas.Series(value, copy=False)
+    return value
+
+
 def is_series(frame: Any) -> bool:
     return len(frame.shape) == 1
 
@@ -52,6 +62,11 @@ def to_numbers(frame: Any, name: str) -> Array:
 def _series_to_numbers(series: Any, name: str) -> Array:
     import narwhals.stable.v2 as nw
 
+    if (
+        series.dtype == nw.Unknown
+        and (dense := np.asarray(series.to_native())).dtype.kind in "biuf"
+    ):
+        return dense
     if not (series.dtype.is_numeric() or series.dtype == nw.Boolean or len(series) == 0):
         raise TypeError(f"{name} must hold real numbers, got {series.dtype}; convert or drop it")
     values: Array = series.to_numpy()

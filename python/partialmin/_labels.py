@@ -15,14 +15,15 @@ def read_labels(labels: ArrayLike, name: str) -> tuple[Array, Array, bool]:
 
     If they do not, there is one label per row.
     """
-    frame = _frames.as_frame(labels, name)
-    if frame is not None and not _frames.is_series(frame):
-        raise ValueError(f"{name} must be 1-D, got a data frame; pass one of its columns")
     if getattr(labels, "nlevels", 1) > 1:
         raise ValueError(
             f"{name} is a MultiIndex; pass its to_frame() for additive factors, or its "
             "to_flat_index() for one composite label"
         )
+    labels = _frames.series_if_pandas_array(labels)
+    frame = _frames.as_frame(labels, name)
+    if frame is not None and not _frames.is_series(frame):
+        raise ValueError(f"{name} must be 1-D, got a data frame; pass one of its columns")
     categorical: Any = getattr(labels, "array", labels)
     if hasattr(categorical, "categories") and hasattr(categorical, "codes"):
         codes = np.asarray(categorical.codes, np.int64)
@@ -73,6 +74,7 @@ def _stated_order(series: Any) -> list[Any] | None:
     if series.dtype == nw.Enum:
         return list(series.dtype.categories)
     if series.dtype == nw.Categorical and not series.implementation.is_polars():
+        series = nw.from_native(series.to_frame().to_arrow().column(0), series_only=True)
         return list(series.cat.get_categories().to_list())
     return None
 
