@@ -15,16 +15,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._backend import Info, cmake_prefix, info, set_num_threads, use_backend
-from ._flattened import flattened_loss
-from ._group_means import group_means
-from ._grouped_fit import GroupedFit
-from ._grouped_nnls import grouped_nnls
-from ._groups import Groups
-from ._listwise import listwise_hessian_diagonal, listwise_hvp, listwise_loss
-from ._nnls import GramResult, NNLSResult, nnls, nnls_gram
-from ._projection import demean, project
-from ._results import AccuracyWarning, ConvergenceWarning, Status
-from ._segments import optimal_u, segment_log_softmax, segment_logsumexp, segment_softmax
 from ._version import __version__
 
 if TYPE_CHECKING:
@@ -32,10 +22,20 @@ if TYPE_CHECKING:
     from ._batch import BatchResult, nnls_batch
     from ._blocks import FixedEffects, Projector
     from ._dictionaries import OrthogonalNMFFit, PCAFit, orthogonal_nmf, pca
+    from ._flattened import flattened_loss
+    from ._group_means import group_means
+    from ._grouped_fit import GroupedFit
+    from ._grouped_nnls import grouped_nnls
+    from ._groups import Groups
+    from ._listwise import listwise_hessian_diagonal, listwise_hvp, listwise_loss
     from ._metrics import mrr, ndcg
+    from ._nnls import GramResult, NNLSResult, nnls, nnls_gram
     from ._prepared import NNLS
+    from ._projection import demean, project
     from ._ranker import RankerFit, fit_ranker
+    from ._results import AccuracyWarning, ConvergenceWarning, Status
     from ._scoring import ScoringFit, optimal_scoring
+    from ._segments import optimal_u, segment_log_softmax, segment_logsumexp, segment_softmax
     from ._stream import StreamingGroupedNNLS
 
 __all__ = [
@@ -90,24 +90,22 @@ _LAZY = {
     "_batch": ("BatchResult", "nnls_batch"),
     "_blocks": ("FixedEffects", "Projector"),
     "_dictionaries": ("OrthogonalNMFFit", "PCAFit", "orthogonal_nmf", "pca"),
+    "_flattened": ("flattened_loss",),
+    "_group_means": ("group_means",),
+    "_grouped_fit": ("GroupedFit",),
+    "_grouped_nnls": ("grouped_nnls",),
+    "_groups": ("Groups",),
+    "_listwise": ("listwise_hessian_diagonal", "listwise_hvp", "listwise_loss"),
     "_metrics": ("mrr", "ndcg"),
+    "_nnls": ("GramResult", "NNLSResult", "nnls", "nnls_gram"),
     "_prepared": ("NNLS",),
+    "_projection": ("demean", "project"),
     "_ranker": ("RankerFit", "fit_ranker"),
+    "_results": ("AccuracyWarning", "ConvergenceWarning", "Status"),
     "_scoring": ("ScoringFit", "optimal_scoring"),
+    "_segments": ("optimal_u", "segment_log_softmax", "segment_logsumexp", "segment_softmax"),
     "_stream": ("StreamingGroupedNNLS",),
-    "optimize": ("optimize",),
 }
-
-
-def _publish(namespace: dict[str, object]) -> None:
-    """Pickles record a class's module, and the private modules must stay free to move."""
-    for name in namespace.keys() & set(__all__):
-        value = globals()[name] = namespace[name]
-        if isinstance(value, type):
-            value.__module__ = __name__
-
-
-_publish(globals())
 
 with suppress(ImportError):  # Whoever sets a limit cannot know to import this first.
     import_module(".integrations._threadpoolctl", __name__)
@@ -115,10 +113,12 @@ with suppress(ImportError):  # Whoever sets a limit cannot know to import this f
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "optimize":
+            return import_module(".optimize", __name__)
         for module, names in _LAZY.items():
             if name in names:
-                _publish(vars(import_module(f".{module}", __name__)))
-                return globals()[name]
+                value = globals()[name] = getattr(import_module(f".{module}", __name__), name)
+                return value
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

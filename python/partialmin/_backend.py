@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
+from ._public import public
 from ._scalars import as_count, check_choice
 from ._version import __version__
 
@@ -64,6 +65,7 @@ _current: ContextVar[Any] = ContextVar("partialmin_backend", default=_default_ba
 compiled = _current.get
 
 
+@public
 class Info(NamedTuple):
     """What `info` returns. On the NumPy backend, `isa` is None."""
 

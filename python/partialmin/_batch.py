@@ -11,6 +11,7 @@ from . import _frames, _storage
 from ._arrays import as_floats, as_numbers, check_finite, check_weights
 from ._backend import compiled
 from ._outputs import check_answer, deliver, direct
+from ._public import public
 from ._results import ConvergenceWarning, Status
 from ._solver_options import read_options
 from ._types import Array, ArrayLike
@@ -19,6 +20,7 @@ from .reference import _least_squares as reference
 _STORED = ("x", "rnorm", "dual", "status", "iterations", "kkt")
 
 
+@public
 class BatchResult:
     """What `nnls_batch` returns: the fields of `NNLSResult`, with a row or entry per problem.
 

@@ -9,6 +9,7 @@ from . import _frames, _storage
 from ._arrays import read_only
 from ._columns import Names, flagged, read_as_fitted
 from ._intercepts import intercepts_for
+from ._public import public
 from ._results import SolverResult, describe_stop
 from ._scalars import check_choice
 from ._summary import Summarised, coefficient_notes, tabulate
@@ -17,6 +18,7 @@ from ._types import Array, ArrayLike, Intercepts, Solution, StandardErrors
 _FIELDS = ("intercepts", "labels", "group_weights", "unidentified", "names", "n_rows")
 
 
+@public
 class GroupedFit(SolverResult, Summarised):
     """What `grouped_nnls` returns. Its arrays are read-only."""
 

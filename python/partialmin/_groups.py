@@ -8,6 +8,7 @@ from . import _storage
 from ._arrays import as_integers, read_only, refuse
 from ._backend import compiled
 from ._labels import read_labels
+from ._public import public
 from ._scalars import as_count
 from ._types import Array, ArrayLike
 from .reference import _groups as reference
@@ -15,6 +16,7 @@ from .reference import _groups as reference
 _MOST_GROUPS = 2**31 - 1
 
 
+@public
 class Groups:
     """Labels factorised once, for any number of calls.
 

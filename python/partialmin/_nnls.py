@@ -10,12 +10,14 @@ from . import _frames
 from ._arrays import as_floats, as_optional_vector, check_finite, check_weights
 from ._backend import compiled
 from ._columns import Names
+from ._public import public
 from ._results import SolverResult, warn_not_converged
 from ._solver_options import as_target, read_options
 from ._types import Array, ArrayLike, Solution
 from .reference import _least_squares as reference
 
 
+@public
 class NNLSResult(SolverResult):
     """What `nnls` returns. It unpacks and indexes as ``(x, rnorm)``."""
 
@@ -43,6 +45,7 @@ class NNLSResult(SolverResult):
         return self._describe("x", "rnorm")
 
 
+@public
 class GramResult(SolverResult):
     """What `nnls_gram` returns."""
 

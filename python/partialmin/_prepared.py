@@ -8,6 +8,7 @@ from ._arrays import as_floats, as_optional_vector, check_finite, check_weights,
 from ._backend import compiled
 from ._nnls import NNLSResult, check_representable
 from ._outputs import check_answer, deliver
+from ._public import public
 from ._results import warn_not_converged
 from ._solver_options import as_target, read_options
 from ._types import Array, ArrayLike, Solution
@@ -16,6 +17,7 @@ from .reference import _least_squares as reference
 _STORED = ("a", "weights", "lower", "upper", "total", "l2", "x0", "maxiter")
 
 
+@public
 class NNLS:
     """`nnls` for one `A` and many `b`. Each solve starts from the last answer.
 

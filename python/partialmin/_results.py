@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from . import _storage
+from ._public import public
 from ._types import Array, Solution
 
 
+@public
 class Status(enum.IntEnum):
     """Why a solver stopped."""
 
@@ -26,10 +28,12 @@ class Status(enum.IntEnum):
         return format(self.name, specification)
 
 
+@public
 class ConvergenceWarning(RuntimeWarning):
     """A solver returned a feasible point that is not an optimum."""
 
 
+@public
 class AccuracyWarning(RuntimeWarning):
     """An answer may have fewer correct digits than the data allows."""
 

@@ -11,6 +11,7 @@ from . import _storage
 from ._backend import compiled
 from ._grouped_fit import GroupedFit
 from ._outputs import check_answer, deliver
+from ._public import public
 from ._results import AccuracyWarning, ConvergenceWarning, Status
 from ._scalars import as_count, as_number
 from ._solver_options import read_options
@@ -23,6 +24,7 @@ _SETTINGS = ("n_features", "window", "decay", "lower", "upper", "l2")
 _OVERFLOW = "the solution overflows float64; rescale z or p"
 
 
+@public
 class StreamingGroupedNNLS:
     """`grouped_nnls` on rows that come and go, at O(d^2) a row however many there have been.
 

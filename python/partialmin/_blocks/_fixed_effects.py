@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _storage
 from .._groups import Groups
+from .._public import public
 from .._scalars import as_count
 from .._singular import EPSILON
 from .._tables import Factors, read_factors
@@ -21,6 +22,7 @@ from ._systems import FactorSystem, centre
 _STORED = ("factors", "names", "weights", "tol", "maxiter", "strength")
 
 
+@public
 class FixedEffects(Block):
     """Any number of additive factors, prepared once for `demean`, `project` and `grouped_nnls`.
 

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _frames, _storage
 from .._arrays import check_finite, is_sparse, read_only
 from .._columns import Names, column_peaks, read_features, read_sparse
+from .._public import public
 from .._results import AccuracyWarning
 from .._scalars import as_count
 from .._types import Array, ArrayLike, Intercepts
@@ -33,6 +34,7 @@ _STORED = (
 )
 
 
+@public
 class Projector(Block):
     """The columns of any matrix, prepared once for `demean`, `project` and `grouped_nnls`.
 

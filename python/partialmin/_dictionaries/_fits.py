@@ -6,6 +6,7 @@ import numpy as np
 
 from .._arrays import as_floats
 from .._columns import Names, read_as_fitted
+from .._public import public
 from .._records import Record, SolverRecord
 from .._types import Array, ArrayLike
 from ._data import encode
@@ -42,6 +43,7 @@ class _Dictionary(Record):
         return f"<{type(self).__name__}: {rows} x {features} in {atoms} atoms, rss {self.rss:.6g}>"
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class PCAFit(_Dictionary):
     """What `pca` returns.
@@ -66,6 +68,7 @@ class PCAFit(_Dictionary):
         return np.zeros(len(self.basis)) if self._centre is None else self._centre.sum(axis=0)
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class OrthogonalNMFFit(_Dictionary, SolverRecord):
     """What `orthogonal_nmf` returns.

@@ -11,6 +11,7 @@ from .._arrays import as_optional_vector, check_weights
 from .._columns import Names, flagged, read_as_fitted
 from .._groups import as_groups, handle_for
 from .._projection import demean
+from .._public import public
 from .._records import SolverRecord
 from .._results import Status, describe_stop
 from .._segments import segment_softmax
@@ -22,6 +23,7 @@ from ._objective import Objective, Outcome
 SEPARABLE = "the data is separable, so no finite optimum exists"
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class RankerFit(SolverRecord, Summarised):
     """What `fit_ranker` returns.

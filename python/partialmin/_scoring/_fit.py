@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays import check_finite
 from .._columns import Names, flagged, read_as_fitted
+from .._public import public
 from .._records import SolverRecord
 from .._results import describe_stop
 from .._singular import column_norms
@@ -16,6 +17,7 @@ from .._types import Array, ArrayLike
 from ._regression import Answer, Regression
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoringFit(SolverRecord, Summarised):
     """What `optimal_scoring` returns.

@@ -8,12 +8,11 @@ from typing import Any
 import dask
 import numpy as np
 
-from ... import RankerFit
 from ..._arrays import as_vector, check_weights
 from ..._groups import Groups, as_groups
 from ..._labels import positions_in
 from ..._mergeable import concatenate_labels, distinct_labels
-from ..._ranker._fit import SEPARABLE
+from ..._ranker._fit import SEPARABLE, RankerFit
 from ..._ranker._lists import Lists
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
