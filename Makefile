@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 
 CPP_FILES := $(shell find cpp examples tests -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: demo test bench lint format clean
+.PHONY: demo test bench docs lint format sanitize emulate package soak clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-demo
@@ -18,6 +18,22 @@ test: $(VENV)/built $(VENV)/has-test
 
 bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python -m pytest bench $(ARGS)
+
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
+
+sanitize: $(VENV)/has-build $(VENV)/has-test
+	.ci/sanitize
+
+emulate: $(VENV)/built $(VENV)/has-test
+	.ci/emulate
+
+package: $(VENV)/has-package
+	.ci/package
+
+# Too long and too large for CI: about 10 minutes and 18 GB.
+soak: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest tests/soak_*.py $(ARGS)
 
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check
@@ -33,7 +49,7 @@ format: $(VENV)/has-lint
 	$(BIN)/clang-format -i $(CPP_FILES)
 
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) build build-checks dist site
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.21)
 project(embedding_tests LANGUAGES CXX)
 
-find_package(partialmin REQUIRED)
+if(PARTIALMIN_SOURCE)
+    add_subdirectory(${PARTIALMIN_SOURCE} partialmin)
+else()
+    find_package(partialmin REQUIRED)
+endif()
 
 foreach(name allocations api)
     add_executable(${name} ${name}.cpp)
