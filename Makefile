@@ -17,7 +17,7 @@ test: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest $(ARGS)
 
 bench: $(VENV)/built $(VENV)/has-bench
-	$(BIN)/python -m pytest bench $(ARGS)
+	$(BIN)/python -m pytest bench $(or $(ARGS),--write-docs)
 
 docs: $(VENV)/has-docs
 	$(BIN)/mkdocs build --strict

@@ -11,12 +11,18 @@ os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "0"
 CORES = os.sched_getaffinity(0)
 os.sched_setaffinity(0, {max(CORES)})
 
+import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 
 import partialmin as pm  # noqa: E402
-from racing import Outcome, as_markdown, check_agreement, format_table, time_in_turns  # noqa: E402
+import report  # noqa: E402
+from racing import Outcome, check_agreement, time_in_turns  # noqa: E402
 
-outcomes, notes = [], []
+outcomes, notes, sweeps = [], [], {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--write-docs", action="store_true", help="rewrite docs/benchmarks.md")
 
 
 def gain_from_two_threads(call):
@@ -56,10 +62,27 @@ def note():
     return lambda what, figure: notes.append([what, figure])
 
 
-def pytest_terminal_summary(terminalreporter):
-    if notes:
-        terminalreporter.section("other figures")
-        terminalreporter.write_line(as_markdown([["What", "Figure"], *notes]))
-    if outcomes:
-        terminalreporter.section(f"peers' time over ours: {pm.info()}")
-        terminalreporter.write_line(format_table(outcomes))
+@pytest.fixture
+def sweep():
+    """A shorter race against one peer, as a point on a curve."""
+
+    def run(function, dimension, value, ours, plain):
+        np.testing.assert_allclose(np.array(ours()), plain(), atol=1e-4)
+        times = time_in_turns({"ours": ours, "plain": plain}, rounds=5)
+        sweeps.setdefault((function, dimension), {})[value] = times["plain"] / times["ours"]
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
+    tables = {
+        "results": outcomes and report.format_table(outcomes),
+        "sweeps": sweeps and report.format_sweeps(sweeps),
+        "other figures": notes and report.as_markdown([["What", "Figure"], *notes]),
+    }
+    for name, table in tables.items():
+        if table:
+            terminalreporter.section(f"{name}: {pm.info()}")
+            terminalreporter.write_line(table)
+    if config.getoption("--write-docs") and exitstatus == 0:
+        report.write_docs(tables, outcomes, sweeps)

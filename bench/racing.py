@@ -9,6 +9,7 @@ import numpy as np
 
 ROUNDS = 15
 SECONDS_PER_TURN = 0.02
+SECONDS_PER_RACE = 6
 
 
 class Outcome(NamedTuple):
@@ -31,16 +32,18 @@ def check_agreement(ours, peers, tolerance):
             np.testing.assert_allclose(got, wanted, rtol=0, atol=allowed, err_msg=name)
 
 
-def time_in_turns(contenders):
+def time_in_turns(contenders, rounds=ROUNDS):
     """The median over the rounds of each contender's seconds per call."""
-    repeats = {}
+    repeats, round_time = {}, 0
     for name, call in contenders.items():
         call()
         start = time.perf_counter()
         call()
-        repeats[name] = max(1, round(SECONDS_PER_TURN / (time.perf_counter() - start)))
+        round_time += (seconds := time.perf_counter() - start)
+        repeats[name] = max(1, round(SECONDS_PER_TURN / seconds))
     samples = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
+    # Slow contenders get fewer rounds, so that a race takes about as long as any other.
+    for _ in range(min(rounds, max(3, int(SECONDS_PER_RACE / round_time)))):
         for name, call in contenders.items():
             samples[name].append(timeit.timeit(call, number=repeats[name]) / repeats[name])
     return {name: statistics.median(times) for name, times in samples.items()}
@@ -49,28 +52,3 @@ def time_in_turns(contenders):
 def format_time(seconds):
     unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     return f"{seconds / size:.3g} {unit}"
-
-
-def format_table(outcomes):
-    rows = [["Workload", "Ours", "Fastest peer", "Ratio", "Target", "Two threads", "Other peers"]]
-    for workload, ours, peers, target, gain in outcomes:
-        fastest, *others = sorted(peers, key=peers.get)
-        ratio = peers[fastest] / ours
-        rows.append(
-            [
-                workload,
-                format_time(ours),
-                fastest,
-                f"{ratio:.1f}x",
-                "" if target is None else f"{target}x" + (" (missed)" if ratio < target else ""),
-                "" if gain is None else f"{gain:.1f}x",
-                ", ".join(f"{name} {peers[name] / ours:.1f}x" for name in others),
-            ]
-        )
-    return as_markdown(rows)
-
-
-def as_markdown(rows):
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

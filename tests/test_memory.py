@@ -63,3 +63,71 @@ def test_scoring_makes_no_copy_and_no_one_hot_matrix():
 
 def test_a_dictionary_needs_room_for_its_codes_alone():
     assert extra_bytes_per_row("pm.pca(Z, 1)\npm.orthogonal_nmf(F, 1)") < 14
+
+
+@pytest.mark.parametrize("backend_name", ["native", "numpy"])
+def test_an_absurd_size_gets_a_clear_error_under_a_memory_cap(backend_name):
+    printed = run_python(
+        """
+        import resource, numpy as np, partialmin as pm
+        resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+        for call in [
+            lambda: pm.Groups.from_codes([0], 10**15),
+            lambda: pm.Groups.from_codes([0], 2 * 10**9),
+            lambda: pm.Groups.from_sizes([10**15]),
+            lambda: pm.Groups.from_offsets([0, 10**13]),
+            lambda: pm.StreamingGroupedNNLS(10**15),
+            lambda: pm.StreamingGroupedNNLS(8, window=10**15),
+            lambda: pm.nnls(np.broadcast_to(1.0, (2, 10**6)), [1, 1]),
+        ]:
+            try:
+                call()
+            except (MemoryError, ValueError) as error:
+                print(error)
+        print(pm.nnls([[2]], [4]).x)
+        """,
+        PARTIALMIN_BACKEND=backend_name,
+        OPENBLAS_NUM_THREADS="1",
+    ).stdout.splitlines()
+
+    assert printed[:4] == [
+        "n_groups must be at most 2147483647, got 1000000000000000",
+        "1 rows in 2000000000 groups need 32 GB",
+        "the number of rows must be at most 281474976710656, got 1000000000000000",
+        "10000000000000 rows in 1 groups need 4e+04 GB",
+    ]
+    assert printed[4].startswith("n_features must be at most")
+    assert printed[5].startswith("window must be at most")
+    assert printed[-1] == "[2.]"
+
+
+def test_a_million_calls_leak_neither_memory_nor_references():
+    run_python("""
+        import contextlib, sys, numpy as np, partialmin as pm
+        rng = np.random.default_rng(0)
+        Z, x, codes, u = rng.random((8, 2)), rng.random(8), np.arange(8) // 4, np.zeros(2)
+        groups, solver, out = pm.Groups(codes), pm.NNLS(Z), np.empty(2)
+        stream, row, H = pm.StreamingGroupedNNLS(2, window=8), Z[0], Z.T @ Z
+        effects = pm.FixedEffects([codes, np.arange(8) % 3])
+
+        def run(count):
+            for at in range(count):
+                pm.demean(Z, groups), pm.group_means(Z, codes, weights=x), pm.nnls(Z, x)
+                pm.nnls_gram(H, row), pm.grouped_nnls(Z, x, codes), solver.solve(x, out=out)
+                pm.listwise_loss(x, x, groups), pm.flattened_loss(x, x, codes, u)
+                pm.segment_softmax(x, groups), stream.update(row, 1.0, at % 3)
+                if at % 100 == 0:
+                    pm.demean(Z, effects), pm.nnls_batch(Z, Z.T), pm.NNLS(Z), stream.solve()
+                    with contextlib.suppress(ValueError):
+                        pm.demean(Z, groups, weights=-x)
+
+        def usage():
+            held = (Z, x, codes, u, groups._handle, out, row, H, Z.dtype, None)
+            pages = int(open("/proc/self/statm").read().split()[1])
+            return np.array([pages, sys.getallocatedblocks(), *map(sys.getrefcount, held)])
+
+        run(5000)
+        before = usage()
+        run(100_000)
+        assert np.abs(usage() - before).max() < 100, usage() - before
+    """)

@@ -39,7 +39,7 @@ def test_groups_survive(backend, clone):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"format": 99}, "upgrade partialmin"), ({"codes": np.array([0, 2])}, "codes must lie in")],
+    [({"format": 99}, "upgrade partialmin"), ({"codes": np.array([0, 2])}, "checksum")],
 )
 def test_an_altered_state_is_refused(backend, changes, message):
     state = pm.Groups([3, 4]).__getstate__() | changes

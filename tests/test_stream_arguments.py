@@ -173,13 +173,12 @@ def test_a_damaged_state_is_refused_even_with_a_fresh_checksum(backend, field, d
     state = filled(*sample_rows(20), window=10).__getstate__()
     state[field] = damage(state[field])
     blank = pm.StreamingGroupedNNLS.__new__(pm.StreamingGroupedNNLS)
-    if field != "labels":
-        with pytest.raises(ValueError, match="checksum"):
-            blank.__setstate__(state)
+    with pytest.raises(ValueError, match="checksum"):
+        blank.__setstate__(state)
     del state["format"], state["checksum"]
 
     with pytest.raises(ValueError, match=message):
-        blank.__setstate__(_storage.pack_checked(**state))
+        blank.__setstate__(_storage.pack(**state))
 
 
 @pytest.mark.parametrize("kind", [int, str])

@@ -28,7 +28,7 @@ PyObject* fast_call(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
     } catch (py::error_already_set& error) {
         error.restore();
     } catch (const std::bad_alloc&) {
-        PyErr_NoMemory();
+        PyErr_SetString(PyExc_MemoryError, "the sizes in this call need more memory than there is");
     } catch (const std::exception& error) {
         PyErr_SetString(PyExc_RuntimeError, error.what());
     }

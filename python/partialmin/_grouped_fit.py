@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from . import _frames, _storage
+from . import _frames
 from ._arrays import read_only
 from ._columns import Names, flagged, read_as_fitted
 from ._intercepts import intercepts_for
@@ -15,14 +15,22 @@ from ._scalars import check_choice
 from ._summary import Summarised, coefficient_notes, tabulate
 from ._types import Array, ArrayLike, Intercepts, Solution, StandardErrors
 
-_FIELDS = ("intercepts", "labels", "group_weights", "unidentified", "names", "n_rows")
+_FIELDS = (
+    "intercepts",
+    "labels",
+    "group_weights",
+    "unidentified",
+    "names",
+    "block_names",
+    "n_rows",
+)
 
 
 @public
 class GroupedFit(SolverResult, Summarised):
     """What `grouped_nnls` returns. Its arrays are read-only."""
 
-    __slots__ = ("_block_names", "_errors", *(f"_{name}" for name in _FIELDS))
+    __slots__ = ("_errors", *(f"_{name}" for name in _FIELDS))
 
     _group_weights: Any
     _intercepts: Any
@@ -182,16 +190,15 @@ class GroupedFit(SolverResult, Summarised):
     def __repr__(self) -> str:
         return self._describe("coef", "rss", *["feature_names"] * (self._names is not None))
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__() | {name: getattr(self, f"_{name}") for name in _FIELDS}
-        errors = {"errors": self._errors._asdict()} if hasattr(self, "_errors") else {}
-        return state | {"block_names": getattr(self, "_block_names", None)} | errors
+    def _stored_fields(self) -> dict[str, Any]:
+        errors = self._errors._asdict() if hasattr(self, "_errors") else None
+        own = {name: getattr(self, f"_{name}", None) for name in _FIELDS}
+        return super()._stored_fields() | own | {"errors": errors}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        for name, value in zip(_FIELDS, _storage.unpack(state, GroupedFit, *_FIELDS), strict=True):
-            setattr(self, f"_{name}", value)
-        self._block_names = state.get("block_names")
-        if "errors" in state:
+        for name in _FIELDS:
+            setattr(self, f"_{name}", state[name])
+        if state["errors"] is not None:
             self._set_errors(StandardErrors(**state["errors"]))
         self._freeze()

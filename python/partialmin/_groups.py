@@ -1,5 +1,7 @@
 """Rows sorted into groups."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -79,10 +81,12 @@ class Groups:
     def _set_codes(self, codes: ArrayLike, n_groups: int) -> None:
         codes = as_integers(codes, "codes")
         n_groups = as_count(n_groups, "n_groups", most=_MOST_GROUPS)
-        parts = compiled().from_codes(codes, n_groups)
-        if parts is None:
-            refuse((codes < 0) | (codes >= n_groups), codes, "codes", f"lie in range({n_groups})")
-            parts = (None, *reference.from_codes(codes, n_groups))
+        with _room_for(len(codes), n_groups):
+            parts = compiled().from_codes(codes, n_groups)
+            if parts is None:
+                is_outside = (codes < 0) | (codes >= n_groups)
+                refuse(is_outside, codes, "codes", f"lie in range({n_groups})")
+                parts = (None, *reference.from_codes(codes, n_groups))
         self._adopt(parts, None)
 
     @classmethod
@@ -107,7 +111,8 @@ class Groups:
                 f"offsets[{at - 1}] = {offsets[at - 1]}"
             )
         as_count(offsets[-1], "the number of rows", most=2**48)
-        parts = compiled().from_offsets(offsets) or (None, *reference.from_offsets(offsets))
+        with _room_for(offsets[-1], len(offsets) - 1):
+            parts = compiled().from_offsets(offsets) or (None, *reference.from_offsets(offsets))
         return cls.__new__(cls)._adopt(parts, None)
 
     @classmethod
@@ -159,6 +164,16 @@ class Groups:
         codes, labels = _storage.unpack(state, Groups, "codes", "labels")
         self._set_codes(codes, len(labels))
         self._labels = read_only(np.array(labels))
+
+
+@contextmanager
+def _room_for(rows: int, groups: int) -> Iterator[None]:
+    """These sizes come from the values given, so a small argument can ask for any amount."""
+    try:
+        yield
+    except MemoryError:
+        size = (4 * int(rows) + 16 * groups) / 1e9
+        raise MemoryError(f"{rows} rows in {groups} groups need {size:.3g} GB") from None
 
 
 def as_groups(groups: ArrayLike, name: str = "groups") -> Groups:

@@ -98,8 +98,8 @@ class NNLS:
         options = self._options
         if self._handle is not None:
             options = options._replace(x0=self._native.solver_start(self._handle))
-        return _storage.pack_checked(a=self._a, weights=self._weights, **options._asdict())
+        return _storage.pack(a=self._a, weights=self._weights, **options._asdict())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        a, *options = _storage.unpack_checked(state, NNLS, *_STORED)
+        a, *options = _storage.unpack(state, NNLS, *_STORED)
         NNLS.__init__(self, a, **dict(zip(_STORED[1:], options, strict=True)))

@@ -85,10 +85,11 @@ class SolverResult:
         fields += [f"status={self.status}", f"iterations={self.iterations}", f"kkt={self.kkt:.2g}"]
         return f"{type(self).__name__}({', '.join(fields)})"
 
+    def _stored_fields(self) -> dict[str, Any]:
+        return dict(zip(self._stored, self._solution, strict=True)) | {"dual": self.dual}
+
     def __getstate__(self) -> dict[str, Any]:
-        return _storage.pack(
-            **dict(zip(self._stored, self._solution, strict=True)) | {"dual": self.dual}
-        )
+        return _storage.pack(**self._stored_fields())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._solution = _storage.unpack(state, type(self), *self._stored)

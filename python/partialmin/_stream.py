@@ -248,12 +248,12 @@ class StreamingGroupedNNLS:
     def __getstate__(self) -> dict[str, Any]:
         state, labels, names = self._snapshot()
         settings = dict(zip(_SETTINGS, self._settings, strict=True))
-        return _storage.pack_checked(**settings, **state._asdict(), labels=labels, names=names)
+        return _storage.pack(**settings, **state._asdict(), labels=labels, names=names)
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         fields = (*_SETTINGS, "labels", "names", *StreamState._fields)
-        n_features, window, decay, lower, upper, l2, labels, names, *arrays = (
-            _storage.unpack_checked(stored, StreamingGroupedNNLS, *fields)
+        n_features, window, decay, lower, upper, l2, labels, names, *arrays = _storage.unpack(
+            stored, StreamingGroupedNNLS, *fields
         )
         StreamingGroupedNNLS.__init__(
             self, n_features, window=window or None, decay=decay, lower=lower, upper=upper, l2=l2

@@ -20,8 +20,8 @@ StreamState Stream::store() const {
     }
     state.row_keys = window_keys_;
     state.rows = window_rows_;
-    std::ranges::rotate(state.row_keys, state.row_keys.begin() + oldest_);
-    std::ranges::rotate(state.rows, state.rows.begin() + oldest_ * (width() + 1));
+    std::rotate(state.row_keys.begin(), state.row_keys.begin() + oldest_, state.row_keys.end());
+    std::rotate(state.rows.begin(), state.rows.begin() + oldest_ * (width() + 1), state.rows.end());
     state.start.assign(start_.begin(), start_.begin() + features());
     state.has_spoiled_mean = has_spoiled_mean_;
     return state;

@@ -185,10 +185,10 @@ class FixedEffects(Block):
     def __getstate__(self) -> dict[str, Any]:
         strength = 0 if self._solvers is None else self._solvers.strength
         values = (self.factors, self.names, self.weights, self._tol, self._maxiter, strength)
-        return _storage.pack_checked(**dict(zip(_STORED, values, strict=True)))
+        return _storage.pack(**dict(zip(_STORED, values, strict=True)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        factors, names, *options, strength = _storage.unpack_checked(state, FixedEffects, *_STORED)
+        factors, names, *options, strength = _storage.unpack(state, FixedEffects, *_STORED)
         named = factors if names is None else dict(zip(names, factors, strict=True))
         weights, tol, maxiter = options
         strength = as_count(strength, "strength", most=STRONGEST)

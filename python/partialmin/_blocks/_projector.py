@@ -174,10 +174,10 @@ class Projector(Block):
         )
         strength = solver.strength if isinstance(solver, Solvers) else 0
         rest = (len(self._scales), self._names, self.weights, self._tol, self._maxiter, strength)
-        return _storage.pack_checked(**dict(zip(_STORED, arrays + rest, strict=True)))
+        return _storage.pack(**dict(zip(_STORED, arrays + rest, strict=True)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored = _storage.unpack_checked(state, Projector, *_STORED)
+        stored = _storage.unpack(state, Projector, *_STORED)
         matrix, columns, offsets, width, names, weights, tol, maxiter, strength = stored
         if offsets is not None:
             import scipy.sparse

@@ -1,0 +1,40 @@
+site_name: partialmin
+site_description: Fast, exact kernels for partial minimisation
+nav:
+  - index.md
+  - Guides:
+      - least-squares.md
+      - effects.md
+      - ranking.md
+      - scoring.md
+      - optimize.md
+      - ecosystem.md
+      - embedding.md
+      - migrating.md
+  - Reference:
+      - api.md
+      - integrations.md
+      - conventions.md
+      - mathematics.md
+  - benchmarks.md
+  - architecture.md
+theme: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            docstring_style: numpy
+            # Arguments are described in groups, and by reference to other functions.
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            filters: ["!^_"]
+            inherited_members: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_source: false
