@@ -10,6 +10,7 @@ import numpy as np
 
 import partialmin as pm
 from calls import numbers_of
+from partialmin import _storage
 
 FOLDER = Path(__file__).with_name("stored")
 
@@ -77,6 +78,6 @@ SAMPLES = {
 
 if __name__ == "__main__":
     for name, (make, _) in SAMPLES.items():
-        path = FOLDER / f"{name}.{pm._storage.FORMAT}.pickle"
+        path = FOLDER / f"{name}.{_storage.FORMAT}.pickle"
         if not path.exists():
             path.write_bytes(pickle.dumps(make(), protocol=4))

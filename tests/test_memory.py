@@ -103,7 +103,7 @@ def test_an_absurd_size_gets_a_clear_error_under_a_memory_cap(backend_name):
 
 def test_a_million_calls_leak_neither_memory_nor_references():
     run_python("""
-        import contextlib, sys, numpy as np, partialmin as pm
+        import contextlib, gc, sys, numpy as np, partialmin as pm
         rng = np.random.default_rng(0)
         Z, x, codes, u = rng.random((8, 2)), rng.random(8), np.arange(8) // 4, np.zeros(2)
         groups, solver, out = pm.Groups(codes), pm.NNLS(Z), np.empty(2)
@@ -122,7 +122,8 @@ def test_a_million_calls_leak_neither_memory_nor_references():
                         pm.demean(Z, groups, weights=-x)
 
         def usage():
-            held = (Z, x, codes, u, groups._handle, out, row, H, Z.dtype, None)
+            gc.collect()
+            held = (Z, x, codes, u, groups._handle, out, row, H, codes.dtype, None)
             pages = int(open("/proc/self/statm").read().split()[1])
             return np.array([pages, sys.getallocatedblocks(), *map(sys.getrefcount, held)])
 

@@ -31,7 +31,10 @@ def as_numbers(value: ArrayLike, name: str) -> Array:
     frame = _frames.as_frame(value, name)
     array = as_array(value, name) if frame is None else _frames.to_numbers(frame, name)
     if array.dtype == object and all(hasattr(entry, "__float__") for entry in array.flat):
-        array = array.astype(float)
+        try:
+            array = array.astype(float)
+        except OverflowError:
+            raise ValueError(f"{name} holds an integer beyond the range of floats") from None
     if array.dtype.kind not in "biuf":
         found = repr(value) if array.ndim == 0 else f"dtype {array.dtype}"
         raise TypeError(f"{name} must hold real numbers, got {found}")

@@ -69,6 +69,13 @@ def range_scales(peaks: Array) -> Array | None:
     return np.ldexp(1.0, -exponents * is_extreme) if is_extreme.any() else None
 
 
+def weights_in_range(weights: Array | None) -> tuple[Array | None, float]:
+    """The weights in a unit that keeps their products in range, and that unit."""
+    if weights is None or (unit := float(weights.max(initial=0))) == 0 or 1e-10 < unit < 1e10:
+        return weights, 1.0
+    return weights.astype(float) / unit, unit
+
+
 def are_safe_squares(squares: Array) -> bool:
     """False if a sum of squares may have overflowed or underflowed, or has met NaN."""
     return bool(((squares > 1e-140) & (squares < 1e140)).all())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._arrays import check_finite, check_weights
-from ._columns import Names
+from ._columns import Names, weights_in_range
 from ._group_means import group_means
 from ._grouped_fit import GroupedFit
 from ._groups import Groups, as_groups, handle_for
@@ -34,9 +34,7 @@ class GroupSummary(NamedTuple):
 def _reduce(
     x: Array, target: Array | None, groups: Groups, weights: Array | None, with_root: bool
 ) -> tuple[Array, Array, Array, Array | None]:
-    unit = 1.0 if weights is None else float(weights.max()) or 1.0
-    unit = 1.0 if 1e-10 < unit < 1e10 else unit
-    weights = weights if weights is None or unit == 1 else weights.astype(float) / unit
+    weights, unit = weights_in_range(weights)
     if not with_root:
         sums = sum_rows(x, groups, weights)
         return sums.totals * unit, sums.shifts, sums.offsets, None

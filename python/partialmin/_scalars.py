@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ def as_number(value: Any, name: str, *, least: float = -math.inf, finite: bool =
     array = np.asarray(value)
     if array.ndim != 0 or not (array.dtype.kind in "iuf" or type(value) is int):
         raise TypeError(f"{name} must be one real number, got {value!r}")
+    if type(value) is int and abs(value) > sys.float_info.max:
+        raise ValueError(f"{name} is an integer beyond the range of floats")
     number = float(value)
     if math.isnan(number) or (finite and math.isinf(number)):
         raise ValueError(f"{name} must be {'finite' if finite else 'a number'}, got {number}")

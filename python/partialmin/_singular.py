@@ -24,6 +24,8 @@ class SingularDirections:
 
     def __init__(self, rows: Array, noise: Array | float = 0.0) -> None:
         norms = column_norms(rows)
+        if not np.isfinite(norms).all():
+            raise ValueError("a column's weighted norm overflows; rescale the data or the weights")
         self.is_void: Array = ~(norms > noise)
         self._norms = np.where(self.is_void, np.inf, norms)
         left, values, right = np.linalg.svd(rows / self._norms, full_matrices=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._arrays import as_optional_vector, check_weights, read_only
-from .._columns import are_safe_squares, column_peaks, range_scales
+from .._columns import are_safe_squares, column_peaks, range_scales, weights_in_range
 from .._groups import Groups
 from .._scalars import as_count, as_number
 from .._tables import PreparedBlock
@@ -52,12 +52,8 @@ class Block(PreparedBlock, abc.ABC):
         )
         weights = as_optional_vector(weights, "weights", n_rows, "row")
         check_weights(weights, "weights")
-        self._weight_unit, self._weights, self._given_weights = 1.0, None, None
-        if weights is not None:
-            self._weights = self._given_weights = read_only(np.array(weights, float))
-            heaviest = float(weights.max(initial=0))
-            if heaviest > 0 and not 1e-10 < heaviest < 1e10:
-                self._weight_unit, self._weights = heaviest, self._weights / heaviest
+        self._given_weights = None if weights is None else read_only(np.array(weights, float))
+        self._weights, self._weight_unit = weights_in_range(self._given_weights)
 
     @property
     def n_rows(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _frames
 from .._arrays import as_optional_vector, check_weights
-from .._columns import read_features
+from .._columns import read_features, weights_in_range
 from .._results import ConvergenceWarning
 from .._row_sums import factor_rows
 from .._scalars import as_count, as_number, check_flag
@@ -87,10 +87,7 @@ def optimal_scoring(
     check_weights(weights, "weights")
 
     # Only l2 and the size of the scores depend on the weights' unit.
-    unit = 1.0 if weights is None else float(weights.max()) or 1.0
-    unit = 1.0 if 1e-10 < unit < 1e10 else unit
-    if weights is not None and unit != 1:
-        weights = weights.astype(float) / unit
+    weights, unit = weights_in_range(weights)
     sums = factor_rows(x, groups, weights, "X", names)
     check_classes(groups.labels, sums.totals)
     regression = Regression(sums, np.sqrt(l2) / np.sqrt(unit), fit_intercept)

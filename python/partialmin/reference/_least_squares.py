@@ -113,7 +113,7 @@ def nnls_batch(
     maxiter: int | None,
 ) -> tuple[Array, ...]:
     count, size = len(targets), a.shape[-1]
-    fields = (
+    fields: tuple[Array, ...] = (
         np.full((count, size), np.nan),
         np.full(count, np.nan),
         np.full((count, size), np.nan),
