@@ -8,6 +8,7 @@
 
 #include "dispatch.hpp"
 #include "hashing.hpp"
+#include "huge_pages.hpp"
 
 namespace partialmin {
 namespace {
@@ -54,6 +55,10 @@ public:
         return code;
     }
 
+    void prefetch(Index key) const {
+        if (count_ > 4096) __builtin_prefetch(&slots_[hash_of(key) >> shift_]);
+    }
+
     [[nodiscard]] Index count() const { return count_; }
 
     /// For each number, the rank of its key.
@@ -79,7 +84,8 @@ private:
     }
 
     void grow() {
-        const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots_.size() * 2));
+        const std::vector<Slot> old =
+            std::exchange(slots_, large_vector<std::vector<Slot>>(std::ssize(slots_) * 2));
         --shift_;
         for (const Slot& slot : old) {
             if (slot.code >= 0) find(slot.key) = slot;
@@ -93,7 +99,8 @@ private:
 
 }  // namespace
 
-Partition::Partition(Index rows) : rows_(rows), codes_(new Code[rows + lookahead]) {
+Partition::Partition(Index rows)
+    : rows_(rows), codes_(with_huge_pages(new Code[rows + lookahead], rows)) {
     std::fill_n(codes_.get() + rows, lookahead, 0);
 }
 
@@ -150,7 +157,7 @@ std::optional<Partition> Partition::from_offsets(const Index* offsets, Index gro
 
 template <class Keys>
 bool Partition::number_by_table(const Keys& keys, Index lowest, Index groups) {
-    sizes_.assign(groups, 0);
+    sizes_ = large_vector<std::vector<Index>>(groups);
     // Local copies, since a store to a size could otherwise alias them.
     const Keys local_keys = keys;
     const Index rows = rows_;
@@ -171,6 +178,7 @@ bool Partition::number_by_hash(const Keys& keys) {
     KeyNumbering numbering;
     for (Index row = 0; row < rows_; ++row) {
         if (numbering.count() == most_groups) return false;
+        numbering.prefetch(keys[std::min(row + lookahead, rows_ - 1)]);
         codes_[row] = numbering.number(keys[row]);
     }
     const Index groups = numbering.count();
@@ -190,12 +198,11 @@ void Partition::drop_empty_groups() {
 }
 
 void Partition::renumber(const std::vector<Code>& new_codes, Index groups) {
-    sizes_ = std::vector<Index>(groups);
+    sizes_ = large_vector<std::vector<Index>>(groups);
     const Index rows = rows_;
-    for (Index row = 0; row < rows; ++row) {
-        codes_[row] = new_codes[codes_[row]];
-        ++sizes_[codes_[row]];
-    }
+    // Two loops, so that no miss of the cache waits for another.
+    for (Index row = 0; row < rows; ++row) codes_[row] = new_codes[codes_[row]];
+    for (Index row = 0; row < rows; ++row) ++sizes_[codes_[row]];
 }
 
 void Partition::locate_groups() {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <new>
 
+#include "huge_pages.hpp"
+
 namespace partialmin {
 namespace {
 
@@ -34,6 +36,7 @@ void Workspace::grow(Index bytes) {
     if (*link == nullptr) {
         const Index size = std::max(bytes + cache_line, smallest_block);
         void* memory = ::operator new(sizeof(Block) + static_cast<std::size_t>(size), alignment);
+        with_huge_pages(static_cast<char*>(memory), size);
         *link = new (memory) Block{nullptr, size};
         capacity_ += size;
     }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "dispatch.hpp"
+#include "huge_pages.hpp"
 #include "thread_pool.hpp"
 
 namespace partialmin {
@@ -18,8 +19,8 @@ struct Cells::Scratch {
 Cells::Cells(const Partition& groups, Factors factors, const double* weights)
     : factors_(std::ssize(factors)),
       offsets_(groups.groups() + 1),
-      cell_levels_(new Code[groups.rows() * factors_]),
-      weights_(new double[groups.rows()]),
+      cell_levels_(with_huge_pages(new Code[groups.rows() * factors_], groups.rows() * factors_)),
+      weights_(with_huge_pages(new double[groups.rows()], groups.rows())),
       anchors_(groups.groups() * factors_),
       inverse_totals_(groups.groups()) {
     sort_rows(groups, factors, weights);

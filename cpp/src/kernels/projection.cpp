@@ -17,6 +17,47 @@ PARTIALMIN_INLINE void for_each_stage(Index rows, Index columns, const Visitor& 
     }
 }
 
+/// N values that lie `stride` apart, as doubles.
+template <int N, class T>
+PARTIALMIN_INLINE Vec<double, N> load_apart(const T* from, Index stride) {
+    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return Vec<double, N>{static_cast<double>(from[Lane * stride])...};
+    }(std::make_integer_sequence<int, N>{});
+}
+
+template <int N, class T>
+PARTIALMIN_INLINE void store_apart(T* to, Index stride, Vec<double, N> values) {
+    if constexpr (N == 1) {
+        *to = static_cast<T>(values);
+    } else {
+#pragma GCC unroll 8
+        for (int lane = 0; lane < N; ++lane) to[lane * stride] = static_cast<T>(values[lane]);
+    }
+}
+
+/// Calls visit<N, T>(row, column, values less their shifts, offsets) for each piece of each row.
+/// So few columns are quicker to pick up where they lie than to stage.
+template <class Centre, class Visitor>
+PARTIALMIN_INLINE void for_each_narrow_piece(Matrix z, const Code* codes, Centre* centres,
+                                             Index groups, const Visitor& visit) {
+    with_float_type(z.dtype, [&]<class T>(T) {
+        with_constant<narrow_panel>(z.columns, [&]<class Width>(Width width) {
+            if constexpr (!std::is_integral_v<Width>) {
+                for_each_centre(codes, z.rows, centres, groups, width, [=](Index row, Centre* of) {
+                    const T* values = static_cast<const T*>(z.data) + row * z.row_stride;
+                    prefetch(values + (row & 3) % width * z.column_stride, scan_lead / 4);
+                    for_each_piece(width, [&]<int N>(Index at) {
+                        const auto shifted =
+                            load_apart<N>(values + at * z.column_stride, z.column_stride) -
+                            load<double, N>(of + at);
+                        visit.template operator()<N, T>(row, at, shifted, of + width + at);
+                    });
+                });
+            }
+        });
+    });
+}
+
 void start(Matrix z, const Index* anchors, Index groups, double* centres) {
     with_row_type(z, [&]<class T>(T, auto width) {
         const auto* data = static_cast<const T*>(z.data);
@@ -37,6 +78,12 @@ void start(Matrix z, const Index* anchors, Index groups, double* centres) {
 
 template <class Weigh>
 void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh weigh) {
+    if (!z.has_adjacent_columns()) {
+        const auto visit = [=]<int N, class>(Index row, Index, auto shifted, double* sum) {
+            store(sum, load<double, N>(sum) + weigh(row, shifted));
+        };
+        return for_each_narrow_piece(z, codes, centres, groups, visit);
+    }
     with_row_type(z, [=]<class T>(T, auto width) {
         const auto* data = static_cast<const T*>(z.data);
         const Index stride = z.row_stride;
@@ -52,7 +99,7 @@ void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh 
     });
 }
 
-void add_adjacent(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
+void add_in_place(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
     if (!weights) {
         add_rows(z, codes, groups, centres, [](Index, auto values) { return values; });
         return;
@@ -68,10 +115,12 @@ void add_adjacent(Matrix z, const Code* codes, Numbers weights, Index groups, do
 }
 
 void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
-    if (z.has_adjacent_columns()) return add_adjacent(z, codes, weights, groups, centres);
+    if (z.has_adjacent_columns() || z.columns <= narrow_panel) {
+        return add_in_place(z, codes, weights, groups, centres);
+    }
     for_each_stage(z.rows, z.columns, [&](Index first, Tile tile) {
         pack(z.block(first, 0, tile.rows, z.columns), tile);
-        add_adjacent(tile.matrix(), codes + first, weights.skip(first), groups, centres);
+        add_in_place(tile.matrix(), codes + first, weights.skip(first), groups, centres);
     });
 }
 
@@ -164,6 +213,17 @@ void subtract(Matrix z, const Code* codes, Index groups, const double* centres, 
               bool past_caches) {
     if (z.has_adjacent_columns() && out.has_adjacent_columns()) {
         return subtract_adjacent(z, codes, groups, centres, out, past_caches);
+    }
+    if (z.columns <= narrow_panel) {
+        const auto visit = [=]<int N, class T>(Index row, Index at, auto shifted,
+                                               const double* offsets) {
+            T* result = static_cast<T*>(out.data) + row * out.row_stride;
+            const Index turn = min(row & 3, z.columns - 1);
+            if (at == 0) prefetch(result + turn * out.column_stride, scan_lead / 4);
+            store_apart<N>(result + at * out.column_stride, out.column_stride,
+                           shifted - load<double, N>(offsets));
+        };
+        return for_each_narrow_piece(z, codes, centres, groups, visit);
     }
     for_each_stage(z.rows, z.columns, [&](Index first, Tile tile) {
         pack(z.block(first, 0, tile.rows, z.columns), tile);

@@ -38,6 +38,9 @@ struct Scans {
 
 constexpr Index widest_panel = 16;
 
+/// So many columns have centres that fill one cache line.
+constexpr Index narrow_panel = 4;
+
 /// Passes over the rows of a matrix, which has adjacent columns or at most `widest_panel`.
 ///
 /// `centres` has 2 * columns doubles per group: a shift for each column, then an offset from it.
