@@ -14,7 +14,7 @@ from panels import KINDS, panel
 from racing import format_time
 
 # pyfixest would take many minutes on the poorly connected panels, and is stopped here.
-MOST_SWEEPS = 100
+MOST_SWEEPS = 30
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

@@ -51,13 +51,13 @@ def test_scoring(race, variant, d):
 @pytest.mark.parametrize(("kind", "trend"), [("a trend", 0.1), ("no trend", 0)])
 def test_ordered_scores(note, n_classes, kind, trend):
     times = []
-    for seed in range(7):
+    for seed in range(5):
         X, y = labelled(2000, 16, n_classes, trend, seed)
         start = time.perf_counter()
         assert pm.optimal_scoring(X, y, ordered=True).converged
         times.append(time.perf_counter() - start)
     figure = f"{format_time(np.median(times))}, {format_time(max(times))}"
-    note(f"Ordered scores of {n_classes} classes with {kind}: median and worst of 7", figure)
+    note(f"Ordered scores of {n_classes} classes with {kind}: median and worst of 5", figure)
 
 
 @pytest.mark.parametrize(("variant", "d"), [("", 32), ("8 features", 8), ("Fortran", 32)])

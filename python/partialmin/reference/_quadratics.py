@@ -39,8 +39,6 @@ class DataQuadratic:
 
     def survey(self, x: Array, free: list[int], anchor: int | None, ratios: Array) -> Landscape:
         """The anchor, if any, falls by `ratios` when the other variables rise by 1."""
-        from scipy.linalg import solve_triangular
-
         a, b, noise = self.a, self.b, self.noise[:-1]
         residual_noise = self.noise[-1] + noise @ np.abs(x)
         if anchor is not None:
@@ -50,7 +48,7 @@ class DataQuadratic:
         q, r = np.linalg.qr(a[:, free], mode="complete")
         span, rest = q[:, : len(free)].T, q[:, len(free) :].T
         right_sides = span @ np.column_stack([a, b - a @ x])
-        solved = solve_triangular(r[: len(free)], right_sides, check_finite=False)
+        solved = np.linalg.solve(r[: len(free)], right_sides)
         responses = solved[:, :-1]
 
         # Slopes taken outside the span of the free columns do not feel their conditioning.
