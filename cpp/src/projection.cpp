@@ -9,6 +9,15 @@
 namespace partialmin {
 namespace {
 
+/// Stores that bypass the caches gain on AMD's processors, and lose a fifth on Intel's servers.
+bool streaming_pays() {
+#ifdef PARTIALMIN_X86_KERNELS
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 void apply(ProjectionOp op, Matrix z, const Partition& partition, const double* centres,
            MutableMatrix out) {
     const kernels::Projection& kernel = *active_kernels().projection;
@@ -19,8 +28,8 @@ void apply(ProjectionOp op, Matrix z, const Partition& partition, const double* 
     }
     // In place, the lines are in the cache anyway.
     constexpr Index beyond_caches = Index{24} << 20;
-    const bool past_caches =
-        out.data != z.data && z.rows * z.columns * item_size(z.dtype) > beyond_caches;
+    const bool past_caches = z.rows * z.columns * item_size(z.dtype) > beyond_caches &&
+                             out.data != z.data && streaming_pays();
     const int parts = parts_for(z.rows * z.columns);
     parallel_for(parts, [&](int part) {
         // The rows that were added last are still in the cache, so they go first.
