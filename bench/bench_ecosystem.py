@@ -63,12 +63,15 @@ def solve(gram):
 
 def with_group_sums(frame):
     """One pass, by the textbook formula, which loses digits on data far from the origin."""
-    values, grouped = frame.drop(columns="group"), frame.groupby("group")
-    grams = values.map_partitions(lambda part: part.T @ part).groupby(lambda name: name).sum()
-    gram, sums, sizes = dask.compute(grams, grouped.sum(), grouped.size())
-    return solve(
-        (gram - sums.T @ sums.div(sizes, axis=0)).loc[list(values), list(values)].to_numpy()
-    )
+
+    def gram_of(part):
+        values = part.drop(columns="group").to_numpy()
+        return values.T @ values
+
+    grouped, grams = frame.groupby("group"), frame.map_partitions(gram_of, meta=np.zeros((0, 9)))
+    grams, sums, sizes = dask.compute(grams, grouped.sum(), grouped.size())
+    between = sums.T @ sums.div(sizes, axis=0)
+    return solve(grams.reshape(-1, 9, 9).sum(axis=0) - between.to_numpy())
 
 
 def with_group_means(frame):
