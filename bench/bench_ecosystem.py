@@ -11,7 +11,6 @@ import pytest
 from distributed import Client, LocalCluster
 
 import partialmin as pm
-from conftest import CORES
 from partialmin.integrations import dask as lazy_pm
 from partialmin.integrations import sklearn as estimators
 from racing import format_time, time_in_turns
@@ -89,7 +88,7 @@ def with_group_means(frame):
 @pytest.fixture(scope="module")
 def client():
     pinned = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, CORES)
+    os.sched_setaffinity(0, range(os.cpu_count()))
     options = {"threads_per_worker": 1, "memory_limit": "2GB", "dashboard_address": None}
     with (
         LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster,
