@@ -14,7 +14,7 @@ def test_ten_thousand_problems_meet_an_independent_kkt_check(seed):
     _partialmin.select_isa(isas[seed % len(isas)])
     for number in range(10_000):
         rng = np.random.default_rng([seed, number])
-        A, b, options = hard_problem(rng, 40 if number % 20 == 0 else 12)
+        A, b, options = hard_problem(rng, 40 if number % 20 == 0 else 12, number % 10 == 5)
         start = (
             rng.normal(size=A.shape[1]) * 10.0 ** rng.integers(-3, 6) if number % 3 == 0 else None
         )

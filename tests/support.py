@@ -97,9 +97,6 @@ def kkt_violation(A, b, x, *, lower=0.0, upper=np.inf, total=None, weights=None,
         slopes = np.maximum(np.where(can_rise, -gradient, 0), np.where(can_fall, gradient, 0))
     else:
         assert abs(x.sum() - total) <= 4 * len(x) * EPSILON * (np.abs(x).sum() + abs(total))
-        # The rounding of the total falls on a free variable, at best the lightest.
-        free = can_rise & can_fall
-        magnitude += norms[free].min() * np.abs(x).sum() if free.any() else 0
         # Each feasible direction is a sum of trades between two variables.
         slopes = np.where(can_rise[:, None] & can_fall, gradient - gradient[:, None], 0)
         norms = norms + norms[:, None]
@@ -107,8 +104,11 @@ def kkt_violation(A, b, x, *, lower=0.0, upper=np.inf, total=None, weights=None,
     return float(np.max(slopes / np.where(scales > 0, scales, 1), initial=0))
 
 
-def hard_problem(rng, most_columns=12):
-    """A, b and options for `nnls`: often degenerate, rank-deficient or badly scaled."""
+def hard_problem(rng, most_columns=12, lopsided=False):
+    """A, b and options for `nnls`: often degenerate, rank-deficient or badly scaled.
+
+    A lopsided one always has bounds, a total, and columns in very different units.
+    """
     k = rng.integers(1, most_columns + 1)
     m = rng.choice([rng.integers(1, k + 2), rng.integers(k, 4 * k + 8)])
     kind = rng.integers(6)
@@ -125,13 +125,13 @@ def hard_problem(rng, most_columns=12):
     planted = np.where(rng.random(k) < 0.5, 0, rng.integers(1, 4, size=k))
     b = A @ planted + rng.choice([0, 1e-9, 1, 10]) * rng.normal(size=m)
 
-    units = 10.0 ** rng.integers(-8, 9, size=k) if rng.random() < 0.3 else np.ones(k)
+    units = 10.0 ** rng.integers(-8, 9, size=k) if rng.random() < 0.3 or lopsided else np.ones(k)
     options = {}
-    if rng.random() < 0.5:
+    if rng.random() < 0.5 or lopsided:
         lower = rng.choice([-np.inf, -1, 0, 0, 1], size=k)
         upper = np.maximum(lower, rng.choice([0, 1, 2, np.inf, np.inf], size=k))
         options = {"lower": lower / units, "upper": upper / units}
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 or lopsided:
         inside = np.clip(planted / units, options.get("lower", 0), options.get("upper", np.inf))
         options["total"] = float(inside.sum())
     if rng.random() < 0.2:

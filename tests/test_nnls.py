@@ -72,6 +72,30 @@ def test_a_total_on_the_identity_projects_onto_the_simplex(backend, rng):
     assert_allclose(pm.nnls(np.eye(len(b)), b, total=1).x, np.maximum(b - threshold, 0), atol=1e-14)
 
 
+@pytest.mark.parametrize("heavy", [1.0, 1e4, 1e8])
+def test_a_light_variables_share_of_the_total_does_not_blur_the_heavy_ones(backend, heavy):
+    A = np.diag([1e-9, heavy, heavy, heavy])
+    b = [1.0, 0.5, 0.25, -0.75]
+    lower, upper = [1e8, -np.inf, -np.inf, -np.inf], [1e8, np.inf, np.inf, np.inf]
+    x = pm.nnls(A, b, lower=lower, upper=upper, total=1e8).x
+    assert_allclose(x[1:] * heavy, b[1:], rtol=1e-14)
+
+
+def test_lopsided_problems_with_a_total_meet_the_kkt_conditions(backend):
+    for seed in range(300):
+        A, b, options = hard_problem(np.random.default_rng(seed), 8, lopsided=True)
+        assert kkt_violation(A, b, pm.nnls(A, b, **options).x, **options) < 1e-12
+
+
+def test_drift_from_the_total_is_removed_when_it_would_cross_a_bound(backend):
+    # The first steps pass through values a million times the answer.
+    lower, upper = [-0.01, 0, -np.inf, 0], [np.inf, np.inf, 20, np.inf]
+    for seed in range(300):
+        A = np.random.default_rng(seed).normal(size=(3, 4)) * [100, 1e6, 0.1, 0.1]
+        x = pm.nnls(A, A[:, 1] * 1e-6, lower=lower, upper=upper, total=1e-6).x
+        assert x.sum() == pytest.approx(1e-6, rel=1e-14, abs=0)
+
+
 def test_a_total_that_the_bounds_just_meet_is_feasible(backend):
     assert_allclose(pm.nnls(*sample(0, 20, 10), upper=0.1, total=1).x, 0.1)
 

@@ -6,7 +6,8 @@
 // is always feasible. A variable may also be held between its bounds: at the start, or because
 // its column depends on the free ones.
 //
-// With a total, one more variable, the anchor, takes up the changes of all the others.
+// With a total, one more variable, the anchor, takes up the changes of all the others. Held
+// variables that are much lighter stay out of that account, lest their rounding swamp it.
 #pragma once
 
 #include "../interrupt.hpp"
@@ -27,6 +28,7 @@ public:
           x_(workspace.take<double>(padded(size_))),
           priorities_(workspace.take<double>(padded(size_))),
           direction_(workspace.take<double>(padded(size_))),
+          parked_(workspace.take<double>(size_)),
           is_free_(workspace.zeros<bool>(size_)) {}
 
     /// False if the model gave up, and then `solution` is untouched.
@@ -76,7 +78,7 @@ private:
             }
         }
         if (constraints_.start == nullptr && constraints_.shares == nullptr) {
-            model_.restart(no_column, constraints_);
+            model_.restart({});
             model_.refresh(x_);
             reset_priorities();
             return;
@@ -97,11 +99,33 @@ private:
             }
             if (anchor_ != no_column) is_free_[anchor_] = true;
         }
-        model_.restart(anchor_, constraints_);
+        if (anchor_ != no_column) park_light_variables();
+        model_.restart({anchor_, constraints_.shares, parked_, remaining_total_});
         model_.refresh(x_);
         for (Index j = 0; j < size_; ++j) {
             if (is_free_[j] && j != anchor_) free_if_independent(j);
         }
+    }
+
+    /// Sets aside the variables that cannot move without replacing the anchor. Their sum is known
+    /// only to its rounding, which may dwarf a heavy anchor, so a miss within that is left alone.
+    void park_light_variables() {
+        double parked_sum = 0;
+        double rounding = 0;
+        for (Index j = 0; j < size_; ++j) {
+            parked_[j] = is_much_lighter_than_anchor(j) ? x_[j] : 0;
+            parked_sum += constraints_.shares[j] * parked_[j];
+            rounding += constraints_.shares[j] * abs(parked_[j]);
+        }
+        rounding *= static_cast<double>(size_) * epsilon;
+        const double wanted = constraints_.total - parked_sum;
+        remaining_total_ = min(max(unparked_sum(), wanted - rounding), wanted + rounding);
+    }
+
+    [[nodiscard]] double unparked_sum() const {
+        double sum = 0;
+        for (Index j = 0; j < size_; ++j) sum += constraints_.shares[j] * (x_[j] - parked_[j]);
+        return sum;
     }
 
     void free_if_independent(Index column) {
@@ -207,14 +231,15 @@ private:
 
     PARTIALMIN_INLINE void update_free_set(Index column, const Probe& probe, Index blocker) {
         is_settled_ = false;
-        if (blocker == no_column && !is_much_lighter_than_anchor(column)) {
+        const bool was_parked = is_much_lighter_than_anchor(column);
+        if (blocker == no_column && !was_parked) {
             is_free_[column] = true;
             priorities_[column] = 0;
             model_.append(column, probe.curvature);
-        } else if (blocker != column) {
-            is_free_[column] = true;
-            if (blocker != no_column) hold(blocker);
-            if (blocker == no_column || blocker == anchor_ || is_much_lighter_than_anchor(column)) {
+        } else if (blocker != column || was_parked) {
+            is_free_[column] = blocker != column;
+            if (blocker != no_column && blocker != column) hold(blocker);
+            if (was_parked || blocker == anchor_) {
                 rebuild();
             } else {
                 free_if_independent(column);
@@ -288,23 +313,32 @@ private:
             factor_.solve(direction_);
             const Limit limit = find_limit(no_column, 1, 1);
             move(no_column, 1, limit);
-            if (limit.column == no_column) break;
-            hold(limit.column);
+            const Index blocker = limit.column == no_column ? restore_total() : limit.column;
+            if (blocker == no_column) break;
+            hold(blocker);
             // Only a free variable can have pushed the anchor, so one is left to succeed it.
-            if (limit.column == anchor_) rebuild();
+            if (blocker == anchor_) rebuild();
         }
-        if (anchor_ != no_column) restore_total();
         model_.refresh(x_);
         reset_priorities();
         is_settled_ = true;
     }
 
-    /// Removes the drift of many steps, unless that would take the anchor off a bound.
-    void restore_total() {
-        if (!is_inside(anchor_)) return;
-        const double* shares = constraints_.shares;
-        const double missing = constraints_.total - dot(shares, x_, size_);
-        x_[anchor_] = clamp(x_[anchor_] + missing / shares[anchor_], constraints_, anchor_);
+    /// Whether the steps have drifted from the total by more than the rounding of x explains.
+    [[nodiscard]] bool has_drifted() const {
+        double terms = 0;
+        for (Index j = 0; j < size_; ++j) terms += constraints_.shares[j] * abs(x_[j]);
+        const double miss = constraints_.total - dot(constraints_.shares, x_, size_);
+        return abs(miss) > 2 * static_cast<double>(size_) * epsilon * terms;
+    }
+
+    /// Removes the drift, though mere rounding must not take the anchor off a bound. Returns the
+    /// anchor if a bound stops it, and another free variable must take over.
+    Index restore_total() {
+        if (anchor_ == no_column || (!is_inside(anchor_) && !has_drifted())) return no_column;
+        const double missing = (remaining_total_ - unparked_sum()) / constraints_.shares[anchor_];
+        x_[anchor_] = clamp(x_[anchor_] + missing, constraints_, anchor_);
+        return !is_inside(anchor_) && factor_.size() > 0 && has_drifted() ? anchor_ : no_column;
     }
 
     /// No held variable wants to move. False if x had to be polished, so that one now might.
@@ -353,9 +387,11 @@ private:
     double* x_;
     double* priorities_;
     double* direction_;
+    double* parked_;
     bool* is_free_;
     Index anchor_ = no_column;
     Index iterations_ = 0;
+    double remaining_total_ = 0;
     double slack_ = 1;
     Status status_ = Status::optimal;
     bool trusted_ = true;

@@ -43,22 +43,19 @@ public:
     [[nodiscard]] const double* tolerances() const { return tolerances_; }
 
     /// Empties the factor. The anchor, if any, is eliminated by means of the total.
-    void restart(Index anchor, const Constraints& constraints) {
+    void restart(const Anchoring& anchoring) {
         factor_.clear();
         copy(rows_.data, problem_.rows.data, rows_.rows * rows_.stride);
         copy(norms_, plain_norms_, rows_.stride);
         copy(noise_, problem_.noise, rows_.stride);
-        anchor_ = anchor;
+        anchoring_ = anchoring;
+        const Index anchor = anchoring.anchor;
         if (anchor == no_column) return;
-        for (Index column = 0; column <= size_; ++column) {
-            const double share = column < size_ ? constraints.shares[column] : constraints.total;
-            const double ratio = share / constraints.shares[anchor];
-            for (Index row = 0; row < rows_.rows; ++row) {
-                rows_[row][column] -= ratio * problem_.rows[row][anchor];
-            }
-            norms_[column] += abs(ratio) * plain_norms_[anchor];
-            noise_[column] += abs(ratio) * problem_.noise[anchor];
+        for (Index column = 0; column < size_; ++column) {
+            subtract_column(size_, column, anchoring.parked[column]);
+            subtract_column(column, anchor, anchoring.shares[column] / anchoring.shares[anchor]);
         }
+        subtract_column(size_, anchor, anchoring.remaining_total / anchoring.shares[anchor]);
     }
 
     /// Recomputes the slopes, and the most that the noise could have added to each.
@@ -103,7 +100,7 @@ public:
     }
 
     void gradient(const double* x, double* out) {
-        anchor_ = no_column;
+        anchoring_ = {};
         set_point(x);
         find_residuals(problem_.rows);
         for (Index at = 0; at < size_; at += step) {
@@ -121,10 +118,22 @@ private:
         return sqrt(squares);
     }
 
+    /// Takes a multiple of one of the problem's columns from a working column.
+    void subtract_column(Index column, Index source, double multiple) {
+        if (multiple == 0) return;
+        for (Index row = 0; row < rows_.rows; ++row) {
+            rows_[row][column] -= multiple * problem_.rows[row][source];
+        }
+        norms_[column] += abs(multiple) * plain_norms_[source];
+        noise_[column] += abs(multiple) * problem_.noise[source];
+    }
+
     void set_point(const double* x) {
         copy(point_, x, size_);
         point_[size_] = -1;
-        if (anchor_ != no_column) point_[anchor_] = 0;
+        if (anchoring_.anchor == no_column) return;
+        for (Index j = 0; j < size_; ++j) point_[j] -= anchoring_.parked[j];
+        point_[anchoring_.anchor] = 0;
     }
 
     /// Leaves the tile's residuals in the scratch, and returns the sum of their squares.
@@ -141,7 +150,7 @@ private:
     Index size_;
     Tile rows_;
     Factor factor_;
-    Index anchor_ = no_column;
+    Anchoring anchoring_;
     double* plain_norms_;
     double* norms_;
     double* noise_;

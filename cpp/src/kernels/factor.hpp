@@ -91,5 +91,13 @@ enum class Verdict : std::uint8_t { independent, dependent, untrusted };
 
 constexpr Index no_column = -1;
 
+/// How a total eliminates one variable: shares . (x - parked) = remaining_total.
+struct Anchoring {
+    Index anchor = no_column;
+    const double* shares = nullptr;
+    const double* parked = nullptr;
+    double remaining_total = 0;
+};
+
 }  // namespace
 }  // namespace partialmin::kernels

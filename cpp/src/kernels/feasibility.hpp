@@ -78,7 +78,7 @@ PARTIALMIN_INLINE void make_feasible(const Scales& scales, const Constraints& co
 inline double kkt_residual(const Scales& scales, const Constraints& constraints, const double* x,
                            const double* gradient, double multiplier, double anchor_weight) {
     double worst = 0;
-    double magnitude = scales.magnitude(x);
+    const double magnitude = scales.magnitude(x);
     for (Index j = 0; j < scales.size; ++j) {
         const double share = constraints.shares != nullptr ? constraints.shares[j] : 0;
         const double slope = gradient[j] - share * multiplier;
@@ -86,7 +86,6 @@ inline double kkt_residual(const Scales& scales, const Constraints& constraints,
             max(x[j] < constraints.upper[j] ? -slope : 0, x[j] > constraints.lower[j] ? slope : 0);
         const double norm = scales.norms[j] + share * anchor_weight;
         worst = max(worst, violation / (norm > 0 ? norm : 1));
-        magnitude += share * anchor_weight * abs(x[j]);  // The anchor bears the total's rounding.
     }
     return worst / (magnitude > 0 ? magnitude : 1);
 }

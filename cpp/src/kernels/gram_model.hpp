@@ -60,12 +60,12 @@ public:
 
     /// Empties the factor. From now on the anchor's column, if any, is taken from all the others.
     /// The shares of a Gram problem are all 1.
-    void restart(Index anchor, const Constraints&) {
+    void restart(const Anchoring& anchoring) {
         factor_.clear();
-        anchor_ = anchor;
-        if (anchor == no_column) return;
+        anchor_ = anchoring.anchor;
+        if (anchor_ == no_column) return;
         for (Index at = 0; at < size_; at += step) {
-            store(relative_norms_ + at, load(problem_.norms + at) + problem_.norms[anchor]);
+            store(relative_norms_ + at, load(problem_.norms + at) + problem_.norms[anchor_]);
         }
         norms_ = relative_norms_;
     }

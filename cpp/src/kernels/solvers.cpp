@@ -68,7 +68,7 @@ double* inverse_distances(const Factor& factor, Workspace& workspace) {
 
 void find_dependent(const DataProblem& problem, bool* dependent, Workspace& workspace) {
     DataModel model(problem, workspace);
-    model.restart(no_column, {});
+    model.restart({});
     const Factor& factor = model.factor();
     double* weights = workspace.take<double>(model.size());
     for (Index j = 0; j < model.size(); ++j) {

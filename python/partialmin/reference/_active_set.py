@@ -65,6 +65,9 @@ class ActiveSet:
                     break
         return x
 
+    def _is_inside(self) -> Array:
+        return (self.lower < self.x) & (self.x < self.upper)
+
     def _magnitude(self, x: Array) -> float:
         return self.objective.target_norm + float(self.objective.norms @ np.abs(x))
 
@@ -74,7 +77,7 @@ class ActiveSet:
         if self._magnitude(warm) <= 1e3 * self._magnitude(self.x):
             self.x = warm
         if guess is not None or self.total is not None:
-            for column in np.flatnonzero((self.lower < self.x) & (self.x < self.upper)):
+            for column in np.flatnonzero(self._is_inside()):
                 self._free_if_independent(int(column))
         movable = self.lower < self.upper
         if self.total is not None and not self.free and movable.any():
@@ -114,7 +117,9 @@ class ActiveSet:
     def _limit(self, direction: Array, length: float) -> tuple[float, int | None]:
         """How far x may go, up to `length`, and the variable that stops it sooner."""
         bounds = np.where(direction < 0, self.lower, self.upper)
-        lengths = np.where(direction == 0, np.inf, (bounds - self.x) / direction)
+        # A change too small to register does not push a variable through its bound.
+        stays = (direction == 0) | (self.x + length * direction == self.x)
+        lengths = np.where(stays, np.inf, (bounds - self.x) / direction)
         if not lengths.min(initial=np.inf) < length:
             return length, None
         return float(lengths.min()), int(lengths.argmin())
@@ -132,13 +137,32 @@ class ActiveSet:
             direction = self._direction(view.newton)
             length, blocker = self._limit(direction, 1.0)
             self._move(direction, length, blocker)
-            if blocker is None:
-                break
+            if blocker is None and self._restore_total():
+                return view
+
+    def _roundings(self) -> Array:
+        """What each variable may add to the error of the total."""
+        roundings: Array = len(self.x) * EPSILON * self.shares * np.abs(self.x)
+        return roundings
+
+    def _is_stuck(self, anchor: int) -> bool:
+        """Whether the anchor is on a bound, with the total missed by more than rounding."""
+        drifted = abs(self.total - self.shares @ self.x) > 2 * self._roundings().sum()
+        return bool(drifted and not self._is_inside()[anchor])
+
+    def _restore_total(self) -> bool:
+        """Removes the drift of many steps. False if that needs a new anchor."""
         anchor = self._anchor()
-        if anchor is not None and self.lower[anchor] < self.x[anchor] < self.upper[anchor]:
-            self.x[anchor] += (self.total - self.shares @ self.x) / self.shares[anchor]
-            self.x = np.clip(self.x, self.lower, self.upper)
-        return view
+        if anchor is None or not (self._is_inside()[anchor] or self._is_stuck(anchor)):
+            return True
+        missing = self.total - self.shares @ self.x
+        # The rounding of much lighter variables may dwarf the anchor, so that is left alone.
+        excused = self._roundings()[4 * self.weights < self.weights[anchor]].sum()
+        self.x[anchor] += (missing - np.clip(missing, -excused, excused)) / self.shares[anchor]
+        self.x = np.clip(self.x, self.lower, self.upper)
+        if len(self.free) > 1 and self._is_stuck(anchor):
+            self.free.remove(anchor)
+        return anchor in self.free
 
     def _descents(self, slopes: Array) -> Array:
         rising = np.where(self.x < self.upper, -slopes, 0)
@@ -177,7 +201,6 @@ class ActiveSet:
         slopes, norms, magnitude = dual, self.objective.norms, self._magnitude(self.x)
         if (anchor := self._anchor()) is not None:
             ratios = self.shares / self.shares[anchor]
-            magnitude += norms[anchor] * (ratios @ np.abs(self.x))  # The total's rounding.
             slopes, norms = dual - ratios * dual[anchor], norms + ratios * norms[anchor]
         steepest = np.max(self._descents(slopes) / np.where(norms > 0, norms, 1), initial=0)
         kkt = float(steepest / (magnitude or 1))

@@ -39,22 +39,23 @@ class DataQuadratic:
 
     def survey(self, x: Array, free: list[int], anchor: int | None, ratios: Array) -> Landscape:
         """The anchor, if any, falls by `ratios` when the other variables rise by 1."""
-        a, b, noise = self.a, self.b, self.noise[:-1]
+        a, noise = self.a, self.noise[:-1]
         residual_noise = self.noise[-1] + noise @ np.abs(x)
+        held = x.copy()
+        held[free] = 0
         if anchor is not None:
-            b = b - a[:, anchor] * (ratios @ x)
+            held[anchor] += ratios[free] @ x[free]
             a, noise = a - np.outer(a[:, anchor], ratios), noise + noise[anchor] * ratios
-            residual_noise += self.noise[anchor] * (ratios @ np.abs(x))
         q, r = np.linalg.qr(a[:, free], mode="complete")
         span, rest = q[:, : len(free)].T, q[:, len(free) :].T
-        right_sides = span @ np.column_stack([a, b - a @ x])
+        right_sides = span @ np.column_stack([a, self.b - self.a @ x])
         solved = np.linalg.solve(r[: len(free)], right_sides)
         responses = solved[:, :-1]
 
         # Slopes taken outside the span of the free columns do not feel their conditioning.
         outside = rest @ a
         outside[:, free] = 0
-        residual = outside @ x - rest @ b
+        residual = rest @ (self.a @ held - self.b)
         curvatures = np.sum(outside**2, axis=0)
         errors = noise + noise[free] @ np.abs(responses)
         tolerances = errors * np.linalg.norm(residual) + np.sqrt(curvatures) * residual_noise
