@@ -87,6 +87,13 @@ def test_lopsided_problems_with_a_total_meet_the_kkt_conditions(backend):
         assert kkt_violation(A, b, pm.nnls(A, b, **options).x, **options) < 1e-12
 
 
+@pytest.mark.parametrize("seed", [[93, 5875], [97, 6055]])
+def test_heavy_free_columns_do_not_hide_the_slope_of_a_light_one(backend, seed):
+    # In these only the penalty tells the free columns apart, and it makes the residual large.
+    A, b, options = hard_problem(np.random.default_rng(seed), lopsided=True)
+    assert kkt_violation(A, b, pm.nnls(A, b, **options).x, **options) < 1e-13
+
+
 def test_drift_from_the_total_is_removed_when_it_would_cross_a_bound(backend):
     # The first steps pass through values a million times the answer.
     lower, upper = [-0.01, 0, -np.inf, 0], [np.inf, np.inf, 20, np.inf]

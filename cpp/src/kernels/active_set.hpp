@@ -183,6 +183,7 @@ private:
             probe.slope -= direction_[i] * slopes[j];
             probe.tolerance += abs(direction_[i]) * tolerances[j];
         }
+        probe.tolerance = Model::tolerance_along(tolerances[column], probe.tolerance);
         probe.verdict = model_.judge(probe.curvature, probe.spread);
         if (probe.verdict == Verdict::untrusted) trusted_ = false;
         return probe;

@@ -87,6 +87,12 @@ public:
         return curvature > max(spread, 0x1p-900) ? Verdict::independent : Verdict::dependent;
     }
 
+    /// The slopes are exact for nearby data, so one far beyond its own column's noise is worth
+    /// following, however much noise the free columns carry along its direction.
+    [[nodiscard]] static double tolerance_along(double own, double carried) {
+        return min(carried, 16 * own);
+    }
+
     void append(Index column, double) {
         const Tile rest = factor_.spare_rows();
         reflect(rest[0], rest.slice(1, rest.rows - 1), column, 0, scratch_);

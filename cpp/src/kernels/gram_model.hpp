@@ -104,6 +104,9 @@ public:
         return curvature > flat_below(spread) ? Verdict::independent : Verdict::dependent;
     }
 
+    /// The free variables' slopes are rounding, which a direction carries in full.
+    [[nodiscard]] static double tolerance_along(double, double carried) { return carried; }
+
     PARTIALMIN_INLINE void append(Index column, double curvature) {
         const Tile gram = problem_.gram;
         const Tile rows = factor_.rows();

@@ -57,7 +57,8 @@ class DataQuadratic:
         outside[:, free] = 0
         residual = rest @ (self.a @ held - self.b)
         curvatures = np.sum(outside**2, axis=0)
-        errors = noise + noise[free] @ np.abs(responses)
+        # They are exact for nearby data, so the free columns' noise counts only up to a point.
+        errors = np.minimum(noise + noise[free] @ np.abs(responses), 16 * noise)
         tolerances = errors * np.linalg.norm(residual) + np.sqrt(curvatures) * residual_noise
         flat_below = noise**2 + noise[free] ** 2 @ responses**2
         slopes = outside.T @ residual
