@@ -7,19 +7,21 @@ from ._columns import read_as_fitted, read_sparse
 from ._groups import Groups, as_groups
 from ._labels import positions_in
 from ._solver_options import match_names
-from ._tables import PreparedBlock, is_block, read_factors
+from ._tables import PreparedBlock, read_factors, refuse_list_of_arrays
 from ._types import Array, ArrayLike, Intercepts
 
 
 def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
     if fitted.weights is None:
         return _of_matrix(fitted, groups)
-    is_block(groups)  # Refuses a list of arrays.
+    refuse_list_of_arrays(groups)
     if not isinstance(fitted.values, tuple):
         return _of_factor(fitted, as_groups(groups), unseen, "groups")
-    if isinstance(groups, PreparedBlock) and not hasattr(groups, "_factors"):
+    factors = (
+        groups._factors if isinstance(groups, PreparedBlock) else read_factors(groups, "groups")
+    )
+    if factors is None:
         raise TypeError("groups must be a table of labels as in the fit, got a Projector")
-    factors = getattr(groups, "_factors", None) or read_factors(groups, "groups")
     order = list(range(len(factors.groups)))
     if fitted.names is not None and factors.names is not None:
         order = match_names(fitted.names, factors.names, "groups")
@@ -58,12 +60,12 @@ def _of_factor(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> Ar
 
 
 def _of_matrix(fitted: Intercepts, G: ArrayLike) -> Array:
-    if isinstance(G, PreparedBlock) and not hasattr(G, "_matrix"):
+    matrix, names = (G._matrix, G._names) if isinstance(G, PreparedBlock) else (G, None)
+    if matrix is None and G is not None:
         raise TypeError("groups must be a matrix or a Projector as in the fit, got a FixedEffects")
-    matrix, width = getattr(G, "_matrix", G), len(fitted.values)
+    width = len(fitted.values)
     order: Array | slice = slice(None)
     if not is_sparse(matrix):
-        names = getattr(G, "_names", None) if isinstance(G, PreparedBlock) else None
         matrix, order = read_as_fitted(matrix, "groups", width, fitted.names, names)
     elif (matrix := read_sparse(matrix, "groups")).shape[1] != width:
         raise ValueError(f"groups must have shape (n, {width}) as in the fit, got {matrix.shape}")

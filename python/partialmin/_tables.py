@@ -23,7 +23,9 @@ class Factors(NamedTuple):
 class PreparedBlock:
     """What `FixedEffects` and `Projector` are known by, without importing them."""
 
-    __slots__ = ()
+    _factors: Factors | None = None
+    _matrix: Any = None
+    _names: tuple[Hashable, ...] | None = None
 
 
 def _describe(names: tuple[Hashable, ...] | None, position: int, argument: str) -> str:
@@ -38,13 +40,17 @@ def _holds_arrays(value: object) -> bool:
     return is_sized or isinstance(first, Groups)
 
 
-def is_block(groups: ArrayLike) -> bool:
-    """Whether the argument `groups` is anything more than one factor."""
+def refuse_list_of_arrays(groups: ArrayLike) -> None:
     if _holds_arrays(groups):
         raise ValueError(
             "groups is a list of arrays, which must be either rows or factors; pass "
             "pm.FixedEffects([a, b]) for additive factors, or an (n, k) array or a data frame"
         )
+
+
+def is_block(groups: ArrayLike) -> bool:
+    """Whether the argument `groups` is anything more than one factor."""
+    refuse_list_of_arrays(groups)
     return isinstance(groups, PreparedBlock) or len(getattr(groups, "shape", ())) == 2
 
 

@@ -49,6 +49,8 @@ class FixedEffects(Block):
     4
     """
 
+    _factors: Factors
+
     def __init__(
         self,
         factors: ArrayLike,
