@@ -163,9 +163,27 @@ bool Partition::number_by_table(const Keys& keys, Index lowest, Index groups) {
     const Index rows = rows_;
     Index* sizes = sizes_.data();
     Code* codes = codes_.get();
-    for (Index row = 0; row < rows; ++row) {
-        const std::uint64_t code =
-            static_cast<std::uint64_t>(local_keys[row]) - static_cast<std::uint64_t>(lowest);
+    const auto code_of = [=](Index row) {
+        __builtin_prefetch(local_keys.labels + std::min(row + 256, rows - 1) * local_keys.stride);
+        return static_cast<std::uint64_t>(local_keys[row]) - static_cast<std::uint64_t>(lowest);
+    };
+
+    // While the codes rise, each group's end is noted, since a count would wait for itself.
+    Index row = 0;
+    std::uint64_t highest = 0;
+    for (; row < rows; ++row) {
+        const std::uint64_t code = code_of(row);
+        if (code < highest || code >= static_cast<std::uint64_t>(groups)) break;
+        codes[row] = static_cast<Code>(highest = code);
+        sizes[code] = row + 1;
+    }
+    for (Index group = 0, start = 0; start < row; ++group) {
+        const Index end = std::max(sizes[group], start);
+        sizes[group] = end - std::exchange(start, end);
+    }
+
+    for (; row < rows; ++row) {
+        const std::uint64_t code = code_of(row);
         if (code >= static_cast<std::uint64_t>(groups)) return false;
         codes[row] = static_cast<Code>(code);
         ++sizes[code];

@@ -7,21 +7,22 @@ namespace partialmin::kernels {
 namespace {
 
 /// Whether a table of centres is too large to stay in the first-level cache.
-PARTIALMIN_INLINE bool outgrows_cache(Index groups, Index width) {
-    return groups * width * 2 * Index{sizeof(double)} > (Index{32} << 10);
+PARTIALMIN_INLINE bool outgrows_cache(Index doubles) {
+    return doubles * Index{sizeof(double)} > (Index{32} << 10);
 }
 
 /// Calls visit(row, centre) for each row, with the centres of later rows on their way.
-template <class Centre, class Width, class Visitor>
+template <int Terms = 2, class Centre, class Width, class Visitor>
 PARTIALMIN_INLINE void for_each_centre(const Code* codes, Index rows, Centre* centres, Index groups,
                                        Width width, const Visitor& visit) {
-    if (outgrows_cache(groups, width)) {
+    const Index size = Terms * width;
+    if (outgrows_cache(groups * size)) {
         for (Index row = 0; row < rows; ++row) {
-            prefetch_values(centres, Index{codes[row + lookahead]} * 2 * width, 2 * width);
-            visit(row, centres + Index{codes[row]} * 2 * width);
+            prefetch_values(centres, codes[row + lookahead] * size, size);
+            visit(row, centres + codes[row] * size);
         }
     } else {
-        for (Index row = 0; row < rows; ++row) visit(row, centres + Index{codes[row]} * 2 * width);
+        for (Index row = 0; row < rows; ++row) visit(row, centres + codes[row] * size);
     }
 }
 

@@ -45,40 +45,58 @@ struct RotatedProducts {
     }
 };
 
+/// The sums for one tile. As a local variable it lives in registers.
+template <bool TwoVectors, bool Bordered = true>
+class NarrowGram {
+public:
+    /// weigh(value) multiplies by the row's weight. The last vector has `in_last` columns.
+    template <class Count, class Weigh>
+    PARTIALMIN_INLINE void add(const double* values, Count in_last, double target, Weigh weigh) {
+        const Doubles head = TwoVectors ? load(values) : load_first(values, in_last);
+        first_.add(weigh(head), head);
+        border_[0] = mul_add(splat(target), weigh(head), border_[0]);
+        corner_ += weigh(target) * target;
+        if constexpr (TwoVectors) {
+            const Doubles tail = load_first(values + step, in_last);
+            second_.add(weigh(tail), tail);
+            across_.add(weigh(tail), head);
+            border_[1] = mul_add(splat(target), weigh(tail), border_[1]);
+        }
+    }
+
+    PARTIALMIN_INLINE void add_to(Tile gram, Index columns) const {
+        first_.add_to(gram, 0, 0, columns);
+        if constexpr (TwoVectors) {
+            second_.add_to(gram, step, step, columns);
+            across_.add_to(gram, step, 0, columns);
+        }
+        if constexpr (Bordered) {
+            double* last = gram[columns];
+            store(last, load(last) + border_[0]);
+            if constexpr (TwoVectors) store(last + step, load(last + step) + border_[1]);
+            last[columns] += corner_;
+        }
+    }
+
+private:
+    RotatedProducts<step / 2 + 1> first_;
+    RotatedProducts<step / 2 + 1> second_;
+    RotatedProducts<step> across_;
+    Doubles border_[2] = {};
+    double corner_ = 0;
+};
+
 template <bool TwoVectors, bool Bordered, class Count>
 void add_narrow_gram(Matrix a, Matrix b, Count in_last, Tile gram) {
-    RotatedProducts<step / 2 + 1> first;
-    RotatedProducts<step / 2 + 1> second;
-    RotatedProducts<step> across;
-    Doubles border[2] = {};
-    double corner = 0;
+    NarrowGram<TwoVectors, Bordered> sums;
     for (Index row = 0; row < a.rows; ++row) {
         const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
         const double target =
             !Bordered ? 0 : static_cast<const double*>(b.data)[row * b.row_stride];
-        prefetch_values(values, 32 * a.row_stride, TwoVectors ? 2 * step : step);
-        const Doubles head = TwoVectors ? load(values) : load_first(values, in_last);
-        first.add(head, head);
-        border[0] = mul_add(splat(target), head, border[0]);
-        corner += target * target;
-        if constexpr (TwoVectors) {
-            const Doubles tail = load_first(values + step, in_last);
-            second.add(tail, tail);
-            across.add(tail, head);
-            border[1] = mul_add(splat(target), tail, border[1]);
-        }
+        if (Bordered) prefetch_values(values, 32 * a.row_stride, TwoVectors ? 2 * step : step);
+        sums.add(values, in_last, target, [](auto value) { return value; });
     }
-    first.add_to(gram, 0, 0, a.columns);
-    if constexpr (TwoVectors) {
-        second.add_to(gram, step, step, a.columns);
-        across.add_to(gram, step, 0, a.columns);
-    }
-    if constexpr (Bordered) {
-        double* last = gram[a.columns];
-        store(last, load(last) + border[0]);
-        if constexpr (TwoVectors) store(last + step, load(last + step) + border[1]);
-        last[a.columns] += corner;
-    }
+    sums.add_to(gram, a.columns);
 }
 
 /// Adds the lower triangle. Requires doubles, in 1 to `widest_narrow` adjacent columns.

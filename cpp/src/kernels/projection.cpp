@@ -124,6 +124,28 @@ void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* cen
     });
 }
 
+void add_floats(Matrix z, const Code* codes, Index groups, double* sums) {
+    const auto* data = static_cast<const float*>(z.data);
+    const Index stride = z.row_stride;
+    with_constant<16>(z.columns, [=](auto width) {
+        for_each_centre<1>(codes, z.rows, sums, groups, width, [=](Index row, double* sum) {
+            const float* values = data + row * stride;
+            prefetch_stream(values, stride, width);
+            for_each_piece(width, [&]<int N>(Index at) {
+                store(sum + at, load<double, N>(sum + at) + load_doubles<N>(values + at));
+            });
+        });
+    });
+}
+
+void divide_sums(const Index* sizes, Index groups, Index columns, double* sums) {
+    for (Index group = 0; group < groups; ++group, sums += columns) {
+        const auto size = static_cast<double>(max<Index>(sizes[group], 1));
+        for_each_piece(
+            columns, [&]<int N>(Index at) { store(sums + at, load<double, N>(sums + at) / size); });
+    }
+}
+
 bool finish(Numbers totals, Index groups, Index columns, double* centres) {
     constexpr Index block = 256;
     double buffer[block];
@@ -165,6 +187,7 @@ PARTIALMIN_INLINE void with_output(MutableMatrix out, bool past_caches, const Bo
     }
 }
 
+template <int Terms = 2>
 void subtract_adjacent(Matrix z, const Code* codes, Index groups, const double* centres,
                        MutableMatrix out, bool past_caches) {
     with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
@@ -178,12 +201,14 @@ void subtract_adjacent(Matrix z, const Code* codes, Index groups, const double* 
             prefetch_stream(values, stride, width);
             if (!Streamed::value) prefetch_stream(result, out_stride, width);
             for_each_piece(width, [&]<int N>(Index at) {
-                const auto shifted = load_doubles<N>(values + at) - load<double, N>(centre + at);
-                store_doubles<N, Streamed::value>(result + at,
-                                                  shifted - load<double, N>(centre + width + at));
+                auto rest = load_doubles<N>(values + at) - load<double, N>(centre + at);
+                if constexpr (Terms == 2) rest -= load<double, N>(centre + width + at);
+                store_doubles<N, Streamed::value>(result + at, rest);
             });
         };
-        for_each_centre(codes, z.rows, centres, groups, width, visit);
+        if constexpr (Terms == 2 || std::is_same_v<T, float>) {
+            for_each_centre<Terms>(codes, z.rows, centres, groups, width, visit);
+        }
     });
 }
 
@@ -247,6 +272,7 @@ void spread(const Code* codes, Index groups, const double* centres, MutableMatri
 
 }  // namespace
 
-constinit const Projection PARTIALMIN_ISA::projection = {start, add, finish, subtract, spread};
+constinit const Projection PARTIALMIN_ISA::projection = {
+    start, add, finish, subtract, spread, add_floats, divide_sums, subtract_adjacent<1>};
 
 }  // namespace partialmin::kernels

@@ -28,7 +28,7 @@ public:
           width_(width),
           sums_(sums),
           height_(padded(min<Index>(max<Index>(2048 / max<Index>(width, 1), 96), 256))),
-          tile_(workspace.tile(height_, problem.x.columns)),
+          tile_(workspace.zero_tile(height_, problem.x.columns)),
           anchors_(workspace.tile(most_lists, problem.x.columns)),
           means_(workspace.tile(most_lists, problem.x.columns)),
           gradients_(workspace.tile(most_lists, problem.x.columns)),
@@ -36,7 +36,6 @@ public:
           scales_(workspace.zeros<double>(tile_.stride)),
           room_(padded(max(longest, height_)) + step),
           per_row_(workspace.take<double>(4 * room_)) {
-        clear_padding(tile_);
         clear_padding(anchors_);
         convert(problem.coef, problem.x.columns, coef_);
         if (problem.scales) convert(problem.scales, problem.x.columns, scales_);
@@ -71,6 +70,11 @@ private:
     /// The logarithms of the exposures, and then the square roots of exp(logit - peak).
     [[nodiscard]] double* roots() const { return per_row_ + room_; }
     [[nodiscard]] Index start(Index list) const { return starts_[list] - starts_[0]; }
+
+    /// tile_[row], with a stride that the compiler may know.
+    [[nodiscard]] PARTIALMIN_INLINE double* tile_row(Index row) const {
+        return tile_.data + row * padded(width_);
+    }
 
     template <class Visitor>
     PARTIALMIN_INLINE void for_each_vector(const Visitor& visit) const {
@@ -108,7 +112,7 @@ private:
     /// worked on. A burst of as many prefetches would stall.
     PARTIALMIN_INLINE void fetch_ahead() {
         const Index end = ahead_ + lines_per_fetch_ * cache_line;
-        for (Index at = ahead_; at < end; at += cache_line) prefetch(problem_.x.data, at);
+        for (Index at = ahead_; at < end; at += cache_line) prefetch<2>(problem_.x.data, at);
         ahead_ = end;
     }
 
@@ -150,7 +154,7 @@ private:
                     store(anchors_[list] + at, read(static_cast<Index>(anchor_rows_[list])));
                 const Doubles anchor = load(anchors_[list] + at);
                 for (Index row = begin; row < end; ++row)
-                    store(piece[row] + at, read(row) - anchor);
+                    store(tile_row(row) + at, read(row) - anchor);
             });
         });
     }
@@ -169,8 +173,11 @@ private:
                 Doubles second{};
                 const Index end = list < lists_ ? start(list + 1) : 0;
                 if (list < lists_) fetch_ahead();
-                for (Index row = start(min(list, lists_)); row < end; row += step) {
-                    fold(list, row, lane_numbers() < static_cast<double>(end - row), first, second);
+                const Index begin = start(min(list, lists_));
+                Doubles left = static_cast<double>(end - begin) - lane_numbers();
+                for (Index row = begin; row < end; row += step) {
+                    fold(list, row, left > 0, first, second);
+                    left -= step;
                 }
                 firsts[list - base] = first;
                 seconds[list - base] = second;
@@ -204,9 +211,8 @@ private:
                 for_each_vector([&](Index at) {
 #pragma GCC unroll 8
                     for (int lane = 0; lane < step; ++lane) {
-                        const double* entries = piece[min(row + lane, piece.rows - 1)];
-                        products[lane] =
-                            mul_add(load(entries + at), load(coef_ + at), products[lane]);
+                        const Doubles entries = load(tile_row(row + lane) + at);
+                        products[lane] = mul_add(entries, load(coef_ + at), products[lane]);
                     }
                 });
                 store(logits() + first + row, reduce_each(products, plus));
@@ -272,9 +278,10 @@ private:
                     Array<Doubles, N> mean{};
                     Array<Doubles, N> reward{};
                     for (Index row = begin; row < end; ++row) {
-                        const Doubles term = splat(roots()[first + row] * roots()[first + row]);
+                        const Doubles root = splat(roots()[first + row]);
+                        const Doubles term = root * root;
                         for (int v = 0; v < N; ++v) {
-                            const Doubles x = load(piece[row] + at + v * step);
+                            const Doubles x = load(tile_row(row) + at + v * step);
                             mean[v] = mul_add(term, x, mean[v]);
                             reward[v] = mul_add(splat(labels_[first + row]), x, reward[v]);
                         }
@@ -295,14 +302,14 @@ private:
         if (rows_ == 0) return;
         for_each_tile(true, [&](Tile piece, Index first) {
             for_each_list(piece, [&](Index list, Index begin, Index end) {
-                const double list_root = list_roots_[list];
+                const Doubles list_root = splat(list_roots_[list]);
                 for_each_strip([&]<int N>(Index at) {
                     Array<Doubles, N> mean;
                     for (int v = 0; v < N; ++v) mean[v] = load(means_[list] + at + v * step);
                     for (Index row = begin; row < end; ++row) {
-                        const double root = list_root * roots()[first + row];
+                        const Doubles root = list_root * splat(roots()[first + row]);
                         for (int v = 0; v < N; ++v) {
-                            double* x = piece[row] + at + v * step;
+                            double* x = tile_row(row) + at + v * step;
                             store(x, (load(x) - mean[v]) * root);
                         }
                     }

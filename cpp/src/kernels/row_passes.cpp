@@ -10,9 +10,11 @@ namespace {
 
 constexpr Index most_tile_rows = 256;
 
-/// Fills the tile with transform<N>(row, values, shift, offset) of the pieces of each row.
-template <class Transform>
-void pack_grouped(const Rows& rows, Tile tile, Transform transform) {
+/// Fills the tile with transform<N>(row, values, shift, offset) of the pieces of each row, and
+/// calls after(row) on each.
+template <class Width, class Transform, class After>
+PARTIALMIN_INLINE void pack_grouped(const Rows& rows, Tile tile, Width width, Transform transform,
+                                    const After& after) {
     Matrix a = rows.a;
     if (!a.has_adjacent_columns() || a.dtype != Dtype::float64) {
         pack(a, tile);
@@ -22,22 +24,27 @@ void pack_grouped(const Rows& rows, Tile tile, Transform transform) {
     const double* b = fetch(rows.b.column(0), tile.rows, buffer);
     double* b_centres = rows.b_centres;
     const Code* codes = rows.codes;
-    with_constant<16>(a.columns, [&](auto width) {
-        const auto visit = [=](Index row, double* centre) {
-            const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
-            prefetch_stream(values, a.row_stride, width);
-            prefetch(b + row, 8 * cache_line);
-            prefetch(b_centres + Index{codes[row + lookahead]} * 2);
-            for_each_piece(width, [&]<int N>(Index at) {
-                store(tile[row] + at,
-                      transform.template operator()<N>(row, load<double, N>(values + at),
-                                                       centre + at, centre + width + at));
-            });
-            double* b_centre = b_centres + Index{codes[row]} * 2;
-            tile[row][width] =
-                transform.template operator()<1>(row, b[row], b_centre, b_centre + 1);
-        };
-        for_each_centre(codes, tile.rows, rows.a_centres, rows.groups, width, visit);
+    const auto visit = [&](Index row, double* centre) __attribute__((always_inline)) {
+        const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
+        prefetch_stream(values, a.row_stride, width);
+        prefetch(b + row, 8 * cache_line);
+        prefetch(b_centres + Index{codes[row + lookahead]} * 2);
+        for_each_piece(width, [&]<int N>(Index at) {
+            store(tile[row] + at,
+                  transform.template operator()<N>(row, load<double, N>(values + at), centre + at,
+                                                   centre + width + at));
+        });
+        double* b_centre = b_centres + Index{codes[row]} * 2;
+        tile[row][width] = transform.template operator()<1>(row, b[row], b_centre, b_centre + 1);
+        after(row);
+    };
+    for_each_centre(codes, tile.rows, rows.a_centres, rows.groups, width, visit);
+}
+
+template <class Transform>
+void pack_grouped(const Rows& rows, Tile tile, Transform transform) {
+    with_constant<16>(rows.a.columns, [&](auto width) {
+        pack_grouped(rows, tile, width, transform, [](Index) {});
     });
 }
 
@@ -56,21 +63,47 @@ void keep_rounding(const Rows& rows, Tile tile) {
     });
 }
 
-void shift_and_add(const Rows& rows, Tile tile) {
-    const auto run = [&](auto weigh) {
-        pack_grouped(rows, tile, [=]<int N>(Index row, auto raw, double* shift, double* sum) {
-            const auto shifted = raw - load<double, N>(shift);
-            store(sum, load<double, N>(sum) + weigh(row, shifted));
-            return shifted;
-        });
+/// Calls body(weigh), where weigh(row, values) multiplies by the row's weight.
+template <class Body>
+PARTIALMIN_INLINE void with_weights(const Rows& rows, const Body& body) {
+    if (!rows.weights) return body([](Index, auto values) { return values; });
+    double buffer[most_tile_rows];
+    const double* weights = fetch(rows.weights, rows.a.rows, buffer);
+    body([weights](Index row, auto values) { return weights[row] * values; });
+}
+
+/// The transform that shifts a row, and adds it to its group's sums.
+template <class Weigh>
+PARTIALMIN_INLINE auto shifting(Weigh weigh) {
+    return [=]<int N>(Index row, auto raw, double* shift, double* sum) {
+        const auto shifted = raw - load<double, N>(shift);
+        store(sum, load<double, N>(sum) + weigh(row, shifted));
+        return shifted;
     };
-    if (rows.weights) {
-        double buffer[most_tile_rows];
-        const double* weights = fetch(rows.weights, tile.rows, buffer);
-        run([weights](Index row, auto values) { return weights[row] * values; });
-    } else {
-        run([](Index, auto values) { return values; });
-    }
+}
+
+void shift_and_add(const Rows& rows, Tile tile) {
+    with_weights(rows, [&](auto weigh) {
+        pack_grouped(rows, tile, rows.a.columns, shifting(weigh), [](Index) {});
+    });
+}
+
+/// Multiplies out each row while later ones are on their way from memory.
+template <Index Width, class Weigh>
+void shift_and_square(const Rows& rows, Tile tile, Weigh weigh, Tile gram) {
+    // A vector cannot be read at once from the pieces that were only just stored.
+    constexpr Index lag = 8;
+    constexpr int in_last = Width > step ? Width - step : Width;
+    NarrowGram<(Width > step)> sums;
+    const auto add = [&](Index row) __attribute__((always_inline)) {
+        sums.add(tile[row], in_last, tile[row][Width], [&](auto x) { return weigh(row, x); });
+    };
+    const auto add_earlier = [&](Index row) __attribute__((always_inline)) {
+        if (row >= lag) add(row - lag);
+    };
+    pack_grouped(rows, tile, std::integral_constant<Index, Width>{}, shifting(weigh), add_earlier);
+    for (Index row = max<Index>(tile.rows - lag, 0); row < tile.rows; ++row) add(row);
+    sums.add_to(gram, Width);
 }
 
 void scale_rows(Tile tile, const double* factors) {
@@ -119,12 +152,29 @@ PARTIALMIN_INLINE void for_each_tile(const Rows& rows, Tile scratch, Centring ce
     }
 }
 
+void add_narrow_grouped_gram(const Rows& rows, Tile scratch, Tile gram) {
+    const Index height = min(scratch.rows, most_tile_rows);
+    for (Index first = 0; first < rows.a.rows; first += height) {
+        const Tile tile = scratch.slice(0, min(height, rows.a.rows - first));
+        const Rows part = rows.slice(first, tile.rows);
+        with_weights(part, [&](auto weigh) {
+            with_constant<widest_narrow>(rows.a.columns, [&]<class Width>(Width) {
+                if constexpr (!std::is_integral_v<Width>) {
+                    shift_and_square<Width::value>(part, tile, weigh, gram);
+                }
+            });
+        });
+    }
+}
+
 void add_gram(const Rows& rows, Tile scratch, Tile gram) {
     const Matrix a = rows.a;
-    const bool untouched = rows.codes == nullptr && !rows.weights && rows.column_scales == nullptr;
-    const bool readable = a.dtype == Dtype::float64 && rows.b.dtype == Dtype::float64 &&
-                          a.has_adjacent_columns() && a.columns > 0 && a.columns <= widest_narrow;
-    if (!untouched || !readable) {
+    const bool narrow =
+        a.columns > 0 && a.columns <= widest_narrow && rows.column_scales == nullptr;
+    if (narrow && rows.codes != nullptr) return add_narrow_grouped_gram(rows, scratch, gram);
+    const bool readable =
+        a.dtype == Dtype::float64 && rows.b.dtype == Dtype::float64 && a.has_adjacent_columns();
+    if (!narrow || !readable || rows.weights) {
         for_each_tile(rows, scratch, shift_and_add, [&](Tile tile) { add_tile_gram(tile, gram); });
         return;
     }

@@ -61,6 +61,11 @@ struct Projection {
     /// out = shift + offset. With null codes, row i is group i.
     void (*spread)(const Code*, Index groups, const double* centres, MutableMatrix out,
                    bool past_caches);
+
+    /// For float32 in adjacent columns, whose sums in doubles need no shift: one double per column.
+    void (*add_floats)(Matrix, const Code*, Index groups, double* sums);
+    void (*divide_sums)(const Index* sizes, Index groups, Index columns, double* sums);
+    decltype(subtract) subtract_from_floats;
 };
 
 /// Both return the sum of the lists' values.
