@@ -19,46 +19,47 @@ PARTIALMIN_INLINE double dot(const double* a, const double* b, Index count) {
     return reduce(sum, plus);
 }
 
-/// gram[first + j][column ...] += sum over rows of row[first + j] * row[column ...], for j < Count.
-template <int Count>
-PARTIALMIN_INLINE void add_products(Tile tile, Index first, Index column, Tile gram) {
-    // The multipliers are busy only with eight independent sums in flight.
-    constexpr int ways = Count <= 2 ? 4 : (Count <= 5 ? 2 : 1);
-    Doubles sums[ways][Count] = {};
-    const auto add_row = [&](const double* row, Doubles* sum) {
-        const Doubles values = load(row + column);
-#pragma GCC unroll 16
-        for (int j = 0; j < Count; ++j) sum[j] = mul_add(splat(row[first + j]), values, sum[j]);
-    };
-    Index row = 0;
-    for (; row + ways <= tile.rows; row += ways) {
-#pragma GCC unroll 4
-        for (int way = 0; way < ways; ++way) add_row(tile[row + way], sums[way]);
+/// Adds a block of tile' tile to `gram`: Count rows from `first`, and Vectors from `column`.
+template <int Count, int Vectors>
+void add_products(Tile tile, Index first, Index column, Tile gram) {
+    Doubles sums[Count][Vectors] = {};
+    for (Index row = 0; row < tile.rows; ++row) {
+        Doubles values[Vectors];
+#pragma GCC unroll 3
+        for (int v = 0; v < Vectors; ++v) values[v] = load(tile[row] + column + v * step);
+#pragma GCC unroll 8
+        for (int j = 0; j < Count; ++j) {
+            const Doubles factor = splat(tile[row][first + j]);
+#pragma GCC unroll 3
+            for (int v = 0; v < Vectors; ++v) sums[j][v] = mul_add(factor, values[v], sums[j][v]);
+        }
     }
-    for (; row < tile.rows; ++row) add_row(tile[row], sums[0]);
-#pragma GCC unroll 16
+#pragma GCC unroll 8
     for (int j = 0; j < Count; ++j) {
-#pragma GCC unroll 4
-        for (int way = 1; way < ways; ++way) sums[0][j] += sums[way][j];
-        double* entry = gram[first + j] + column;
-        store(entry, load(entry) + sums[0][j]);
+#pragma GCC unroll 3
+        for (int v = 0; v < Vectors; ++v) {
+            double* entry = gram[first + j] + column + v * step;
+            store(entry, load(entry) + sums[j][v]);
+        }
     }
 }
 
 /// Adds the lower triangle of tile' tile to `gram`. Entries near it get their share too.
 inline void add_lower_gram(Tile tile, Tile gram) {
-    constexpr Index most = 12;  // With two operands, that fills the 16 registers of AVX2.
-    for (Index column = 0; column < tile.columns; column += step) {
-        for (Index first = column; first < tile.columns;) {
-            const Index left = tile.columns - first;
-            const Index count = left <= most ? left : (left < 2 * most ? left / 2 : most);
-            with_constant<most>(count, [&]<class Count>(Count) {
-                if constexpr (!std::is_integral_v<Count>) {
-                    add_products<Count::value>(tile, first, column, gram);
-                }
-            });
-            first += count;
-        }
+    constexpr Index most = 3;  // With its operands, such a block fills the 16 registers of AVX2.
+    for (Index first = 0; first < tile.columns; first += step) {
+        with_constant<step>(min<Index>(tile.columns - first, step), [&]<class Count>(Count) {
+            for (Index column = 0; column <= first;) {
+                const Index left = (first - column) / step + 1;
+                const Index vectors = left == most + 1 ? 2 : min(left, most);
+                with_constant<most>(vectors, [&]<class Vectors>(Vectors) {
+                    if constexpr (!std::is_integral_v<Count> && !std::is_integral_v<Vectors>) {
+                        add_products<Count::value, Vectors::value>(tile, first, column, gram);
+                    }
+                });
+                column += vectors * step;
+            }
+        });
     }
 }
 
