@@ -61,6 +61,13 @@ def test_many_regular_labels(backend, spacing, ordered):
     assert_factorised(pm.Groups(labels[::-2]), labels[::-2])
 
 
+@pytest.mark.parametrize("ordered", [1, 2, 50, 99])
+def test_labels_that_stop_rising(backend, ordered):
+    labels = 2 * np.random.default_rng(ordered).integers(20, size=100)
+    labels[:ordered].sort()
+    assert_factorised(pm.Groups(labels), labels)
+
+
 def test_both_zeros_are_one_label(backend):
     assert pm.Groups(np.array([0.0, -0.0, 1.0])).sizes.tolist() == [2, 1]
 

@@ -35,6 +35,13 @@ def test_kernels_match_the_reference(isa, rows, columns):
         assert got.rnorm == pytest.approx(expected.rnorm, rel=1e-10)
 
 
+@pytest.mark.parametrize("rows", [3, 40, 400])
+@pytest.mark.parametrize("options", [{}, {"total": 1.0}, {"lower": -0.01, "upper": 0.02}])
+def test_wide_problems_meet_the_kkt_conditions(isa, rows, options):
+    A, b = sample(rows, rows, 141)
+    assert kkt_violation(A, b, pm.nnls(A, b, **options).x, **options) < 1e-13
+
+
 @settings(max_examples=300)
 @given(generators)
 def test_hard_problems_meet_the_kkt_conditions(backend, rng):

@@ -98,6 +98,27 @@ def test_a_value_that_is_not_finite_spoils_its_own_group_and_column(backend, ord
     assert_array_equal(pm.group_means(Z, [0, 0, 1, 1]), expected)
 
 
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("level", [1e-30, 1.7e9, 3e38])
+def test_float32_residuals_are_accurate_at_any_level(backend, threads, count, level):
+    threads(count)
+    rng = np.random.default_rng(0)
+    labels, level = rng.integers(7, size=200_000), np.float32(level)
+    units = np.c_[rng.integers(100, size=len(labels)), labels]
+    unit = np.spacing(level)
+    exact = pm.demean(units, labels) * unit
+    got = pm.demean(level + units.astype(np.float32) * unit, labels)
+    assert_allclose(got, exact, rtol=2e-7, atol=1e-7 * float(unit))
+    assert not got[:, 1].any()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_residuals_beside_values_that_are_not_finite(backend, dtype):
+    z = np.array([np.inf, 1, 2, np.nan, 3, 5], dtype)
+    got = pm.demean(z, [0, 0, 1, 1, 2, 2])
+    assert_array_equal(got, [np.nan, -np.inf, np.nan, np.nan, -1, 1])
+
+
 @pytest.mark.parametrize("function", FUNCTIONS)
 @pytest.mark.parametrize(
     ("Z", "options", "error", "message"),

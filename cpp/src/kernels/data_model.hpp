@@ -28,7 +28,7 @@ public:
           point_(workspace.zeros<double>(rows_.stride)),
           scratch_(workspace.take<double>(rows_.rows + step)) {
         for (Index at = 0; at < rows_.stride; at += step) {
-            store(plain_norms_ + at, column_norms(problem.rows, at));
+            store(plain_norms_ + at, sqrt(column_squares(problem.rows, at)));
         }
     }
 
@@ -67,10 +67,19 @@ public:
         for (Index column = 0; column <= size_; ++column) {
             residual_noise += noise_[column] * abs(point_[column]);
         }
+        // The tolerances hold the columns' squared norms meanwhile.
+        for_each_band(rest, [&](Tile band, Index first) {
+            for (Index at = 0; at < size_; at += step) {
+                const auto add = [&](double* sum, Doubles part) {
+                    store(sum + at, first == 0 ? part : load(sum + at) + part);
+                };
+                add(slopes_, combine_rows(band, scratch_ + first, at));
+                add(tolerances_, column_squares(band, at));
+            }
+        });
         for (Index at = 0; at < size_; at += step) {
-            store(slopes_ + at, combine_rows(rest, scratch_, at));
             store(tolerances_ + at,
-                  load(noise_ + at) * residual + column_norms(rest, at) * residual_noise);
+                  load(noise_ + at) * residual + sqrt(load(tolerances_ + at)) * residual_noise);
         }
     }
 
@@ -116,12 +125,12 @@ public:
     }
 
 private:
-    static Doubles column_norms(Tile tile, Index at) {
+    static Doubles column_squares(Tile tile, Index at) {
         Doubles squares{};
         for (Index row = 0; row < tile.rows; ++row) {
             squares = mul_add(load(tile[row] + at), load(tile[row] + at), squares);
         }
-        return sqrt(squares);
+        return squares;
     }
 
     /// Takes a multiple of one of the problem's columns from a working column.

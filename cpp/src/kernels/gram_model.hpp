@@ -13,9 +13,27 @@ namespace {
 /// Up to this growth of the rounding errors, eleven digits or more survive.
 constexpr double trusted_growth = 1e4;
 
+/// As find_slopes, along the rows of a large matrix, and past those of the variables at zero.
+inline void find_slopes_by_rows(Tile gram, const double* x, double* slopes, double* tolerances) {
+    const Index size = gram.columns - 1;
+    for (Index at = 0; at < size; at += step) {
+        store(slopes + at, -load(gram[size] + at));
+        store(tolerances + at, 4 * epsilon * abs(load(gram[size] + at)));
+    }
+    for (Index row = 0; row < size; ++row) {
+        const double value = x[row];
+        for (Index at = 0; value != 0 && at < size; at += step) {
+            const Doubles term = value * load(gram[row] + at);
+            store(slopes + at, load(slopes + at) + term);
+            store(tolerances + at, mul_add(splat(4 * epsilon), abs(term), load(tolerances + at)));
+        }
+    }
+}
+
 /// The slopes Hx - c, and the most that rounding could have added to each.
 PARTIALMIN_INLINE void find_slopes(Tile gram, const double* x, double* slopes, double* tolerances) {
     const Index size = gram.columns - 1;
+    if (size > widest_by_columns) return find_slopes_by_rows(gram, x, slopes, tolerances);
     for (Index at = 0; at < size; at += step) {
         const Doubles target = load(gram[size] + at);
         Doubles slope[2] = {-target, {}};
@@ -112,16 +130,19 @@ public:
         const Tile rows = factor_.rows();
         const double inverse_pivot = 1 / sqrt(curvature);
         double* row = factor_.spare_rows()[0];
-        for (Index at = 0; at < size_; at += step) {
-            Doubles entries = load(gram[column] + at);
-            if (anchor_ != no_column) {
-                entries = (entries - load(gram[anchor_] + at)) - anchor_excess(column);
+        for_each_band(rows, [&](Tile band, Index first) {
+            const double scale = first + band.rows == rows.rows ? inverse_pivot : 1;
+            for (Index at = 0; at < size_; at += step) {
+                Doubles entries = load((first == 0 ? gram[column] : row) + at);
+                if (first == 0 && anchor_ != no_column) {
+                    entries = (entries - load(gram[anchor_] + at)) - anchor_excess(column);
+                }
+                for (Index i = 0; i < band.rows; ++i) {
+                    entries = mul_add(splat(-band[i][column]), load(band[i] + at), entries);
+                }
+                store(row + at, entries * scale);
             }
-            for (Index i = 0; i < rows.rows; ++i) {
-                entries = mul_add(splat(-rows[i][column]), load(rows[i] + at), entries);
-            }
-            store(row + at, entries * inverse_pivot);
-        }
+        });
         factor_.append(column, inverse_pivot);
     }
 

@@ -46,35 +46,35 @@ struct RotatedProducts {
 };
 
 /// The sums for one tile. As a local variable it lives in registers.
-template <bool TwoVectors, bool Bordered = true>
+template <int Columns, bool Bordered = true>
 class NarrowGram {
 public:
-    /// weigh(value) multiplies by the row's weight. The last vector has `in_last` columns.
-    template <class Count, class Weigh>
-    PARTIALMIN_INLINE void add(const double* values, Count in_last, double target, Weigh weigh) {
-        const Doubles head = TwoVectors ? load(values) : load_first(values, in_last);
+    /// weigh(value) multiplies by the row's weight.
+    template <class Weigh>
+    PARTIALMIN_INLINE void add(const double* values, double target, Weigh weigh) {
+        const Doubles head = load_first(values, Columns);
         first_.add(weigh(head), head);
         border_[0] = mul_add(splat(target), weigh(head), border_[0]);
         corner_ += weigh(target) * target;
-        if constexpr (TwoVectors) {
-            const Doubles tail = load_first(values + step, in_last);
+        if constexpr (Columns > step) {
+            const Doubles tail = load_first(values + step, Columns - step);
             second_.add(weigh(tail), tail);
             across_.add(weigh(tail), head);
             border_[1] = mul_add(splat(target), weigh(tail), border_[1]);
         }
     }
 
-    PARTIALMIN_INLINE void add_to(Tile gram, Index columns) const {
-        first_.add_to(gram, 0, 0, columns);
-        if constexpr (TwoVectors) {
-            second_.add_to(gram, step, step, columns);
-            across_.add_to(gram, step, 0, columns);
+    PARTIALMIN_INLINE void add_to(Tile gram) const {
+        first_.add_to(gram, 0, 0, Columns);
+        if constexpr (Columns > step) {
+            second_.add_to(gram, step, step, Columns);
+            across_.add_to(gram, step, 0, Columns);
         }
         if constexpr (Bordered) {
-            double* last = gram[columns];
+            double* last = gram[Columns];
             store(last, load(last) + border_[0]);
-            if constexpr (TwoVectors) store(last + step, load(last + step) + border_[1]);
-            last[columns] += corner_;
+            if constexpr (Columns > step) store(last + step, load(last + step) + border_[1]);
+            last[Columns] += corner_;
         }
     }
 
@@ -86,26 +86,27 @@ private:
     double corner_ = 0;
 };
 
-template <bool TwoVectors, bool Bordered, class Count>
-void add_narrow_gram(Matrix a, Matrix b, Count in_last, Tile gram) {
-    NarrowGram<TwoVectors, Bordered> sums;
+template <int Columns, bool Bordered>
+void add_gram_of_width(Matrix a, Matrix b, Tile gram) {
+    NarrowGram<Columns, Bordered> sums;
     for (Index row = 0; row < a.rows; ++row) {
         const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
         const double target =
             !Bordered ? 0 : static_cast<const double*>(b.data)[row * b.row_stride];
-        if (Bordered) prefetch_values(values, 32 * a.row_stride, TwoVectors ? 2 * step : step);
-        sums.add(values, in_last, target, [](auto value) { return value; });
+        if (Bordered) prefetch_values(values, 32 * a.row_stride, Columns);
+        sums.add(values, target, [](auto value) { return value; });
     }
-    sums.add_to(gram, a.columns);
+    sums.add_to(gram);
 }
 
 /// Adds the lower triangle. Requires doubles, in 1 to `widest_narrow` adjacent columns.
 template <bool Bordered = true>
 void add_narrow_gram(Matrix a, Matrix b, Tile gram) {
-    const auto columns = static_cast<int>(a.columns);
-    if (columns > step) return add_narrow_gram<true, Bordered>(a, b, columns - step, gram);
-    if (columns < step) return add_narrow_gram<false, Bordered>(a, b, columns, gram);
-    add_narrow_gram<false, Bordered>(a, b, std::integral_constant<int, step>{}, gram);
+    with_constant<widest_narrow>(a.columns, [&]<class Width>(Width) {
+        if constexpr (!std::is_integral_v<Width>) {
+            add_gram_of_width<Width::value, Bordered>(a, b, gram);
+        }
+    });
 }
 
 /// Adds the lower triangle of tile' tile, by whichever way is faster.

@@ -93,17 +93,16 @@ template <Index Width, class Weigh>
 void shift_and_square(const Rows& rows, Tile tile, Weigh weigh, Tile gram) {
     // A vector cannot be read at once from the pieces that were only just stored.
     constexpr Index lag = 8;
-    constexpr int in_last = Width > step ? Width - step : Width;
-    NarrowGram<(Width > step)> sums;
+    NarrowGram<Width> sums;
     const auto add = [&](Index row) __attribute__((always_inline)) {
-        sums.add(tile[row], in_last, tile[row][Width], [&](auto x) { return weigh(row, x); });
+        sums.add(tile[row], tile[row][Width], [&](auto x) { return weigh(row, x); });
     };
     const auto add_earlier = [&](Index row) __attribute__((always_inline)) {
         if (row >= lag) add(row - lag);
     };
     pack_grouped(rows, tile, std::integral_constant<Index, Width>{}, shifting(weigh), add_earlier);
     for (Index row = max<Index>(tile.rows - lag, 0); row < tile.rows; ++row) add(row);
-    sums.add_to(gram, Width);
+    sums.add_to(gram);
 }
 
 void scale_rows(Tile tile, const double* factors) {

@@ -80,6 +80,20 @@ PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index c
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+/// Going down a column of a wider tile meets a new page, or the same cache set, at every row.
+constexpr Index widest_by_columns = 128;
+
+/// Calls visit(band, its first row) on bands that cover the tile, and once if it has no rows.
+template <class Visitor>
+PARTIALMIN_INLINE void for_each_band(Tile tile, const Visitor& visit) {
+    const Index height = tile.columns > widest_by_columns ? 8 : tile.rows;
+    Index first = 0;
+    do {
+        visit(tile.slice(first, min(height, tile.rows - first)), first);
+        first += height;
+    } while (first < tile.rows);
+}
+
 /// The Householder reflection that moves all of rest's `column` into top[column].
 ///
 /// Columns before `from` must be zero. Entries must be of order 1 at most, and what is too small
