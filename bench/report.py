@@ -55,7 +55,7 @@ def plot_targets(plt, outcomes):
 
 
 def plot_sweeps(plt, sweeps):
-    figure, panels = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained", sharey=True)
+    figure, panels = plt.subplots(1, 3, figsize=(11, 4.2), layout="constrained", sharey=True)
     for axes, swept in zip(panels, ["columns", "groups", "length"], strict=True):
         for (function, dimension), ratios in sweeps.items():
             if swept in dimension:
@@ -63,7 +63,7 @@ def plot_sweeps(plt, sweeps):
                 axes.loglog(ratios.keys(), ratios.values(), ".-", label=label)
         axes.axhline(1, color="k", linewidth=0.8)
         axes.set_xlabel(swept)
-        axes.legend(fontsize="x-small")
+        axes.legend(fontsize="x-small", loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
     panels[0].set_ylabel("plain NumPy's time over ours")
     panels[0].set_yticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
     return figure
