@@ -31,7 +31,7 @@ emulate: $(VENV)/built $(VENV)/has-test
 package: $(VENV)/has-package
 	.ci/package
 
-# Too long and too large for CI: about 10 minutes and 18 GB.
+# Too long and too large for CI: about 15 minutes and 18 GB.
 soak: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest tests/soak_*.py $(ARGS)
 

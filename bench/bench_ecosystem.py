@@ -65,12 +65,14 @@ def with_group_sums(frame):
 
     def gram_of(part):
         values = part.drop(columns="group").to_numpy()
-        return values.T @ values
+        return pd.DataFrame(values.T @ values)
 
-    grouped, grams = frame.groupby("group"), frame.map_partitions(gram_of, meta=np.zeros((0, 9)))
+    # With an array among the frames, Dask would not optimise the three together.
+    grams = frame.map_partitions(gram_of, meta=pd.DataFrame(np.zeros((0, 9))))
+    grouped = frame.groupby("group")
     grams, sums, sizes = dask.compute(grams, grouped.sum(), grouped.size())
     between = sums.T @ sums.div(sizes, axis=0)
-    return solve(grams.reshape(-1, 9, 9).sum(axis=0) - between.to_numpy())
+    return solve(grams.to_numpy().reshape(-1, 9, 9).sum(axis=0) - between.to_numpy())
 
 
 def with_group_means(frame):
