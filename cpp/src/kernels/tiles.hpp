@@ -44,21 +44,27 @@ void add_products(Tile tile, Index first, Index column, Tile gram) {
     }
 }
 
+/// As add_products, for all the vectors up to the diagonal.
+template <int Count>
+PARTIALMIN_INLINE void add_strip(Tile tile, Index first, Tile gram) {
+    constexpr Index most = 3;  // With its operands, such a block fills the 16 registers of AVX2.
+    for (Index column = 0; column <= first;) {
+        const Index left = (first - column) / step + 1;
+        const Index vectors = left == most + 1 ? 2 : min(left, most);
+        with_constant<most>(vectors, [&]<class Vectors>(Vectors) {
+            if constexpr (!std::is_integral_v<Vectors>) {
+                add_products<Count, Vectors::value>(tile, first, column, gram);
+            }
+        });
+        column += vectors * step;
+    }
+}
+
 /// Adds the lower triangle of tile' tile to `gram`. Entries near it get their share too.
 inline void add_lower_gram(Tile tile, Tile gram) {
-    constexpr Index most = 3;  // With its operands, such a block fills the 16 registers of AVX2.
     for (Index first = 0; first < tile.columns; first += step) {
         with_constant<step>(min<Index>(tile.columns - first, step), [&]<class Count>(Count) {
-            for (Index column = 0; column <= first;) {
-                const Index left = (first - column) / step + 1;
-                const Index vectors = left == most + 1 ? 2 : min(left, most);
-                with_constant<most>(vectors, [&]<class Vectors>(Vectors) {
-                    if constexpr (!std::is_integral_v<Count> && !std::is_integral_v<Vectors>) {
-                        add_products<Count::value, Vectors::value>(tile, first, column, gram);
-                    }
-                });
-                column += vectors * step;
-            }
+            if constexpr (!std::is_integral_v<Count>) add_strip<Count::value>(tile, first, gram);
         });
     }
 }
