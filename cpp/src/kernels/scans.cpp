@@ -23,7 +23,9 @@ bool all_lanes(const T* values, Index count, T filler, const Test& inside) {
 
 template <class T>
 bool floats_within(const T* values, Index count, double lowest, double highest) {
-    const auto low = static_cast<T>(max<double>(lowest, -largest<T>));
+    // A positive limit must not round to zero.
+    const auto low =
+        static_cast<T>(max<double>(lowest, lowest > 0 ? smallest_normal<T> : -largest<T>));
     const auto high = static_cast<T>(min<double>(highest, largest<T>));
     return all_lanes(values, count, low, [&](Vec<T> v) { return (v >= low) & (v <= high); });
 }

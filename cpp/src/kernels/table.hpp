@@ -16,7 +16,7 @@ struct Extent {
 
 /// Single passes over a vector.
 struct Scans {
-    /// False if a number is NaN.
+    /// False if a number is NaN, or is subnormal while `lowest` is positive.
     bool (*all_within)(Numbers, Index count, double lowest, double highest);
 
     /// Whether each exposure lies within the limits, or is 0 and has no positive label.
