@@ -165,3 +165,16 @@ def test_bad_input_is_named_and_leaves_out_untouched(backend, changes, error, me
     with pytest.raises(error, match=message):
         pm.flattened_loss(**arguments | {"list_id": np.array([0, 0, 1])} | changes, out=out)
     assert np.all(np.concatenate(out) == 7)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_out_receives_the_whole_gradient_on_any_number_of_threads(backend, threads, dtype, count):
+    threads(count)
+    rng = np.random.default_rng(0)
+    scores, labels, u = *rng.random((2, 400_000), dtype), -rng.random(1001, dtype)
+    ids, ones = rng.integers(1000, size=len(scores)), np.ones_like(u)
+    expected = np.bincount(ids, np.expm1(u[ids].astype(float) + scores), len(u))
+    out = scores, np.full_like(u, np.nan)
+    pm.flattened_loss(scores, labels, ids, u, sizes=ones, totals=ones, out=out)
+    assert_allclose(out[1], expected, rtol=0, atol=40 * np.finfo(dtype).eps * expected.max())

@@ -68,24 +68,24 @@ void count_missing(FlattenedProblem& problem, Workspace& workspace) {
     if (!problem.totals) problem.totals = {pairs + 1, Dtype::float64, 2};
 }
 
-/// Returns the loss, and unless sparse leaves grad_u in the first problem.lists of `sums`.
-double add_up(const FlattenedProblem& problem, const void* records, double*& sums,
+/// Returns the loss, and unless sparse leaves grad_u in `sums`.
+double add_up(const FlattenedProblem& problem, const void* records, double* sums,
               Workspace& workspace) {
     const Index lists = problem.sparse ? 0 : problem.lists;
     const auto parts = static_cast<int>(
         std::clamp<Index>(problem.rows / (2 * lists + 1), 1, parts_for(2 * problem.rows)));
     const Index stride = padded(lists);
-    sums = workspace.take<double>(stride * parts);
+    auto* other_sums = workspace.take<double>(stride * (parts - 1));
     auto* losses = workspace.take<double>(parts);
     parallel_for(parts, [&](int part) {
         const Range rows = share(problem.rows, part, parts);
-        double* own_sums = sums + part * stride;
+        double* own_sums = part == 0 ? sums : other_sums + (part - 1) * stride;
         std::fill_n(own_sums, lists, 0.0);
         losses[part] =
             active_kernels().flattened->evaluate(problem, records, rows.begin, rows.end, own_sums);
     });
     for (int part = 1; part < parts; ++part) {
-        std::transform(sums, sums + lists, sums + part * stride, sums, std::plus{});
+        std::transform(sums, sums + lists, other_sums + (part - 1) * stride, sums, std::plus{});
     }
     return std::accumulate(losses, losses + parts, 0.0);
 }
@@ -103,9 +103,11 @@ std::optional<double> evaluate(FlattenedProblem problem, Workspace& workspace) {
     T* records = workspace.take<T>(4 * problem.lists + cache_line);
     if (!kernel.prepare(problem, records) && kernel.names_unusable_list(problem, records))
         return {};
-    double* sums = nullptr;
+    const bool sums_in_place = std::is_same_v<T, double> && ids == nullptr;
+    double* sums = sums_in_place ? static_cast<double*>(problem.grad_u)
+                                 : workspace.take<double>(problem.sparse ? 0 : problem.lists);
     const double loss = add_up(problem, records, sums, workspace);
-    if (problem.sparse) return loss;
+    if (problem.sparse || sums_in_place) return loss;
 
     T* grad_u = static_cast<T*>(problem.grad_u);
     const auto narrow = [](double sum) { return static_cast<T>(sum); };
