@@ -1,5 +1,7 @@
 """An argument is judged by its values, whichever float type it and the data have."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -39,9 +41,8 @@ def test_the_kernels_accept_what_the_reference_accepts(isa, name, data_type, own
     try:
         expected = on_reference(CALLS[name], data, values)
     except ValueError as error:
-        with pytest.raises(ValueError) as raised:
+        with pytest.raises(ValueError, match=f"^{re.escape(str(error))}$"):
             CALLS[name](data, values)
-        assert str(raised.value) == str(error)
     else:
         tolerance = 1000 * np.finfo(data_type).eps
         assert_allclose(CALLS[name](data, values), expected, rtol=tolerance, atol=tolerance)
