@@ -120,6 +120,20 @@ def test_a_masked_item_pays_only_its_share_of_u(backend, linear_above):
     assert (loss, grad.tolist(), grad_u.tolist()) == (0, [0, 0], [0])
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("u", [3e38, 1e308, np.inf])
+def test_an_overflow_gives_an_infinite_loss_and_not_nan(backend, dtype, u):
+    loss, grad, grad_u = pm.flattened_loss(np.array([0, 1], dtype), [1, 3], [0, 0], [u])
+    assert_array_equal([loss, *grad, *grad_u], np.inf)
+
+
+@pytest.mark.may_fall_back
+def test_a_share_beyond_float32_does_not_spoil_the_loss(backend):
+    scores = np.zeros(1, np.float32)
+    loss = pm.flattened_loss(scores, [1], [0], [-1], sizes=[1e-40])[0]
+    assert_allclose(loss, np.exp(-1), rtol=1e-6)
+
+
 def test_a_nan_spoils_its_own_item_and_list_only(backend):
     _, grad, grad_u = pm.flattened_loss(
         [np.nan, 0, 0], [0, 1, 1], [0, 0, 1], [0, 0], linear_above=1

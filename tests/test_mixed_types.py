@@ -22,6 +22,9 @@ CALLS = {
     "flattened labels": lambda x, v: pm.flattened_loss(x, v, LISTS, x[:2])[2],
     "flattened exposure": lambda x, v: pm.flattened_loss(x, LABELS, LISTS, x[:2], exposure=v)[2],
     "flattened totals": lambda x, v: pm.flattened_loss(x, LABELS, LISTS, x[:2], totals=v[:2])[2],
+    "flattened weights": lambda x, v: pm.flattened_loss(
+        x, LABELS, LISTS, x[:2], list_weights=v[:2]
+    )[2],
     "ranker exposure": lambda x, v: pm.fit_ranker(x, LABELS, LISTS, exposure=v).coef,
     "demean weights": lambda x, v: pm.demean(x, LISTS, weights=v),
     "nnls weights": lambda x, v: pm.nnls(x[:, None], x + 1, weights=v).x,
@@ -33,7 +36,8 @@ CALLS = {
 @pytest.mark.parametrize("data_type", FLOATS)
 @pytest.mark.parametrize("own_type", FLOATS)
 @pytest.mark.parametrize(
-    "value", [0, pytest.param(1e-40, marks=pytest.mark.may_fall_back), -1e-40, np.inf, np.nan]
+    "value",
+    [0, pytest.param(1e-40, marks=pytest.mark.may_fall_back), -1e-40, -1e-300, np.inf, np.nan],
 )
 def test_the_kernels_accept_what_the_reference_accepts(isa, name, data_type, own_type, value):
     data, values = np.sin(np.arange(40, dtype=data_type)), np.ones(40, own_type)

@@ -57,6 +57,12 @@ PARTIALMIN_INLINE void pack_records(const Array<Vec<T>, record_size>& fields, T*
     store(records + 3 * lanes<T>, zip<1>(last_even, last_odd));
 }
 
+/// A negative double that is too small for a float has become -0, which would pass for zero.
+void restore_negatives(Numbers given, int count, float* narrowed) {
+    const auto* values = static_cast<const double*>(given.data);
+    for (int i = 0; i < count; ++i) narrowed[i] = values[i * given.stride] < 0 ? -1 : narrowed[i];
+}
+
 template <class T>
 bool prepare_records(const FlattenedProblem& problem, T* records) {
     using V = Vec<T>;
@@ -67,21 +73,31 @@ bool prepare_records(const FlattenedProblem& problem, T* records) {
         const auto open = [&](Numbers numbers, T* buffer) {
             return fetch_padded(numbers.skip(first), count, count == block, buffer);
         };
+        const auto open_signed = [&](Numbers numbers, T* buffer) {
+            const T* values = open(numbers, buffer);
+            if constexpr (std::is_same_v<T, float>) {
+                if (numbers.dtype == Dtype::float64) {
+                    restore_negatives(numbers.skip(first), count, buffer);
+                }
+            }
+            return values;
+        };
         const T* u = open(problem.u, buffers[0]);
         const T* sizes = open(problem.sizes, buffers[1]);
-        const T* totals = open(problem.totals, buffers[2]);
-        const T* weights = problem.list_weights ? open(problem.list_weights, buffers[3]) : nullptr;
+        const T* totals = open_signed(problem.totals, buffers[2]);
+        const T* weights =
+            problem.list_weights ? open_signed(problem.list_weights, buffers[3]) : nullptr;
         for (int at = 0; at < count; at += lanes<T>) {
             const V size = load(sizes + at);
             const V total = load(totals + at);
             const V weight = weights != nullptr ? load(weights + at) : splat(T{1});
-            const auto usable = (size > 0) & (size <= largest<T>)&(total >= 0) & (weight >= 0) &
-                                (total * weight <= largest<T>);
-            all_usable &= usable | ~first_lanes<T>(count - at);
             const V scale = weight * static_cast<T>(problem.scale);
-            pack_records<T>(
-                {load(u + at), scale * total, scale * total / size, usable ? scale : splat(T{-1})},
-                records + (first + at) * record_size);
+            const V share = scale * total / size;
+            const auto usable = (size > 0) & (size <= largest<T>)&(total >= 0) & (weight >= 0) &
+                                (total * weight <= largest<T>)&(share <= largest<T>);
+            all_usable &= usable | ~first_lanes<T>(count - at);
+            pack_records<T>({load(u + at), scale * total, share, usable ? scale : splat(T{-1})},
+                            records + (first + at) * record_size);
         }
     }
     return all_true(all_usable);
@@ -119,7 +135,9 @@ PARTIALMIN_INLINE ItemResults<V> evaluate_items(const Array<V, record_size>& lis
     const auto [u, total, share, weight] = list.values;
     const V argument = u + logit;
     const V slope = total == 0 ? V{} : total * exp(min(argument, threshold));
-    const V penalty = slope * (1 + max(V{}, argument - threshold)) - share * (u + 1);
+    const V rise = slope * (1 + max(V{}, argument - threshold));
+    // The term that is linear in u may overflow too, but never outgrows this one.
+    const V penalty = rise > largest<Scalar<V>> ? rise : rise - share * (u + 1);
     const V reward = weight * label;
     return {(total == 0 ? V{} : penalty) - (reward == 0 ? V{} : reward * score), slope - reward,
             slope - share};

@@ -42,7 +42,8 @@ def flattened_loss(
     if exposure is not None:
         argument = np.where(exposure == 0, -np.inf, argument + np.log(exposure.astype(float)))
     slope = unless_zero(total, np.exp(np.minimum(argument, threshold)))
-    penalty = slope * (1 + np.fmax(argument - threshold, 0)) - share * (own_u + 1)
+    rise = slope * (1 + np.fmax(argument - threshold, 0))
+    penalty = np.where(rise == np.inf, rise, rise - share * (own_u + 1))
     losses = np.where(total == 0, 0, penalty) - unless_zero(reward, scores)
     grad_u = slope - share
     return losses, slope - reward, grad_u if sparse else group_sums(grad_u, list_id, len(u))
