@@ -85,7 +85,9 @@ def test_function_transforms(name, groups):
 @both_groups
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
-def test_compiles_to_one_graph(name, groups, compiler):
+def test_compiles_to_one_graph(name, groups, compiler, monkeypatch, tmp_path_factory):
+    # Inductor's cache can serve code made for another processor's vectors, with wrong answers.
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "inductor"))
     torch.compiler.reset()
     function, inputs = losses(groups)[name], point()
 
