@@ -165,6 +165,13 @@ def test_hard_segments(path, case):
     assert_allclose(result, np.array(case["expected_logsumexp"], float), rtol=rtol, atol=atol)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("u", [3e38, 1e308, np.inf])
+def test_an_overflow_gives_an_infinite_loss_and_not_nan(path, dtype, u):
+    scores, u = torch.tensor([0, 1], dtype=dtype), torch.tensor([u], dtype=torch.float64)
+    assert pmt.flattened_loss(scores, [1, 3], torch.tensor([0, 0]), u).item() == np.inf
+
+
 def test_masked_items_and_clear_winners(path):
     scores = torch.tensor([0, -45, -np.inf, -np.inf, -np.inf, 1e4], dtype=torch.float64)
     scores, labels = scores.requires_grad_(), [1, 0, 0, 0, 0, 0]

@@ -90,5 +90,6 @@ def flattened(
         beyond = argument > linear_above
         excess = torch.where(beyond, argument - linear_above, 0)
         penalty = torch.where(beyond, linear_above, argument).exp() * (1 + excess)
-    losses = _times(total, penalty - (u[ids] + 1) / sizes[ids]) - _times(labels, scores)
+    penalty = torch.where(penalty == torch.inf, penalty, penalty - (u[ids] + 1) / sizes[ids])
+    losses = _times(total, penalty) - _times(labels, scores)
     return _times(weight, losses)
