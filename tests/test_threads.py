@@ -64,6 +64,27 @@ def test_a_long_call_lets_other_python_threads_run():
         worker.join()
 
 
+def test_threads_may_race_to_make_the_first_call():
+    run_python("""
+        import os, signal, threading
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np, partialmin as pm
+        together = threading.Barrier(8)
+
+        def first_call(_):
+            together.wait()
+            return pm.nnls(np.eye(2), np.ones(2)).x
+
+        # A process has only one first call, so each try takes a child.
+        for _ in range(100):
+            if os.fork() == 0:
+                signal.alarm(30)
+                answers = list(ThreadPoolExecutor(8).map(first_call, range(8)))
+                os._exit(int(not np.allclose(answers, 1)))
+            assert os.wait()[1] == 0
+    """)
+
+
 def test_a_forked_child_can_use_threads():
     run_python("""
         import os, signal

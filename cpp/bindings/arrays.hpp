@@ -18,6 +18,10 @@ namespace py = pybind11;
 /// A vector counts as one column.
 class Array {
 public:
+    /// Called once, at import. Loading releases the GIL, so a function-local static would deadlock
+    /// threads that race to make the first call.
+    static void load_numpy() { api_ = &Api::get(); }
+
     /// Empty for anything else, subclasses included, since a mask would be lost.
     static std::optional<Array> borrow(py::handle object) {
         const std::optional<Dtype> dtype = readable_dtype(object);
@@ -51,7 +55,7 @@ public:
     static py::object create(Dtype dtype, Index rows, std::optional<Index> columns = {},
                              bool fortran_order = false) {
         const std::array<Py_intptr_t, 2> shape = {rows, columns.value_or(0)};
-        return steal(api().PyArray_NewFromDescr_(api().PyArray_Type_, descriptor(dtype),
+        return steal(api_->PyArray_NewFromDescr_(api_->PyArray_Type_, descriptor(dtype),
                                                  columns ? 2 : 1, shape.data(), nullptr, nullptr,
                                                  fortran_order ? 1 : 0, nullptr));
     }
@@ -61,11 +65,11 @@ public:
                              bool writable = false) {
         static constexpr Index nothing = 0;  // NumPy takes a null pointer as a request to allocate.
         const Py_intptr_t shape = size;
-        py::object array = steal(api().PyArray_NewFromDescr_(
-            api().PyArray_Type_, descriptor(dtype), 1, &shape, nullptr,
+        py::object array = steal(api_->PyArray_NewFromDescr_(
+            api_->PyArray_Type_, descriptor(dtype), 1, &shape, nullptr,
             const_cast<void*>(size > 0 ? data : &nothing),  // NOLINT(*-const-cast)
             writable ? Api::NPY_ARRAY_WRITEABLE_ : 0, nullptr));
-        api().PyArray_SetBaseObject_(array.ptr(), owner.inc_ref().ptr());
+        api_->PyArray_SetBaseObject_(array.ptr(), owner.inc_ref().ptr());
         return array;
     }
 
@@ -78,7 +82,7 @@ public:
         auto single = static_cast<float>(value);
         const py::object type = steal(descriptor(dtype));
         void* data = dtype == Dtype::float32 ? static_cast<void*>(&single) : &value;
-        return steal(api().PyArray_Scalar_(data, type.ptr(), nullptr));
+        return steal(api_->PyArray_Scalar_(data, type.ptr(), nullptr));
     }
 
     /// The memory of what create() returned.
@@ -141,7 +145,7 @@ private:
     }
 
     static std::optional<Dtype> readable_dtype(py::handle object) {
-        if (Py_TYPE(object.ptr()) != api().PyArray_Type_) return {};
+        if (Py_TYPE(object.ptr()) != api_->PyArray_Type_) return {};
         const auto* array = py::detail::array_proxy(object.ptr());
         const auto* descr = py::detail::array_descriptor_proxy(array->descr);
         const bool native_order = descr->byteorder == '=' || descr->byteorder == '|';
@@ -154,11 +158,6 @@ private:
         const auto* array = py::detail::array_proxy(object.ptr());
         if (array->dimensions[axis] <= 1) return 1;
         return array->strides[axis] >> std::countr_zero<std::uint64_t>(item_size(dtype));
-    }
-
-    static Api& api() {
-        static Api& functions = Api::get();
-        return functions;
     }
 
     static py::object steal(PyObject* object) {
@@ -179,9 +178,10 @@ private:
     static PyObject* descriptor(Dtype dtype) {
         constexpr std::array<int, 5> numbers = {Api::NPY_FLOAT_, Api::NPY_DOUBLE_, Api::NPY_INT32_,
                                                 Api::NPY_INT64_, Api::NPY_BOOL_};
-        return api().PyArray_DescrFromType_(numbers[static_cast<int>(dtype)]);
+        return api_->PyArray_DescrFromType_(numbers[static_cast<int>(dtype)]);
     }
 
+    static inline Api* api_ = nullptr;
     MutableMatrix view_;
     int flags_;
     bool is_vector_;

@@ -3,6 +3,7 @@
 PYBIND11_MODULE(_partialmin, module) {
     using namespace partialmin::bindings;
     module.doc() = "The compiled half of partialmin. Private: call it through the package.";
+    Array::load_numpy();
     bind_runtime(module);
     bind_groups(module);
     bind_projection(module);
