@@ -3,6 +3,8 @@
 Running this file adds the pickles that `stored/` lacks. Never replace one.
 """
 
+import functools
+import importlib
 import pickle
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import numpy as np
 import partialmin as pm
 from calls import numbers_of
 from partialmin import _storage
+from public_api import MODULES, is_callable, public_names
 
 FOLDER = Path(__file__).with_name("stored")
 
@@ -76,8 +79,107 @@ SAMPLES = {
     "stream_with_decay": (lambda: stream(CODES, decay=0.9), carry_on(1)),
 }
 
+
+def ridge(slope, intercept):
+    residual = slope * Z[:, 0] + intercept - P
+    return residual @ residual / 2, np.array([residual @ Z[:, 0]])
+
+
+def best_intercept(slope):
+    return np.mean(P - slope * Z[:, 0])
+
+
+def characters(text):
+    return np.array(list(text.encode()))
+
+
+def schedule(name, *settings):
+    return lambda: getattr(pm.optimize, name)(*settings), lambda steps: steps.rate(3, 0.5, True)
+
+
+# What pickle stores by itself, with no format of ours.
+PLAIN_SAMPLES = {
+    "partial": (lambda: functools.partial(pm.demean, groups=pm.Groups(TOWNS)), lambda f: f(P)),
+    "bound_method": (lambda: solver().solve, lambda solve: solve(P[::-1]).x),
+    "eliminated": (lambda: pm.optimize.eliminate(ridge, best_intercept), lambda g: g(2.0)[1]),
+    "summary": (
+        lambda: pm.grouped_nnls([1, 2], [2, 4], [0, 0]).summary(),
+        lambda text: characters(text._repr_html_()[:25]),
+    ),
+    "info": (lambda: pm.Info("native", "avx2", 2, "0.1.0"), lambda info: info.threads),
+    "status": (lambda: pm.Status.DIVERGED, int),
+    "warning": (lambda: pm.AccuracyWarning("lost"), lambda warning: characters(str(warning))),
+    "constant": schedule("Constant", 0.1),
+    "exponential_decay": schedule("ExponentialDecay", 0.1, 0.2),
+    "inverse_decay": schedule("InverseDecay", 0.1, 0.2),
+    "bold_driver": schedule("BoldDriver", 0.1, 1.2),
+}
+
+
+def integration(library):
+    return importlib.import_module(f"partialmin.integrations.{library}")
+
+
+def estimator(name, y, method, **parameters):
+    X = np.c_[Z, CODES]
+    return (
+        lambda: getattr(integration("sklearn"), name)(**parameters).fit(X, y),
+        lambda model: getattr(model, method)(X),
+    )
+
+
+def on_a_batch(loss):
+    import torch
+
+    return loss(torch.tensor(P), P > 0, torch.tensor(CODES)).item()
+
+
+def on_a_matrix(loss):
+    import xgboost
+
+    return loss.metric(P, xgboost.DMatrix(Z, P > 0, group=[10] * 4))[1]
+
+
+def from_numba(function, *arguments):
+    import numba
+
+    integration("numba")
+    return numba.njit(lambda *arguments: function(*arguments))(*arguments)
+
+
+def parts_of(result):
+    return np.hstack([getattr(result, name) for name in result._fields])
+
+
+INTEGRATION_SAMPLES = {
+    "sklearn_grouped_nnls": estimator("GroupedNNLS", P, "predict", group_column=3),
+    "sklearn_demeaner": estimator("GroupDemeaner", None, "transform", group_column=3),
+    "sklearn_ranker": estimator("ListwiseRanker", P > 0, "predict", group_column=3, l2=1),
+    "sklearn_scoring": estimator("OptimalScoring", P > 0, "predict_proba"),
+    "sklearn_nmf": estimator("OrthogonalNMF", None, "transform", random_state=0),
+    "torch_loss": (lambda: integration("torch").FlattenedRankingLoss(P > 0, CODES), on_a_batch),
+    "lightgbm_loss": (
+        lambda: integration("lightgbm").ListwiseLoss(),
+        lambda loss: loss.metric(P > 0, P, None, [10] * 4)[1],
+    ),
+    "xgboost_loss": (lambda: integration("xgboost").ListwiseLoss(), on_a_matrix),
+    "numba_nnls": (lambda: from_numba(pm.nnls, Z, P), parts_of),
+    "numba_gram": (lambda: from_numba(pm.nnls_gram, Z.T @ Z, P @ Z), parts_of),
+    "numba_grouped": (lambda: from_numba(pm.grouped_nnls, Z, P, pm.Groups(CODES)), parts_of),
+}
+
+
+def pickled_callables():
+    """Every public function, class and method, each pickled by itself under its path."""
+    names = (pair for module in MODULES for pair in public_names(module).items())
+    return {path: pickle.dumps(value, protocol=4) for path, value in names if is_callable(value)}
+
+
 if __name__ == "__main__":
-    for name, (make, _) in SAMPLES.items():
+    import stored_samples  # Pickles must name this file's functions by a module that tests have.
+
+    samples = stored_samples.SAMPLES | stored_samples.PLAIN_SAMPLES | INTEGRATION_SAMPLES
+    for name, (make, _) in (samples | {"callables": (pickled_callables, None)}).items():
         path = FOLDER / f"{name}.{_storage.FORMAT}.pickle"
         if not path.exists():
             path.write_bytes(pickle.dumps(make(), protocol=4))
