@@ -10,7 +10,7 @@ import numpy as np
 
 import partialmin as pm
 
-from ._types import Array
+from ._base._types import Array
 
 _ROUNDS = 5
 _SECONDS_PER_TURN = 0.02

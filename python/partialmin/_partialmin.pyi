@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from ._types import Array, GroupedSolution, Solution
+from ._base._types import Array, GroupedSolution, Solution
 
 # An opaque handle, then the codes, the sizes and each group's first row.
 _Partition: TypeAlias = tuple[object, Array, Array, Array]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._arrays import as_floats, check_finite
-from .._columns import Names, are_safe_squares, column_peaks
-from .._frames import column_names
-from .._groups import Groups
-from .._row_sums import row_blocks, sum_rows
-from .._types import Array, ArrayLike, RowSums
+from .._base._types import Array, ArrayLike, RowSums
+from .._groups._groups import Groups
+from .._inputs._arrays import as_floats, check_finite
+from .._inputs._columns import Names, are_safe_squares, column_peaks
+from .._inputs._frames import column_names
+from .._linalg._row_sums import row_blocks, sum_rows
 
 
 def read_matrix(A: ArrayLike) -> tuple[Array, Names]:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import as_floats
-from .._columns import Names, read_as_fitted
-from .._public import public
-from .._records import Record, SolverRecord
-from .._types import Array, ArrayLike
+from .._base._public import public
+from .._base._types import Array, ArrayLike
+from .._inputs._arrays import as_floats
+from .._inputs._columns import Names, read_as_fitted
+from .._results._records import Record, SolverRecord
 from ._data import encode
 
 

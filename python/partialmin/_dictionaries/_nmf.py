@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._progress import steps
-from .._results import Status, warn_not_converged
-from .._row_sums import LEAST_TRUSTED, row_blocks
-from .._scalars import as_count
-from .._types import Array, ArrayLike
+from .._base._progress import steps
+from .._base._scalars import as_count
+from .._base._types import Array, ArrayLike
+from .._linalg._row_sums import LEAST_TRUSTED, row_blocks
+from .._results._status import Status, warn_not_converged
 from ._data import encode, gram_in_range, in_range, read_matrix
 from ._fits import OrthogonalNMFFit
 

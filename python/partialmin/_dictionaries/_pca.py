@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._groups import Groups
-from .._row_sums import LEAST_TRUSTED, sum_rows
-from .._scalars import as_count, check_flag
-from .._types import Array, ArrayLike
+from .._base._scalars import as_count, check_flag
+from .._base._types import Array, ArrayLike
+from .._groups._groups import Groups
+from .._linalg._row_sums import LEAST_TRUSTED, sum_rows
 from ._data import encode, gram_in_range, in_range, read_matrix
 from ._fits import PCAFit
 

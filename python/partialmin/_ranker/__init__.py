@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._results import warn_not_converged
-from .._scalars import check_choice
-from .._types import ArrayLike
+from .._base._scalars import check_choice
+from .._base._types import ArrayLike
+from .._results._status import warn_not_converged
 from ..optimize._schedules import BoldDriver, Schedule, check_schedule
 from ._fit import SEPARABLE, RankerFit
 from ._lists import Lists

@@ -6,18 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from .. import _frames
-from .._arrays import as_optional_vector, check_weights
-from .._columns import Names, flagged, read_as_fitted
-from .._groups import as_groups, handle_for
-from .._projection import demean
-from .._public import public
-from .._records import SolverRecord
-from .._results import Status, describe_stop
-from .._segments import segment_softmax
-from .._summary import Summarised, coefficient_notes, tabulate
-from .._symmetric import Spectrum
-from .._types import Array, ArrayLike
+from .._base._public import public
+from .._base._types import Array, ArrayLike
+from .._effects._projection import demean
+from .._groups._groups import as_groups, handle_for
+from .._inputs import _frames
+from .._inputs._arrays import as_optional_vector, check_weights
+from .._inputs._columns import Names, flagged, read_as_fitted
+from .._linalg._symmetric import Spectrum
+from .._lists._segments import segment_softmax
+from .._results._records import SolverRecord
+from .._results._status import Status, describe_stop
+from .._results._summary import Summarised, coefficient_notes, tabulate
 from ._objective import Objective, Outcome
 
 SEPARABLE = "the data is separable, so no finite optimum exists"

@@ -4,13 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from .. import _frames
-from .._arrays import as_optional_vector, as_vector, check_finite, check_weights
-from .._backend import compiled
-from .._columns import Names, column_peaks, read_features
-from .._groups import as_groups, handle_for, list_order
-from .._listwise import check_labels
-from .._types import Array, ArrayLike, RankerSums
+from .._base._backend import compiled
+from .._base._types import Array, ArrayLike, RankerSums
+from .._groups._groups import as_groups, handle_for, list_order
+from .._inputs import _frames
+from .._inputs._arrays import as_optional_vector, as_vector, check_finite, check_weights
+from .._inputs._columns import Names, column_peaks, read_features
+from .._lists._listwise import check_labels
 from ..reference import _ranker as reference
 
 

@@ -7,12 +7,12 @@ centred on their lists and steps are scaled by the snapshot's Hessian, so raw da
 
 import numpy as np
 
-from .._flattened import flattened_loss
-from .._group_means import group_means
-from .._progress import steps
-from .._results import Status
-from .._segments import optimal_u
-from .._types import Array
+from .._base._progress import steps
+from .._base._types import Array
+from .._groups._means import group_means
+from .._lists._flattened import flattened_loss
+from .._lists._segments import optimal_u
+from .._results._status import Status
 from ..optimize import Schedule
 from ._lists import Lists
 from ._newton import check_start, iterate

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .._progress import steps
-from .._results import Status
-from .._types import Array
+from .._base._progress import steps
+from .._base._types import Array
+from .._results._status import Status
 from ._objective import Objective, Outcome, Point
 
 NEWTON_LIMITS = (200, 1e-10)  # The default maxiter and tol.

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._columns import are_safe_squares, range_scales
-from .._nnls import nnls_gram
-from .._results import Status
-from .._scalars import as_count, as_number
-from .._solver_options import read_options
-from .._symmetric import Spectrum
-from .._types import Array, RankerSums
+from .._base._scalars import as_count, as_number
+from .._base._types import Array, RankerSums
+from .._inputs._columns import are_safe_squares, range_scales
+from .._inputs._options import read_options
+from .._linalg._symmetric import Spectrum
+from .._nnls._single import nnls_gram
+from .._results._status import Status
 from ._lists import Data
 
 EPSILON = float(np.finfo(float).eps)

@@ -4,13 +4,13 @@ import warnings
 
 import numpy as np
 
-from .. import _frames
-from .._arrays import as_optional_vector, check_weights
-from .._columns import read_features, weights_in_range
-from .._results import ConvergenceWarning
-from .._row_sums import factor_rows
-from .._scalars import as_count, as_number, check_flag
-from .._types import ArrayLike
+from .._base._scalars import as_count, as_number, check_flag
+from .._base._types import ArrayLike
+from .._inputs import _frames
+from .._inputs._arrays import as_optional_vector, check_weights
+from .._inputs._columns import read_features, weights_in_range
+from .._linalg._row_sums import factor_rows
+from .._results._status import ConvergenceWarning
 from ._classes import check_classes, read_classes
 from ._fit import ScoringFit
 from ._ordered import best_ordered

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._arrays import read_only
-from .._groups import Groups, as_groups
-from .._labels import has_order, positions_in
-from .._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike
+from .._groups._groups import Groups, as_groups
+from .._inputs._arrays import read_only
+from .._inputs._labels import has_order, positions_in
 
 _MOST_CLASSES = 4096
 

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import check_finite
-from .._columns import Names, flagged, read_as_fitted
-from .._public import public
-from .._records import SolverRecord
-from .._results import describe_stop
-from .._singular import column_norms
-from .._summary import Summarised, coefficient_notes, tabulate
-from .._types import Array, ArrayLike
+from .._base._public import public
+from .._base._types import Array, ArrayLike
+from .._inputs._arrays import check_finite
+from .._inputs._columns import Names, flagged, read_as_fitted
+from .._linalg._rank import column_norms
+from .._results._records import SolverRecord
+from .._results._status import describe_stop
+from .._results._summary import Summarised, coefficient_notes, tabulate
 from ._regression import Answer, Regression
 
 

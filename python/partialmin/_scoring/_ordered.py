@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._progress import steps
-from .._results import Status
-from .._types import Array
+from .._base._progress import steps
+from .._base._types import Array
+from .._results._status import Status
 from ._regression import Answer, Form, rising_vector
 
 _DEFAULT_LIMIT = 2**19

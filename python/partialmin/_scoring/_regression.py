@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._results import Status
-from .._singular import EPSILON, SingularDirections, column_norms
-from .._types import Array, RowSums
+from .._base._types import Array, RowSums
+from .._linalg._rank import EPSILON, SingularDirections, column_norms
+from .._results._status import Status
 
 
 class Answer(NamedTuple):

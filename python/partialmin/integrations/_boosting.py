@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import as_floats, as_vector, check_weights
-from .._groups import Groups
-from .._listwise import listwise_hessian_diagonal, listwise_loss
-from .._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike
+from .._groups._groups import Groups
+from .._inputs._arrays import as_floats, as_vector, check_weights
+from .._lists._listwise import listwise_hessian_diagonal, listwise_loss
 
 METRIC = "listwise_loss"
 

@@ -2,7 +2,7 @@
 
 import threadpoolctl
 
-from .._backend import info, set_num_threads
+from .._base._backend import info, set_num_threads
 
 
 class PartialminController(threadpoolctl.LibController):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import needs_extra
-from .._flattened import check_lists, read_items, read_lists
-from .._listwise import check_labels, check_reduction
-from .._types import ArrayLike, Reduction
+from .._base._extras import needs_extra
+from .._base._types import ArrayLike, Reduction
+from .._lists._flattened import check_lists, read_items, read_lists
+from .._lists._listwise import check_labels, check_reduction
 
 with needs_extra("cvxpy"):
     import cvxpy

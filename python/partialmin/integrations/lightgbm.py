@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import as_vector
-from .._extras import needs_extra
-from .._group_means import group_means
-from .._types import Array
+from .._base._extras import needs_extra
+from .._base._types import Array
+from .._groups._means import group_means
+from .._inputs._arrays import as_vector
 from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
 
 with needs_extra("lightgbm"):

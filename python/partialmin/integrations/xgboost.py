@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._extras import needs_extra
-from .._group_means import group_means
-from .._types import Array
+from .._base._extras import needs_extra
+from .._base._types import Array
+from .._groups._means import group_means
 from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
 
 with needs_extra("xgboost"):

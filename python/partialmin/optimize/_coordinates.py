@@ -5,15 +5,15 @@ from typing import Literal
 
 import numpy as np
 
-from .._arrays import check_finite
-from .._backend import compiled
-from .._nnls import check_representable, check_semidefinite, read_quadratic
-from .._progress import steps
-from .._results import Status, warn_not_converged
-from .._scalars import as_count, as_number, check_choice
-from .._solver_options import read_options
-from .._types import Array, ArrayLike
-from ..reference import _coordinates as reference
+from .._base._backend import compiled
+from .._base._progress import steps
+from .._base._scalars import as_count, as_number, check_choice
+from .._base._types import Array, ArrayLike
+from .._inputs._arrays import check_finite
+from .._inputs._options import read_options
+from .._nnls._single import check_representable, check_semidefinite, read_quadratic
+from .._results._status import Status, warn_not_converged
+from ..reference import _optimize as reference
 from ._problem import open_slopes
 from ._result import DescentResult
 

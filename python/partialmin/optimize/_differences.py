@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._singular import EPSILON
-from .._types import Array
+from .._base._types import Array
+from .._linalg._rank import EPSILON
 
 _SHRINK = 8
 _MOST_STEPS = 20

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from .. import _frames
-from .._arrays import as_floats, as_vector, check_finite
-from .._singular import EPSILON, SingularDirections, column_norms
-from .._solver_options import as_target, read_options
-from .._types import ArrayLike
+from .._base._types import ArrayLike
+from .._inputs import _frames
+from .._inputs._arrays import as_floats, as_vector, check_finite
+from .._inputs._options import as_target, read_options
+from .._linalg._rank import EPSILON, SingularDirections, column_norms
 from ._problem import check_feasible
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .._types import ArrayLike
+from .._base._types import ArrayLike
 from ._problem import Function
 
 

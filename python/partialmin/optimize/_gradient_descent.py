@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._progress import steps
-from .._results import Status, warn_not_converged
-from .._scalars import as_count, as_number
-from .._singular import EPSILON
-from .._types import Array, ArrayLike
+from .._base._progress import steps
+from .._base._scalars import as_count, as_number
+from .._base._types import Array, ArrayLike
+from .._linalg._rank import EPSILON
+from .._results._status import Status, warn_not_converged
 from ._problem import Function, evaluate, evaluate_finite, open_slopes, read_bounds, read_point
 from ._result import DescentResult
 from ._schedules import Schedule, check_schedule

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._arrays import refuse
-from .._records import Record
-from .._scalars import as_number
-from .._types import Array, ArrayLike
+from .._base._scalars import as_number
+from .._base._types import Array, ArrayLike
+from .._inputs._arrays import refuse
+from .._results._records import Record
 from ._differences import differentiate
 from ._problem import (
     Function,

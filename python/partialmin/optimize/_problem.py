@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays import as_floats, as_numbers, check_finite, refuse
-from .._solver_options import read_options
-from .._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike
+from .._inputs._arrays import as_floats, as_numbers, check_finite, refuse
+from .._inputs._options import read_options
 
 Function: TypeAlias = Callable[..., tuple[Any, ArrayLike]]
 

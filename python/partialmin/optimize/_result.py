@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from .._records import SolverRecord
-from .._results import describe_stop
-from .._types import Array
+from .._base._types import Array
+from .._results._records import SolverRecord
+from .._results._status import describe_stop
 
 
 @dataclass(frozen=True, eq=False, repr=False)

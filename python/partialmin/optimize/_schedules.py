@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .._scalars import as_number
+from .._base._scalars import as_number
 
 
 @dataclass(frozen=True)

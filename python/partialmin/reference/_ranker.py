@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._types import Array, RankerSums
-from ._groups import group_maxima, group_sums
-from ._segments import segment_log_softmax, unless_zero
+from .._base._types import Array, RankerSums
+from ._groups._partitions import group_maxima, group_sums
+from ._lists._segments import segment_log_softmax, unless_zero
 
 EXPONENTIAL_NDCG, LINEAR_NDCG, RECIPROCAL_RANK = range(3)
 

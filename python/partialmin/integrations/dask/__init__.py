@@ -4,7 +4,7 @@ The arguments that have a row each are Dask collections with the same partitions
 chunks are rechunked to match, and frames with known divisions are repartitioned.
 """
 
-from ..._extras import needs_extra
+from ..._base._extras import needs_extra
 
 with needs_extra("dask"):
     import dask  # noqa: F401

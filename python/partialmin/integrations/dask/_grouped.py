@@ -6,14 +6,14 @@ from typing import Any
 import dask.array
 import numpy as np
 
-from ... import _frames
-from ..._arrays import as_floats, as_optional_vector
-from ..._columns import read_features
-from ..._grouped_fit import GroupedFit
-from ..._mergeable import GroupSummary, fit_summary, merge, subtract_means, summarise
-from ..._results import warn_not_converged
-from ..._solver_options import as_target, read_options
-from ..._types import ArrayLike
+from ..._base._types import ArrayLike
+from ..._inputs import _frames
+from ..._inputs._arrays import as_floats, as_optional_vector
+from ..._inputs._columns import read_features
+from ..._inputs._options import as_target, read_options
+from ..._regression._grouped_fit import GroupedFit
+from ..._regression._mergeable import GroupSummary, fit_summary, merge, subtract_means, summarise
+from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree, is_frame
 
 

@@ -8,16 +8,16 @@ from typing import Any
 import dask
 import numpy as np
 
-from ..._arrays import as_vector, check_weights
-from ..._groups import Groups, as_groups
-from ..._labels import positions_in
-from ..._mergeable import concatenate_labels, distinct_labels
+from ..._base._types import Array, ArrayLike, RankerSums
+from ..._groups._groups import Groups, as_groups
+from ..._inputs._arrays import as_vector, check_weights
+from ..._inputs._labels import positions_in
 from ..._ranker._fit import SEPARABLE, RankerFit
 from ..._ranker._lists import Lists
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
-from ..._results import warn_not_converged
-from ..._types import Array, ArrayLike, RankerSums
+from ..._regression._mergeable import concatenate_labels, distinct_labels
+from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree
 
 

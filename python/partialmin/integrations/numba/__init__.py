@@ -26,7 +26,7 @@ Examples
 array([2.])
 """
 
-from ..._extras import needs_extra
+from ..._base._extras import needs_extra
 
 with needs_extra("numba"):
     from . import _kernels, _solvers

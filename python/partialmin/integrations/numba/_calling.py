@@ -13,7 +13,7 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic, overload, overload_method, register_jitable
 
 from ... import _partialmin
-from ..._results import AccuracyWarning, ConvergenceWarning
+from ..._results._status import AccuracyWarning, ConvergenceWarning
 from ._handles import HandleType
 
 _LIBRARY = ctypes.CDLL(_partialmin.__file__)

@@ -15,7 +15,7 @@ from numba.extending import (
 )
 
 from ... import NNLS, Groups, StreamingGroupedNNLS, _partialmin, use_backend
-from ..._groups import handle_for
+from ..._groups._groups import handle_for
 
 
 class HandleType(types.Type):

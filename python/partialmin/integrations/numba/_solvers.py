@@ -10,7 +10,7 @@ from numba.extending import overload, register_jitable
 
 import partialmin as pm
 
-from ..._types import Array
+from ..._base._types import Array
 from ._calling import as_vector, c_function, implements, output, pointer_to
 from ._handles import SolverType, StreamType
 

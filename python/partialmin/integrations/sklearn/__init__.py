@@ -5,7 +5,7 @@ argument ``groups``. The column works with every search and scorer. The argument
 routing, which they ask for by default.
 """
 
-from ..._extras import needs_extra
+from ..._base._extras import needs_extra
 
 with needs_extra("sklearn"):
     import sklearn  # noqa: F401

@@ -14,11 +14,12 @@ from sklearn.utils import _safe_indexing, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from ... import _frames, optimal_scoring, orthogonal_nmf
-from ..._groups import as_groups
-from ..._labels import has_order
-from ..._scalars import as_count
-from ..._types import Array, ArrayLike
+from ... import optimal_scoring, orthogonal_nmf
+from ..._base._scalars import as_count
+from ..._base._types import Array, ArrayLike
+from ..._groups._groups import as_groups
+from ..._inputs import _frames
+from ..._inputs._labels import has_order
 from ._inputs import check_new_rows, finite_in_its_words, read_columns, read_weights
 
 

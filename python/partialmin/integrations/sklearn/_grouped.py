@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, Tr
 from sklearn.metrics import r2_score
 
 from ... import grouped_nnls
-from ..._columns import read_features
-from ..._groups import Groups
-from ..._learned_means import LearnedMeans, learn_means
-from ..._scalars import check_choice
-from ..._types import Array, ArrayLike, Intercepts
+from ..._base._scalars import check_choice
+from ..._base._types import Array, ArrayLike, Intercepts
+from ..._effects._learned_means import LearnedMeans, learn_means
+from ..._groups._groups import Groups
+from ..._inputs._columns import read_features
 from ._inputs import GroupsMixin, finite_in_its_words, read_target, read_weights
 
 _GROUPS = {"groups": True}

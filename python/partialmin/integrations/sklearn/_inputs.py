@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ... import _frames
-from ..._arrays import as_numbers, as_optional_vector
-from ..._groups import Groups
-from ..._scalars import check_choice
-from ..._types import Array
+from ..._base._scalars import check_choice
+from ..._base._types import Array
+from ..._groups._groups import Groups
+from ..._inputs import _frames
+from ..._inputs._arrays import as_numbers, as_optional_vector
 
 
 def _is_frame(X: Any) -> bool:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator
 
 from ... import fit_ranker, ndcg
-from ..._groups import Groups
-from ..._types import Array, ArrayLike
+from ..._base._types import Array, ArrayLike
+from ..._groups._groups import Groups
 from ._inputs import GroupsMixin, finite_in_its_words, read_target
 
 

@@ -16,7 +16,7 @@ Examples
 tensor([-0.5000,  0.5000,  0.0000])
 """
 
-from ..._extras import needs_extra
+from ..._base._extras import needs_extra
 
 with needs_extra("torch"):
     from ._functions import flattened_loss, listwise_loss, segment_logsumexp

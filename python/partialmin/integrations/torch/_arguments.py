@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._arrays import as_numbers
-from ..._groups import Groups
+from ..._groups._groups import Groups
+from ..._inputs._arrays import as_numbers
 from ._operators import codes_of
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._groups import Groups
-from ..._listwise import check_reduction
-from ..._types import Reduction
+from ..._base._types import Reduction
+from ..._groups._groups import Groups
+from ..._lists._listwise import check_reduction
 from . import _autograd, _portable
 from ._arguments import check_values, kernels_serve, read_ids, read_scores, read_vector, require
 

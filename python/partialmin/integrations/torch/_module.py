@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._arrays import as_integers, as_optional_vector, as_vector, check_weights
-from ..._groups import Groups
-from ..._listwise import check_labels, check_reduction
-from ..._segments import optimal_u
-from ..._types import Reduction
+from ..._base._types import Reduction
+from ..._groups._groups import Groups
+from ..._inputs._arrays import as_integers, as_optional_vector, as_vector, check_weights
+from ..._lists._listwise import check_labels, check_reduction
+from ..._lists._segments import optimal_u
 from ._functions import flattened_loss
 
 

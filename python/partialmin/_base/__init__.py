@@ -1,0 +1,1 @@
+"""What every layer may use: the backends, threads, warnings and optional imports."""

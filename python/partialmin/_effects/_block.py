@@ -1,0 +1,152 @@
+"""What `FixedEffects` and `Projector` share."""
+
+import abc
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._base._scalars import as_count, as_number
+from .._base._types import Array, ArrayLike, Intercepts
+from .._groups._groups import Groups
+from .._groups._tables import PreparedBlock
+from .._inputs._arrays import as_optional_vector, check_weights, read_only
+from .._inputs._columns import are_safe_squares, column_peaks, range_scales, weights_in_range
+
+_DEFAULT_MAXITER = 10_000
+_PROBES_AT_ONCE = 8
+
+
+class Removal(NamedTuple):
+    """The least-squares fit of each column of some rows on a block."""
+
+    residuals: Array
+    effects: Array | None  # A row for each column of the block.
+    squares: Array  # Of the rows as they were worked on; it shows overflow, underflow and NaN.
+    noise: Array  # Bounds the weighted norm of the residuals' rounding.
+    converged: Array
+
+
+class Rank(NamedTuple):
+    value: int
+    is_exact: bool  # If not, the value is an upper bound.
+
+
+class Block(PreparedBlock, abc.ABC):
+    _n_rows: int
+    _given_weights: Array | None
+    _weights: Array | None  # In `_weight_unit`, which keeps their products in range.
+    _weight_unit: float
+    _tol: float
+    _maxiter: int
+    _rank: Rank | None
+    _is_iterative: bool
+
+    def _set_options(
+        self, n_rows: int, weights: ArrayLike, tol: float, maxiter: int | None
+    ) -> None:
+        self._n_rows, self._rank, self._tol = n_rows, None, as_number(tol, "tol")
+        if not 0 < self._tol < 1:
+            raise ValueError(f"tol must lie strictly between 0 and 1, got {tol}")
+        self._maxiter = as_count(
+            _DEFAULT_MAXITER if maxiter is None else maxiter, "maxiter", least=1
+        )
+        weights = as_optional_vector(weights, "weights", n_rows, "row")
+        check_weights(weights, "weights")
+        self._given_weights = None if weights is None else read_only(np.array(weights, float))
+        self._weights, self._weight_unit = weights_in_range(self._given_weights)
+
+    @property
+    def n_rows(self) -> int:
+        return self._n_rows
+
+    @property
+    def weights(self) -> Array | None:
+        return self._given_weights
+
+    @property
+    def rank(self) -> int:
+        """The rank of the block over the rows of some weight: the degrees of freedom it takes."""
+        return self._known_rank().value
+
+    @property
+    def rank_is_exact(self) -> bool:
+        """False if `rank` is only an upper bound, as for a large block with many dependences."""
+        return self._known_rank().is_exact
+
+    def _known_rank(self) -> Rank:
+        self._rank = self._rank or self._find_rank()
+        return self._rank
+
+    @abc.abstractmethod
+    def _find_rank(self) -> Rank: ...
+
+    def _rank_beside(self, clusters: Groups) -> Rank:
+        """The degrees of freedom that the block takes from clustered errors."""
+        return self._known_rank()
+
+    @abc.abstractmethod
+    def _with_weights(self, weights: Array | None) -> Self: ...
+
+    @abc.abstractmethod
+    def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
+        """A column whose squares are not safe may come out as anything."""
+
+    @abc.abstractmethod
+    def _combine(self, effects: Array) -> Array:
+        """The block times the effects."""
+
+    @abc.abstractmethod
+    def _as_intercepts(self, effects: Array) -> Intercepts: ...
+
+    def _relative_error(self, tol: float) -> float:
+        """A safe bound on the error of residuals that were asked for to `tol`."""
+        return 10 * tol if self._is_iterative else 0.0
+
+    def _spoiled_by(self, is_bad: Array) -> Array:
+        """Flags the rows whose residual depends on the flagged ones."""
+        return np.full(len(is_bad), is_bad.any())
+
+    @np.errstate(all="ignore")
+    def _eliminate(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
+        """As `_remove`, for any values."""
+        removal = self._remove(z, keeps_effects, tol)
+        for at in range(z.shape[1]):
+            if are_safe_squares(removal.squares[at : at + 1]):
+                continue
+            is_bad = ~np.isfinite(z[:, at])
+            column = np.where(is_bad, 0, z[:, at]).astype(float)[:, None]
+            if (scale := range_scales(column_peaks(column))) is None and not is_bad.any():
+                continue
+            factor = 1.0 if scale is None else scale[0]
+            again = self._remove(column * factor, keeps_effects, tol)
+            again.residuals[self._spoiled_by(is_bad)] = np.nan
+            removal.residuals[:, at] = again.residuals[:, 0] / factor
+            removal.noise[at], removal.converged[at] = again.noise[0] / factor, again.converged[0]
+            if removal.effects is not None and again.effects is not None:
+                removal.effects[:, at] = again.effects[:, 0] / factor
+        return removal
+
+    def _count_null_vectors(self, is_counted: Array, scales: Array | float, least: int) -> Rank:
+        """The dimension of the null space, as the flagged effects see it, or a lower bound.
+
+        Effects that are fitted to random ones differ from them by a random null vector.
+        """
+        rng, size = np.random.default_rng(0), int(is_counted.sum())
+        most = max(64, min(size + _PROBES_AT_ONCE, 512, 2 * 10**7 // (self._n_rows + 1)))
+        found, nulls = 0, np.zeros((size, 0))
+        while max(least, nulls.shape[1]) + _PROBES_AT_ONCE <= most:
+            planted = rng.normal(size=(len(is_counted), _PROBES_AT_ONCE)) * scales
+            fitted = self._eliminate(self._combine(planted), True, 1e-10)
+            if fitted.effects is None or not fitted.converged.all():
+                break
+            nulls = np.c_[nulls, ((fitted.effects - planted) / scales)[is_counted]]
+            found = int(np.sum(np.linalg.svd(nulls, compute_uv=False) > 1e-5))
+            if found + _PROBES_AT_ONCE // 2 <= nulls.shape[1]:
+                return Rank(max(found, least), True)
+        return Rank(max(found, least), False)
+
+    def _unconverged(self) -> str:
+        return (
+            f"the {type(self).__name__} did not converge to tol={self._tol:g} within "
+            f"maxiter={self._maxiter} iterations; raise one of them"
+        )

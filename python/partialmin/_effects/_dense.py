@@ -1,0 +1,58 @@
+"""Least squares on a dense block, through an orthonormal basis of its columns."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base._types import Array
+from .._linalg._rank import EPSILON, SingularDirections, column_norms
+from ._block import Removal
+
+
+class DenseSolver:
+    def __init__(self, matrix: Array, weights: Array | None) -> None:
+        self._weights = None if weights is None else weights[:, None]
+        roots = np.ones((len(matrix), 1)) if self._weights is None else np.sqrt(self._weights)
+        raw_norms = column_norms(matrix * roots)
+        columns, change = _shifted(matrix, roots)
+        triangle: Any = np.linalg.qr(columns * roots, mode="r") if columns.size else columns[:0]
+        self._norms = column_norms(triangle)
+        noise = EPSILON * (2 * raw_norms + np.sqrt(len(matrix)) * self._norms)
+        to_basis = SingularDirections(triangle, noise).inverse_root()
+        # The basis is as far from orthonormal as the columns are ill-conditioned. So repeat.
+        rough = columns @ to_basis
+        polish = np.linalg.inv(np.linalg.cholesky(rough.T @ self._weigh(rough))).T
+        self._basis, self._to_shifted = rough @ polish, to_basis @ polish
+        self._change, self.rank = change, to_basis.shape[1]
+
+    def _weigh(self, rows: Array) -> Array:
+        return rows if self._weights is None else rows * self._weights
+
+    def remove(self, z: Array) -> Removal:
+        rows = np.array(z, float, order="C")
+        squares = np.einsum("ij,ij->j", self._weigh(rows), rows)
+        codes = np.zeros((self.rank, z.shape[1]))
+        for _ in range(2):  # The second pass removes the rounding of the first.
+            step = self._basis.T @ self._weigh(rows)
+            rows -= self._basis @ step
+            codes += step
+        effects = self._to_shifted @ codes
+        noise = 16 * EPSILON * (np.sqrt(squares) + self._norms @ np.abs(effects))
+        return Removal(rows, self._change @ effects, squares, noise, np.ones(z.shape[1], bool))
+
+
+def _shifted(matrix: Array, roots: Array) -> tuple[Array, Array]:
+    """Beside a constant column the others may start from 0, which keeps a timestamp's digits.
+
+    Returns such columns, and the matrix that makes them from the given ones.
+    """
+    change = np.eye(matrix.shape[1])
+    if len(matrix) == 0:
+        return matrix, change
+    anchor = matrix[np.argmax(roots)]
+    constants = np.flatnonzero((matrix == anchor).all(axis=0) & (anchor != 0))
+    if len(constants) == 0:
+        return matrix, change
+    shifts = np.where(np.arange(len(anchor)) == constants[0], 0, anchor)
+    change[constants[0]] -= shifts / anchor[constants[0]]
+    return matrix - shifts, change

@@ -1,0 +1,50 @@
+"""Group means that are learned from some rows, and then taken from others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base._types import Array, ArrayLike, Intercepts
+from .._groups._groups import anchor_rows, as_groups
+from .._groups._tables import is_block
+from .._inputs._arrays import check_finite
+from .._inputs._columns import Names
+from ._calls import as_block, eliminate_or_warn
+from ._intercepts import intercepts_for
+from ._projection import demean
+
+
+class LearnedMeans(NamedTuple):
+    """With one factor the means have two terms, whose sum has more digits than one."""
+
+    terms: tuple[Intercepts, ...]
+
+    def subtract_from(self, x: Array, groups: ArrayLike, unseen: str) -> Array:
+        groups = groups if is_block(groups) else as_groups(groups)
+        rows = x.astype(float)
+        for term in self.terms:
+            if len(means := intercepts_for(term, groups, unseen)) != len(x):
+                raise ValueError(f"groups covers {len(means)} rows, but the data has {len(x)}")
+            rows -= means
+        return rows.astype(x.dtype, copy=False)
+
+
+def learn_means(
+    x: Array, groups: ArrayLike, weights: Array | None, name: str, names: Names
+) -> tuple[LearnedMeans, Array]:
+    """Also returns what they leave of `x`, which must be finite and have rows."""
+    if is_block(groups):
+        check_finite(x, name, names)
+        block = as_block(groups, weights, len(x))
+        removal = eliminate_or_warn("demean", block, x, True)
+        assert removal.effects is not None
+        learned = LearnedMeans((block._as_intercepts(removal.effects),))
+        return learned, removal.residuals.astype(x.dtype, copy=False)
+    groups = as_groups(groups)
+    residuals, anchors = demean(x, groups, weights=weights), anchor_rows(groups)
+    totals = groups.sizes if weights is None else np.bincount(groups.codes, weights, len(anchors))
+    terms = (x.take(anchors, axis=0), -residuals.take(anchors, axis=0))
+    if not np.isfinite(terms[1]).all():  # A bad value spoils its whole group.
+        check_finite(x, name, names)
+    parts = (Intercepts(term.astype(float, copy=False), groups.labels, totals) for term in terms)
+    return LearnedMeans(tuple(parts)), residuals

@@ -1,0 +1,1 @@
+"""Rows sorted into the groups of one factor, and their means."""

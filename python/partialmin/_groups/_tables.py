@@ -1,0 +1,85 @@
+"""Tables of labels, of which each column is one factor."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base._types import ArrayLike
+from .._inputs import _frames
+from .._inputs._arrays import as_array
+from ._groups import Groups, as_groups
+
+
+class Factors(NamedTuple):
+    groups: tuple[Groups, ...]
+    names: tuple[Hashable, ...] | None
+    row_index: Any = None
+
+    def describe(self, position: int, argument: str) -> str:
+        return _describe(self.names, position, argument)
+
+
+class PreparedBlock:
+    """What `FixedEffects` and `Projector` are known by, without importing them."""
+
+    _factors: Factors | None = None
+    _matrix: Any = None
+    _names: tuple[Hashable, ...] | None = None
+
+
+def _describe(names: tuple[Hashable, ...] | None, position: int, argument: str) -> str:
+    return f"factor {position if names is None else names[position]!r} of {argument}"
+
+
+def _holds_arrays(value: object) -> bool:
+    if not isinstance(value, list | tuple) or len(value) == 0:
+        return False
+    first = value[0]
+    is_sized = hasattr(first, "__len__") and not isinstance(first, str | bytes)
+    return is_sized or isinstance(first, Groups)
+
+
+def refuse_list_of_arrays(groups: ArrayLike) -> None:
+    if _holds_arrays(groups):
+        raise ValueError(
+            "groups is a list of arrays, which must be either rows or factors; pass "
+            "pm.FixedEffects([a, b]) for additive factors, or an (n, k) array or a data frame"
+        )
+
+
+def is_block(groups: ArrayLike) -> bool:
+    """Whether the argument `groups` is anything more than one factor."""
+    refuse_list_of_arrays(groups)
+    return isinstance(groups, PreparedBlock) or len(getattr(groups, "shape", ())) == 2
+
+
+def _split(table: ArrayLike, name: str) -> tuple[list[Any], tuple[Hashable, ...] | None]:
+    if isinstance(table, Mapping):
+        return list(table.values()), tuple(table)
+    if _holds_arrays(table):
+        return list(table), None
+    frame = _frames.as_frame(table, name)
+    if frame is not None and not _frames.is_series(frame):
+        return [column.to_native() for column in frame.iter_columns()], tuple(frame.columns)
+    if len(getattr(table, "shape", ())) == 2:
+        array = as_array(table, name)
+        return list(np.ascontiguousarray(array.T)), None
+    return [table], None
+
+
+def read_factors(table: ArrayLike, name: str, weights: ArrayLike = None) -> Factors:
+    """`weights` is only checked for its pandas index."""
+    columns, names = _split(table, name)
+    if not columns:
+        raise ValueError(f"{name} must hold at least one factor, but has no columns")
+    titles = [_describe(names, at, name) for at in range(len(columns))]
+    _frames.check_indexes(**dict(zip(titles, columns, strict=True)), weights=weights)
+    groups = tuple(map(as_groups, columns, titles))
+    for title, factor in zip(titles, groups, strict=True):
+        if factor.n_rows != groups[0].n_rows:
+            raise ValueError(
+                f"{title} has {factor.n_rows} rows, but {titles[0]} has {groups[0].n_rows}; "
+                "each factor must have one label per row"
+            )
+    return Factors(groups, names, next(filter(None, map(_frames.index_of, columns)), None))

@@ -1,0 +1,1 @@
+"""Arguments as users hold them, read into what the kernels take."""

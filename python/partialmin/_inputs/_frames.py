@@ -1,0 +1,117 @@
+"""Data frames and series of any library, read and rebuilt through Narwhals."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from .._base._types import Array
+
+_NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float, str, type(None))
+
+
+def as_frame(value: object, name: str) -> Any:
+    """`value` as a Narwhals data frame or series, or None if it is neither."""
+    if isinstance(value, _NEVER_FRAMES):
+        return None
+    import narwhals.stable.v2 as nw  # It takes longer to import than all of partialmin.
+
+    frame = nw.from_native(value, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame; collect it first")
+    return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
+
+
+def series_if_pandas_array(value: Any) -> Any:
+    """NumPy would read an index or an extension array as objects, and lose its nulls and zone."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(
+        value, pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        return pandas.Series(value, copy=False)
+    return value
+
+
+def is_series(frame: Any) -> bool:
+    return len(frame.shape) == 1
+
+
+def column_names(value: object) -> tuple[Hashable, ...] | None:
+    frame = as_frame(value, "the data")
+    return None if frame is None or is_series(frame) else tuple(frame.columns)
+
+
+def to_numbers(frame: Any, name: str) -> Array:
+    """The values, with nulls as NaN. A frame is float32 if all its columns are."""
+    import narwhals.stable.v2 as nw
+
+    if is_series(frame):
+        return _series_to_numbers(frame, name)
+    dtypes = set(frame.schema.dtypes())
+    if dtypes in ({nw.Float64()}, {nw.Float32()}):
+        values: Array = frame.to_numpy()  # Often a view.
+        if values.dtype.kind == "f":
+            return values
+    values = np.empty(frame.shape, np.float32 if dtypes == {nw.Float32()} else float, order="F")
+    for position, column in enumerate(frame.iter_columns()):
+        values[:, position] = _series_to_numbers(column, f"column {column.name!r} of {name}")
+    return values
+
+
+def _series_to_numbers(series: Any, name: str) -> Array:
+    import narwhals.stable.v2 as nw
+
+    if (
+        series.dtype == nw.Unknown
+        and (dense := np.asarray(series.to_native())).dtype.kind in "biuf"
+    ):
+        return dense
+    if not (series.dtype.is_numeric() or series.dtype == nw.Boolean or len(series) == 0):
+        raise TypeError(f"{name} must hold real numbers, got {series.dtype}; convert or drop it")
+    values: Array = series.to_numpy()
+    return values if values.dtype.kind in "biuf" else series.cast(nw.Float64).to_numpy()
+
+
+def like(template: object, values: Array) -> Any:
+    """`values` as the kind of frame or series that `template` is, with its names and index."""
+    frame = as_frame(template, "the data")
+    if frame is None:
+        return values
+    import narwhals.stable.v2 as nw
+
+    if frame.implementation.is_pandas_like():
+        native, library = frame.to_native(), nw.get_native_namespace(frame)
+        if is_series(frame):
+            return library.Series(values, index=native.index, name=native.name, copy=False)
+        return library.DataFrame(values, index=native.index, columns=native.columns, copy=False)
+    if is_series(frame):
+        return nw.new_series(frame.name, values, backend=frame.implementation).to_native()
+    columns = dict(zip(frame.columns, values.T, strict=True))
+    return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+
+class _RowIndex:
+    def __init__(self, index: Any) -> None:
+        self.index = index
+
+
+def index_of(value: object) -> Any:
+    """What `check_indexes` needs of an argument, without its data; None if it has no index."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame):
+        return _RowIndex(value.index)
+    return value if isinstance(value, _RowIndex) else getattr(value, "_row_index", None)
+
+
+def check_indexes(**arguments: object) -> None:
+    """Refuse pandas arguments that would pair differently by index than by position."""
+    found = ((name, index_of(value)) for name, value in arguments.items())
+    indexes = [(name, rows.index) for name, rows in found if rows is not None]
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        if len(index) == len(first) and not index.equals(first):
+            raise ValueError(
+                f"{name} and {first_name} have different pandas indexes; align them, or pass "
+                f"{name}.to_numpy() to pair their rows by position"
+            )

@@ -1,0 +1,1 @@
+"""Functions on ragged lists: segment operations, losses and metrics."""

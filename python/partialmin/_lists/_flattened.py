@@ -1,0 +1,167 @@
+"""The listwise loss as a sum over items."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._base._backend import compiled
+from .._base._scalars import as_number
+from .._base._types import Array, ArrayLike, Reduction
+from .._groups._groups import Groups
+from .._inputs import _frames
+from .._inputs._arrays import (
+    as_floats,
+    as_integers,
+    as_optional_vector,
+    as_vector,
+    check_weights,
+    refuse,
+)
+from .._inputs._outputs import check_out, deliver, direct
+from ..reference._lists import _flattened as reference
+from ._listwise import check_labels, check_reduction, reduce_losses
+
+
+def flattened_loss(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    list_id: ArrayLike,
+    u: ArrayLike,
+    *,
+    sizes: ArrayLike = None,
+    totals: ArrayLike = None,
+    exposure: ArrayLike = None,
+    list_weights: ArrayLike = None,
+    linear_above: float | None = None,
+    reduction: Reduction = "sum",
+    sparse: bool = False,
+    out: tuple[Array, Array] | None = None,
+) -> tuple[Any, Array, Array]:
+    """Return the loss v (Y (e exp(u + s) - (u + 1) / n) - y s) of items, and its two gradients.
+
+    One extra variable u per list makes `listwise_loss` a sum over items, so items can be shuffled
+    freely into mini-batches. The minimum over u, at `optimal_u`, is the listwise loss.
+
+    Parameters
+    ----------
+    scores, labels, exposure : (n,) array-like
+        As in `listwise_loss`.
+    list_id : (n,) integers, or Groups
+        Each item's position in `u`, `sizes`, `totals` and `list_weights`.
+    u : (n_lists,) array-like
+    sizes, totals : (n_lists,) array-like, optional
+        Each list's number of items n and sum of labels Y. Left out, they come from the rows given,
+        so a mini-batch must pass those of the whole data set.
+    list_weights : (n_lists,) array-like, optional
+    linear_above : float >= 0, optional
+        Continues the exponential along its tangent where u + s + log(e) passes this value. The
+        loss stays convex and keeps its minimum, and nothing overflows.
+    reduction : {"sum", "mean", "none"}
+        The mean divides by the number of items. "none" gives each item's loss, with the gradients
+        of their sum.
+    sparse : bool
+        If true, `grad_u` has each item's share, and the cost does not depend on ``len(u)``.
+    out : pair of arrays, optional
+        Receives ``(grad, grad_u)``. The first may be `scores` itself.
+
+    Returns
+    -------
+    loss : scalar, or (n,) array
+    grad : (n,) array
+    grad_u : (n_lists,) array, or (n,) if `sparse`
+
+    Examples
+    --------
+    >>> scores, labels, list_id = [0.0, 0.0], [1, 0], [0, 0]
+    >>> u = pm.optimal_u(scores, list_id)
+    >>> loss, grad, grad_u = pm.flattened_loss(scores, labels, list_id, u)
+    >>> print(f"{loss:.6f}", grad, grad_u)
+    0.693147 [-0.5  0.5] [0.]
+    """
+    if out is None:
+        grad = grad_u = None
+    elif isinstance(out, tuple | list) and len(out) == 2:
+        grad, grad_u = out
+    else:
+        raise TypeError(f"out must be a pair of arrays (grad, grad_u), got {type(out).__name__}")
+    result: tuple[Any, Array, Array] | None = compiled().flattened_loss(
+        scores, labels, list_id, u, sizes, totals, exposure, list_weights,
+        linear_above, reduction, sparse, grad, grad_u,
+    )  # fmt: skip
+    if result is not None:
+        return result
+
+    check_reduction(reduction)
+    threshold = math.inf if linear_above is None else linear_above
+    threshold = as_number(threshold, "linear_above", least=0, finite=False)
+    items = read_items(scores, labels, list_id, exposure)
+    lists = read_lists(u, sizes, totals, list_weights)
+    return _run(items | lists, threshold, reduction, bool(sparse), grad, grad_u)
+
+
+def read_items(
+    scores: ArrayLike, labels: ArrayLike, list_id: ArrayLike, exposure: ArrayLike
+) -> dict[str, Any]:
+    _frames.check_indexes(scores=scores, labels=labels, list_id=list_id, exposure=exposure)
+    scores = as_floats(scores, "scores", (1,))
+    list_id = list_id.codes if isinstance(list_id, Groups) else as_integers(list_id, "list_id")
+    return {
+        "scores": scores,
+        "labels": as_vector(labels, "labels", len(scores), "item"),
+        "list_id": as_vector(list_id, "list_id", len(scores), "item"),
+        "exposure": as_optional_vector(exposure, "exposure", len(scores), "item"),
+    }
+
+
+def read_lists(
+    u: ArrayLike, sizes: ArrayLike, totals: ArrayLike, list_weights: ArrayLike
+) -> dict[str, Any]:
+    given = {"sizes": sizes, "totals": totals, "list_weights": list_weights}
+    _frames.check_indexes(u=u, **given)
+    u = as_floats(u, "u", (1,))
+    return {"u": u} | {
+        name: as_optional_vector(value, name, len(u), "entry of u") for name, value in given.items()
+    }
+
+
+def _run(
+    inputs: dict[str, Any],
+    threshold: float,
+    reduction: Reduction,
+    sparse: bool,
+    grad: Array | None,
+    grad_u: Array | None,
+) -> tuple[Any, Array, Array]:
+    scores, labels, list_id, exposure, u, sizes, totals, weights = inputs.values()
+    check_out(grad, scores.shape, scores, inputs, in_place=True, name="out[0]")
+    shape_u = scores.shape if sparse else u.shape
+    check_out(grad_u, shape_u, scores, inputs | {"out[0]": grad}, in_place=False, name="out[1]")
+
+    arguments = (scores, labels, list_id, u, sizes, totals, exposure, weights, threshold)
+    targets = direct(grad, *inputs.values()), direct(grad_u, None, grad, *inputs.values())
+    result = compiled().flattened_loss(*arguments, reduction, sparse, *targets)
+    if result is None:
+        check_labels(labels, exposure)
+        check_lists(list_id, len(u), sizes, totals, weights)
+        scale = 1 / max(len(scores), 1) if reduction == "mean" else 1.0
+        losses, *gradients = reference.flattened_loss(*arguments, scale, sparse)
+        result = reduce_losses(losses, reduction, scores.dtype), *gradients
+    dtype = scores.dtype
+    return result[0], deliver(result[1], grad, dtype), deliver(result[2], grad_u, dtype)
+
+
+def check_lists(
+    list_id: Array, n_lists: int, sizes: Array | None, totals: Array | None, weights: Array | None
+) -> None:
+    """Only the lists that the rows name are checked, so that a sparse call stays cheap."""
+    outside = (list_id < 0) | (list_id >= n_lists)
+    refuse(outside, list_id, "list_id", f"lie in range(len(u)) = range({n_lists})")
+    for name, values in (("sizes", sizes), ("totals", totals), ("list_weights", weights)):
+        if values is None:
+            continue
+        named = values[list_id]
+        if not (np.isfinite(named) & (named > 0 if name == "sizes" else named >= 0)).all():
+            relevant = np.bincount(list_id, minlength=n_lists) > 0
+            check_weights(values, name, relevant)
+            refuse((values == 0) & relevant, values, name, "be positive for each list with a row")

@@ -1,0 +1,189 @@
+"""The listwise loss and its derivatives."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base._backend import compiled
+from .._base._scalars import check_choice
+from .._base._types import Array, ArrayLike, Reduction
+from .._groups._groups import Groups, as_groups, handle_for
+from .._inputs import _frames
+from .._inputs._arrays import as_floats, as_optional_vector, as_vector, check_weights, refuse
+from .._inputs._outputs import check_out, deliver, direct
+from ..reference._lists import _segments as reference
+
+
+def listwise_loss(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike,
+    *,
+    exposure: ArrayLike = None,
+    list_weights: ArrayLike = None,
+    reduction: Reduction = "sum",
+    out: Array | None = None,
+) -> tuple[Any, Array]:
+    """Return the loss v (Y log(sum(e exp(s))) - sum(y s)) of ragged lists, and its gradient.
+
+    Y is the sum of a list's labels. With one positive per list this is the softmax cross-entropy.
+    A list without a positive adds exactly zero. An item with a score of ``-inf`` and no label is
+    ignored; with a label it makes the loss infinite.
+
+    Parameters
+    ----------
+    scores : (n,) array-like
+        The results are float32 if the scores are, and float64 otherwise.
+    labels : (n,) array-like
+        Relevance y >= 0, binary or graded.
+    groups : Groups or (n,) labels
+        The list of each item. Rows may come in any order, but are fastest in list order.
+    exposure : (n,) array-like, optional
+        The chance e >= 0 that each item was seen. It scales the penalty and not the reward, so
+        the loss can be negative. An item with exposure 0 is ignored, and may not be a positive.
+    list_weights : (n_groups,) array-like, optional
+        The weight v >= 0 of each list, in the order of ``Groups.labels``.
+    reduction : {"sum", "mean", "none"}
+        The mean divides by the number of lists, never by weights. "none" gives each list's loss,
+        with the gradient of their sum.
+    out : (n,) array, optional
+        Receives the gradient. May be `scores` itself.
+
+    Returns
+    -------
+    loss : scalar, or (n_groups,) array
+    grad : (n,) array
+
+    Examples
+    --------
+    >>> loss, grad = pm.listwise_loss([0.0, 0.0, 1.0], [1, 0, 0], [7, 7, 9])
+    >>> print(loss == np.log(2), grad)
+    True [-0.5  0.5  0. ]
+    """
+    lists = as_groups(groups)
+    result: tuple[Any, Array] | None = compiled().listwise_loss(
+        scores, labels, lists._handle, None, exposure, list_weights, reduction, out
+    )
+    if result is None:
+        items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
+        result = _convert_and_run("listwise_loss", items, lists, list_weights, reduction, out)
+    return result
+
+
+def listwise_hessian_diagonal(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike,
+    *,
+    exposure: ArrayLike = None,
+    list_weights: ArrayLike = None,
+    reduction: Reduction = "sum",
+    out: Array | None = None,
+) -> Array:
+    """Return the diagonal v Y p (1 - p) of the Hessian of `listwise_loss`, with its arguments.
+
+    p is an item's probability within its list, exposure included. The result is never negative,
+    and keeps its digits when p is close to 1.
+
+    Examples
+    --------
+    >>> pm.listwise_hessian_diagonal([0.0, 0.0], [1, 0], [0, 0])
+    array([0.25, 0.25])
+    """
+    lists = as_groups(groups)
+    result: Array | None = compiled().listwise_hessian_diagonal(
+        scores, labels, lists._handle, None, exposure, list_weights, reduction, out
+    )
+    if result is None:
+        items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
+        function = "listwise_hessian_diagonal"
+        result = _convert_and_run(function, items, lists, list_weights, reduction, out)[1]
+    return result
+
+
+def listwise_hvp(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike,
+    vector: ArrayLike,
+    *,
+    exposure: ArrayLike = None,
+    list_weights: ArrayLike = None,
+    reduction: Reduction = "sum",
+    out: Array | None = None,
+) -> Array:
+    """Return the Hessian of `listwise_loss` times a vector x: v Y p (x - sum(p x)).
+
+    The time is linear in the items. The other arguments are those of `listwise_loss`.
+
+    Examples
+    --------
+    >>> pm.listwise_hvp([0.0, 0.0], [1, 0], [0, 0], [1.0, 0.0])
+    array([ 0.25, -0.25])
+    """
+    lists = as_groups(groups)
+    result: Array | None = compiled().listwise_hvp(
+        scores, labels, lists._handle, vector, exposure, list_weights, reduction, out
+    )
+    if result is None:
+        items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
+        items["vector"] = vector
+        result = _convert_and_run("listwise_hvp", items, lists, list_weights, reduction, out)[1]
+    return result
+
+
+def _convert_and_run(
+    function: str,
+    items: dict[str, ArrayLike],
+    lists: Groups,
+    list_weights: ArrayLike,
+    reduction: Reduction,
+    out: Array | None,
+) -> tuple[Any, Array]:
+    """The loss, which is None for the Hessian's functions, and the result for each item."""
+    _frames.check_indexes(**items)
+    check_reduction(reduction)
+    scores = as_floats(items["scores"], "scores", (1,))
+    handle = handle_for(lists, len(scores), "scores")
+    labels = as_vector(items["labels"], "labels", len(scores), "item")
+    exposure = as_optional_vector(items["exposure"], "exposure", len(scores), "item")
+    vector = (
+        as_vector(items["vector"], "vector", len(scores), "item") if "vector" in items else None
+    )
+    weights = as_optional_vector(list_weights, "list_weights", lists.n_groups, "list")
+    inputs = {"scores": scores, "labels": labels, "exposure": exposure}
+    inputs |= {"vector": vector, "list_weights": weights}
+    check_out(out, scores.shape, scores, inputs, in_place=True)
+
+    result = getattr(compiled(), function)(
+        scores, labels, handle, vector, exposure, weights, reduction, direct(out, *inputs.values())
+    )
+    if result is None:
+        check_labels(labels, exposure)
+        check_weights(weights, "list_weights")
+        scale = 1 / max(lists.n_groups, 1) if reduction == "mean" else 1.0
+        weights = scale * (np.ones(lists.n_groups) if weights is None else weights.astype(float))
+        problem = (scores, labels, lists.codes, weights, exposure)
+        result = getattr(reference, function)(*problem, *([] if vector is None else [vector]))
+        if function == "listwise_loss":
+            result = reduce_losses(result[0], reduction, scores.dtype), result[1]
+    loss, per_item = result if function == "listwise_loss" else (None, result)
+    return loss, deliver(per_item, out, scores.dtype)
+
+
+def check_reduction(reduction: object) -> None:
+    check_choice(reduction, "reduction", ("sum", "mean", "none"))
+
+
+def check_labels(labels: Array, exposure: Array | None, name: str = "labels") -> None:
+    check_weights(labels, name)
+    check_weights(exposure, "exposure")
+    if exposure is not None:
+        unseen = (labels > 0) & (exposure == 0)
+        refuse(unseen, exposure, "exposure", "be positive where the label is")
+
+
+@np.errstate(all="ignore")
+def reduce_losses(losses: Array, reduction: Reduction, dtype: np.dtype[Any]) -> Any:
+    """For a mean, the losses are already divided by their number."""
+    return losses.astype(dtype) if reduction == "none" else dtype.type(losses.sum())

@@ -1,0 +1,87 @@
+"""How well scores rank ragged lists."""
+
+from typing import Any, Literal
+
+from .._base._backend import compiled
+from .._base._scalars import as_count, check_choice
+from .._base._types import ArrayLike, Reduction
+from .._groups._groups import as_groups, handle_for, list_order
+from .._inputs import _frames
+from .._inputs._arrays import as_floats, as_vector, check_weights
+from ..reference import _ranker as reference
+from ._listwise import check_reduction, reduce_losses
+
+
+def ndcg(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike,
+    *,
+    k: int | None = None,
+    gain: Literal["exponential", "linear"] = "exponential",
+    reduction: Reduction = "mean",
+) -> Any:
+    """Return sum(gain / log2(1 + rank)) of each list, over the most that it could be.
+
+    Ties keep row order. A list without a positive counts as 0, as in scikit-learn; LightGBM and
+    XGBoost count it as 1. A NaN score makes its list's value NaN. The result is float64.
+
+    Parameters
+    ----------
+    scores, labels, groups
+        As in `listwise_loss`.
+    k : int, optional
+        Count only the best `k` items of each list.
+    gain : {"exponential", "linear"}
+        ``2**y - 1`` or ``y``.
+    reduction : {"mean", "sum", "none"}
+        Over lists. "none" follows the order of ``Groups.labels``.
+
+    Examples
+    --------
+    >>> pm.ndcg([3, 2, 1, 5], [0, 0, 1, 2], ["a", "a", "a", "b"], reduction="none")
+    array([0.5, 1. ])
+    """
+    check_choice(gain, "gain", ("exponential", "linear"))
+    metric = reference.LINEAR_NDCG if gain == "linear" else reference.EXPONENTIAL_NDCG
+    return _measure(metric, scores, labels, groups, k, reduction)
+
+
+def mrr(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike,
+    *,
+    k: int | None = None,
+    reduction: Reduction = "mean",
+) -> Any:
+    """Return 1 / rank of each list's best-ranked positive, or 0 if none is among the best `k`.
+
+    The arguments and conventions are those of `ndcg`.
+
+    Examples
+    --------
+    >>> print(pm.mrr([3, 2, 1, 5], [0, 1, 1, 0], ["a", "a", "a", "b"]))
+    0.25
+    """
+    return _measure(reference.RECIPROCAL_RANK, scores, labels, groups, k, reduction)
+
+
+def _measure(
+    metric: int, scores: Any, labels: Any, groups: Any, k: int | None, reduction: Reduction
+) -> Any:
+    _frames.check_indexes(scores=scores, labels=labels, groups=groups)
+    check_reduction(reduction)
+    scores, lists = as_floats(scores, "scores", (1,)), as_groups(groups)
+    handle_for(lists, len(scores), "scores")
+    labels = as_vector(labels, "labels", len(scores), "item")
+    check_weights(labels, "labels")
+    cutoff = len(scores) if k is None else as_count(k, "k", least=1)
+    order, lists = list_order(lists)
+    if order is not None:
+        scores, labels = scores[order], labels[order]
+    values = compiled().measure_lists(scores, labels, lists._handle, metric, cutoff)
+    if values is None:
+        values = reference.measure_lists(scores, labels, lists.sizes, metric, cutoff)
+    total = reduce_losses(values, reduction, values.dtype)
+    return total / max(len(values), 1) if reduction == "mean" else total

@@ -1,0 +1,158 @@
+"""Many least-squares problems in one call."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._base._backend import compiled
+from .._base._public import public
+from .._base._types import Array, ArrayLike
+from .._inputs import _frames
+from .._inputs._arrays import as_floats, as_numbers, check_finite, check_weights
+from .._inputs._options import read_options
+from .._inputs._outputs import check_answer, deliver, direct
+from .._results import _storage
+from .._results._status import ConvergenceWarning, Status
+from ..reference._nnls import _least_squares as reference
+
+_STORED = ("x", "rnorm", "dual", "status", "iterations", "kkt")
+
+
+@public
+class BatchResult:
+    """What `nnls_batch` returns: the fields of `NNLSResult`, with a row or entry per problem.
+
+    It unpacks as ``(x, rnorm)``. The entries of `status` compare equal to members of `Status`.
+    """
+
+    __slots__ = ("_fields",)
+
+    _fields: tuple[Array, ...]
+
+    @property
+    def x(self) -> Array:
+        return self._fields[0]
+
+    @property
+    def rnorm(self) -> Array:
+        return self._fields[1]
+
+    @property
+    def dual(self) -> Array:
+        return self._fields[2]
+
+    @property
+    def status(self) -> Array:
+        return self._fields[3]
+
+    @property
+    def converged(self) -> Array:
+        converged: Array = self.status == Status.OPTIMAL
+        return converged
+
+    @property
+    def iterations(self) -> Array:
+        """Steps taken. Where problems are solved side by side, a step moves many variables."""
+        return self._fields[4]
+
+    @property
+    def kkt(self) -> Array:
+        return self._fields[5]
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self._fields[:2])
+
+    def __repr__(self) -> str:
+        return f"<BatchResult: {self.converged.sum()} of {len(self.x)} problems solved>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _storage.pack(**dict(zip(_STORED, self._fields, strict=True)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._fields = _storage.unpack(state, BatchResult, *_STORED)
+
+
+def nnls_batch(
+    A: ArrayLike,
+    B: ArrayLike,
+    *,
+    lower: ArrayLike = 0.0,
+    upper: ArrayLike = math.inf,
+    total: float | None = None,
+    weights: ArrayLike = None,
+    l2: float = 0.0,
+    x0: ArrayLike = None,
+    maxiter: int | None = None,
+    out: Array | None = None,
+) -> BatchResult:
+    """Solve `nnls` for each row of `B`, several problems to a vector and on several threads.
+
+    A problem with NaN, infinity or a negative weight gets ``Status.INVALID_INPUT`` and an answer of
+    NaN, and leaves the others alone. One `ConvergenceWarning` counts the problems without an
+    optimum. A fault in something that all of them share raises.
+
+    Parameters
+    ----------
+    A : (m, k) or (r, m, k) array-like
+        One matrix for all the problems, or one for each.
+    B : (r, m) array-like
+    lower, upper, total, l2, maxiter
+        As in `nnls`, and the same for all the problems.
+    weights : (m,) or (r, m) array-like, optional
+    x0 : (k,) or (r, k) array-like, optional
+        A row with NaN, as in the answer to an invalid problem, means a cold start.
+    out : (r, k) float64 array, optional
+        Receives `x`.
+
+    Examples
+    --------
+    >>> pm.nnls_batch(np.eye(2), [[3, -4], [-1, 2]]).x
+    array([[3., 0.],
+           [0., 2.]])
+    """
+    a, targets = as_floats(A, "A", (2, 3)), as_floats(B, "B", (2,))
+    names, (rows, size), count = _frames.column_names(A), a.shape[-2:], len(targets)
+    if targets.shape[1] != rows or a.shape[:-2] not in ((), (count,)):
+        raise ValueError(
+            f"B must have a row for each problem, shape ({len(a) if a.ndim == 3 else 'r'}, {rows}) "
+            f"for A of shape {a.shape}, got shape {targets.shape}"
+        )
+    options = read_options(size, names, lower, upper, total, l2, None, maxiter)
+    weights = _per_problem(weights, "weights", count, rows)
+    starts = _per_problem(x0, "x0", count, size)
+    if starts is not None and out is not None and np.may_share_memory(starts, out):
+        starts = starts.copy()
+    check_answer(out, (count, size), A=a, B=targets, weights=weights)
+    if a.ndim == 2:
+        check_finite(a, "A", names)
+    if weights is not None and weights.ndim == 1:
+        check_weights(weights, "weights")
+
+    arguments = (a, targets, weights, *options._replace(x0=starts))
+    writable = direct(out, None, a, targets, weights)
+    writable = writable if writable is not None and writable.flags.c_contiguous else None
+    x, *rest = compiled().nnls_batch(*arguments, writable) or reference.nnls_batch(*arguments)
+    result = BatchResult()
+    result._fields = (deliver(x, out, x.dtype), *rest)
+    if result.status.any():
+        first = int(np.argmax(result.status != Status.OPTIMAL))
+        message = (
+            f"nnls_batch found no optimum for {np.count_nonzero(result.status)} of {count} "
+            f"problems; the first is problem {first}, with {Status(result.status[first])}"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def _per_problem(value: ArrayLike, name: str, count: int, size: int) -> Array | None:
+    if value is None:
+        return None
+    array = as_numbers(value, name)
+    if array.shape not in ((size,), (count, size)):
+        raise ValueError(
+            f"{name} must have shape ({size},) or ({count}, {size}), got shape {array.shape}"
+        )
+    return array

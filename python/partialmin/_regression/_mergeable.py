@@ -1,0 +1,134 @@
+"""Grouped rows reduced to a summary that can be merged with those of other rows."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base._types import Array, ArrayLike, Intercepts
+from .._groups._groups import Groups, as_groups, handle_for
+from .._groups._means import group_means
+from .._inputs._arrays import check_finite, check_weights
+from .._inputs._columns import Names, weights_in_range
+from .._inputs._labels import positions_in
+from .._inputs._options import Options
+from .._linalg._rank import EPSILON, column_norms
+from .._linalg._row_sums import factor_rows, sum_rows
+from .._nnls._noisy import solve_noisy
+from .._nnls._single import check_representable
+from ._grouped_fit import GroupedFit
+
+
+class GroupSummary(NamedTuple):
+    """Its size follows the groups, and not the rows."""
+
+    n_rows: int
+    labels: Any  # An array, or a pandas Categorical, which keeps its own order.
+    totals: Array
+    shifts: Array  # A group's mean is its shift plus its offset.
+    offsets: Array
+    root: Array | None  # Rows with the scatter about the means. Unlike it, they square nothing.
+
+
+def _reduce(
+    x: Array, target: Array | None, groups: Groups, weights: Array | None, with_root: bool
+) -> tuple[Array, Array, Array, Array | None]:
+    weights, unit = weights_in_range(weights)
+    if not with_root:
+        sums = sum_rows(x, groups, weights)
+        return sums.totals * unit, sums.shifts, sums.offsets, None
+    sums = factor_rows(x, groups, weights, "Z", None, target)
+    return sums.totals * unit, sums.shifts, sums.offsets, sums.matrix * np.sqrt(unit)
+
+
+def summarise(
+    z: Array, p: Array | None, labels: ArrayLike, weights: Array | None, names: Names
+) -> GroupSummary | None:
+    """None for no rows. Without `p` only the means are kept, and NaN is no error."""
+    groups = as_groups(labels)
+    handle_for(groups, len(z), "Z")
+    if len(z) == 0:
+        return None
+    check_weights(weights, "weights")
+    try:
+        parts = _reduce(z, p, groups, weights, p is not None)
+    except ValueError:
+        check_finite(z, "Z", names)
+        check_finite(np.asarray(p), "p")
+        raise
+    return GroupSummary(len(z), distinct_labels(labels, groups), *parts)
+
+
+def distinct_labels(labels: Any, groups: Groups) -> Any:
+    is_categorical = hasattr(getattr(labels, "array", None), "categories")
+    return labels.array.unique().sort_values() if is_categorical else groups.labels
+
+
+def concatenate_labels(parts: Sequence[Any]) -> Any:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    pandas = sys.modules["pandas"]
+    return pandas.concat(map(pandas.Series, parts), ignore_index=True)
+
+
+@np.errstate(all="ignore")
+def merge(*summaries: GroupSummary | None) -> GroupSummary | None:
+    """The parts' means count as weighted rows, whose own scatter adds to that within the parts."""
+    parts = [part for part in summaries if part is not None]
+    if len(parts) <= 1:
+        return parts[0] if parts else None
+    labels = concatenate_labels([part.labels for part in parts])
+    groups, weights = as_groups(labels), np.concatenate([part.totals for part in parts])
+    rows = np.concatenate([part.shifts for part in parts])
+    shifts = group_means(rows, groups, weights=weights)
+    rows -= shifts.take(groups.codes, axis=0)
+    rows += np.concatenate([part.offsets for part in parts])
+
+    roots = [part.root for part in parts if part.root is not None]
+    totals, *offsets, root = _reduce(rows, None, groups, weights, len(roots) > 0)
+    if root is not None:
+        root = np.asarray(np.linalg.qr(np.vstack([root, *roots]), mode="r"))
+    n_rows = sum(part.n_rows for part in parts)
+    return GroupSummary(
+        n_rows, distinct_labels(labels, groups), totals, shifts, np.add(*offsets), root
+    )
+
+
+def _plain_labels(summary: GroupSummary) -> Array:
+    labels = summary.labels
+    return labels if isinstance(labels, np.ndarray) else as_groups(labels).labels
+
+
+@np.errstate(all="ignore")
+def subtract_means(z: Array, labels: ArrayLike, summary: GroupSummary | None) -> Array:
+    """For rows that went into the summary."""
+    if summary is None or len(z) == 0:
+        return z
+    groups = as_groups(labels)
+    positions = positions_in(_plain_labels(summary), groups.labels)
+    if (positions < 0).any():
+        raise ValueError("groups changed between the two passes; persist data that is random")
+    rows = z - summary.shifts.take(codes := positions[groups.codes], axis=0)
+    rows -= summary.offsets.take(codes, axis=0)
+    result: Array = rows.astype(z.dtype, copy=False)
+    return result
+
+
+@np.errstate(all="ignore")
+def fit_summary(summary: GroupSummary | None, names: Names, options: Options) -> GroupedFit:
+    if summary is None:
+        nothing = np.zeros((0, len(options.lower) + 1))
+        summary = GroupSummary(0, np.zeros(0), np.zeros(0), nothing, nothing, nothing)
+    assert summary.root is not None
+    means = summary.shifts + summary.offsets
+    levels, spreads = (
+        column_norms(means * np.sqrt(summary.totals)[:, None]),
+        column_norms(summary.root),
+    )
+    noise = EPSILON * (4 * levels + (8 + np.sqrt(summary.n_rows)) * spreads)
+    solution, unidentified = solve_noisy(summary.root, noise, options)
+    intercepts = means @ np.append(-solution[0], 1)
+    check_representable(intercepts, "Z", "p")
+    free = Intercepts(intercepts, _plain_labels(summary), summary.totals)
+    return GroupedFit._from_parts(solution, free, unidentified, summary.n_rows, names)

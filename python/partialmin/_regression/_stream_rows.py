@@ -1,0 +1,98 @@
+"""The rows that a stream is given, and the state that it is restored from."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base._types import Array, ArrayLike, StreamState
+from .._groups._groups import Groups, as_groups, handle_for
+from .._inputs import _frames
+from .._inputs._arrays import as_floats, as_numbers, as_vector, check_finite, check_weights, refuse
+from .._inputs._options import match_names
+
+Names = tuple[Hashable, ...] | None
+
+
+class Rows(NamedTuple):
+    z: Array
+    p: Array
+    weights: Array
+    labels: Array  # The distinct ones.
+    codes: Array
+    names: Names
+
+
+def read_rows(
+    z: ArrayLike, p: ArrayLike, group: ArrayLike, weights: ArrayLike, features: int, known: Names
+) -> Rows:
+    """One row or a block, with its columns in the order of the `known` names."""
+    values, names = as_floats(z, "z", (0, 1, 2)), _frames.column_names(z)
+    if values.ndim == 2 or (features == 1 and values.ndim == 1 and np.ndim(p) == 1):
+        _frames.check_indexes(z=z, p=p, group=group, weights=weights)
+        block = values if values.ndim == 2 else values[:, None]
+    else:
+        block, names = values.reshape(1, -1), _names_in_index(z)
+    if block.shape[1] != features:
+        raise ValueError(
+            f"z must have shape ({features},) or (n, {features}), got shape {values.shape}"
+        )
+    if names is not None and known is not None and names != known:
+        block, names = block[:, match_names(known, names, "z")], known
+
+    count = len(block)
+    p = as_vector(np.atleast_1d(as_numbers(p, "p")), "p", count, "row of z")
+    weights = as_numbers(1.0 if weights is None else weights, "weights")
+    if weights.ndim == 0:
+        weights = np.broadcast_to(weights, count)
+    weights = as_vector(weights, "weights", count, "row of z")
+    shown = block[0] if values.ndim == 1 and count == 1 else block
+    for array, name in ((shown, "z"), (p, "p")):
+        check_finite(array, name, names)
+        refuse(np.abs(array) > np.float64(1e100), array, name, "lie within ±1e100", names)
+    check_weights(weights, "weights")
+    refuse(weights > np.float64(1e50), weights, "weights", "be at most 1e50")
+
+    if not isinstance(group, Groups) and np.ndim(group) == 0:
+        labels, codes = as_groups([group]).labels[:count], np.zeros(count, np.intp)
+    else:
+        groups = as_groups(group)
+        handle_for(groups, count, "z")
+        used = groups.sizes > 0
+        labels, codes = groups.labels[used], (np.cumsum(used) - 1)[groups.codes]
+    return Rows(block, p, weights, labels, codes, names or known)
+
+
+def _names_in_index(row: ArrayLike) -> Names:
+    """A row of a pandas frame has the columns' names as its index."""
+    rows = _frames.index_of(row)
+    names = None if rows is None else tuple(rows.index)
+    return None if names is None or names == tuple(range(len(names))) else names
+
+
+def check_state(state: StreamState, features: int, window: int, labels: Any) -> None:
+    """Refuse a state that no stream of this shape could have reached."""
+
+    def require(condition: object, fault: str) -> None:
+        if not condition:
+            raise ValueError(f"this stored StreamingGroupedNNLS is damaged: {fault}")
+
+    for name, array in list(state._asdict().items())[:-1]:
+        dtype = np.int64 if name in ("keys", "counts", "row_keys") else np.float64
+        is_vector = isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype == dtype
+        require(is_vector and np.isfinite(array).all(), f"{name} is not a finite vector of {dtype}")
+    width, count, held = features + 1, len(state.keys), len(state.row_keys)
+    sizes = [2 * (2 * width + 1) * width, count, 3 * count, (3 + 2 * width) * count, held]
+    sizes += [held * (width + 1), features]
+    require([np.size(array) for array in state[:-1]] == sizes, "its arrays do not fit together")
+    require((state.keys[1:] > state.keys[:-1]).all(), "its groups are out of order")
+    require(labels is None or len(set(labels)) == len(labels) == count, "its labels do not fit")
+
+    rows, weighted, ages = state.counts.reshape(-1, 3).T
+    possible = (weighted >= 0) & (weighted <= rows) & (rows > 0) & (rows < 2**62 / max(count, 1))
+    possible &= (ages >= 0) & (ages < 2**62) & (state.moments[:: 3 + 2 * width] >= 0)
+    require(possible.all(), "a group has impossible counts or weights")
+    keys, tallies = np.unique(state.row_keys, return_counts=True)
+    tallied = np.array_equal(keys, state.keys) and np.array_equal(tallies, rows)
+    require(held <= window and (window == 0 or tallied), "its window does not match its groups")
+    require((state.rows[width :: width + 1] >= 0).all(), "a row has a negative weight")

@@ -1,0 +1,1 @@
+"""Statuses, result records, summaries, and how they are stored."""

@@ -1,0 +1,1 @@
+"""Rows against the levels of several factors."""

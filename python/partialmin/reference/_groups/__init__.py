@@ -1,0 +1,1 @@
+"""Factorising, and group means."""

@@ -1,0 +1,49 @@
+"""The flattened loss."""
+
+import numpy as np
+
+from ..._base._types import Array
+from .._groups._partitions import group_sums
+from ._segments import unless_zero
+
+
+def _per_item(per_list: Array | None, list_id: Array, summands: Array) -> Array:
+    """Each item's entry of `per_list`, or if that is None its list's sum of the summands."""
+    if per_list is not None:
+        return per_list[list_id].astype(float)
+    if list_id.max(initial=0) > len(list_id):
+        list_id = np.unique(list_id, return_inverse=True)[1]
+    sums: Array = group_sums(summands, list_id, 0)[list_id]
+    return sums
+
+
+@np.errstate(all="ignore")
+def flattened_loss(
+    scores: Array,
+    labels: Array,
+    list_id: Array,
+    u: Array,
+    sizes: Array | None,
+    totals: Array | None,
+    exposure: Array | None,
+    weights: Array | None,
+    threshold: float,
+    scale: float,
+    sparse: bool,
+) -> tuple[Array, Array, Array]:
+    """Each item's loss, and the gradients of their sum."""
+    weight = scale if weights is None else scale * weights[list_id].astype(float)
+    total = weight * _per_item(totals, list_id, labels)
+    share = total / _per_item(sizes, list_id, np.ones(len(scores)))
+    reward = weight * labels.astype(float)
+    own_u = u[list_id].astype(float)
+
+    argument = own_u + scores
+    if exposure is not None:
+        argument = np.where(exposure == 0, -np.inf, argument + np.log(exposure.astype(float)))
+    slope = unless_zero(total, np.exp(np.minimum(argument, threshold)))
+    rise = slope * (1 + np.fmax(argument - threshold, 0))
+    penalty = np.where(rise == np.inf, rise, rise - share * (own_u + 1))
+    losses = np.where(total == 0, 0, penalty) - unless_zero(reward, scores)
+    grad_u = slope - share
+    return losses, slope - reward, grad_u if sparse else group_sums(grad_u, list_id, len(u))

@@ -1,0 +1,1 @@
+"""Grouped fits, in memory and in a stream."""
