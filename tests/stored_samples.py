@@ -12,7 +12,7 @@ import numpy as np
 
 import partialmin as pm
 from calls import numbers_of
-from partialmin import _storage
+from partialmin._results import _storage
 from public_api import MODULES, is_callable, public_names
 
 FOLDER = Path(__file__).with_name("stored")

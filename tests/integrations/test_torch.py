@@ -150,7 +150,7 @@ def test_exposures_and_weights_can_be_learned():
     assert torch.autograd.gradcheck(loss, inputs)
 
 
-CASES = json.loads((Path(__file__).parent / "cases/segments.json").read_text())
+CASES = json.loads((Path(__file__).parents[1] / "cases/segments.json").read_text())
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 NOT_RUN_HERE = {"figures", "public_data", "simulated_clicks", "demo"}  # `make demo` runs the last.
 SCRIPTS = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in NOT_RUN_HERE)
 

@@ -16,7 +16,7 @@ import partialmin as pm
 from public_data import anes96
 from support import one_hot
 
-SURVEY = json.loads(Path(__file__).with_name("cases").joinpath("anes96.json").read_text())
+SURVEY = json.loads((Path(__file__).parents[1] / "cases/anes96.json").read_text())
 
 
 def sample(seed, n_classes=5, d=4, n=300, trend=1.0):

@@ -14,7 +14,7 @@ import partialmin as pm
 
 
 def cases(name):
-    loaded = json.loads((Path(__file__).parent / "cases" / f"{name}.json").read_text())
+    loaded = json.loads((Path(__file__).parents[1] / "cases" / f"{name}.json").read_text())
     return pytest.mark.parametrize("case", loaded, ids=lambda case: case["name"])
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import partialmin as pm
 from calls import sample_calls
-from partialmin import _storage
+from partialmin._results import _storage
 from stored_samples import CODES, SAMPLES, P, Z
 
 pytestmark = [

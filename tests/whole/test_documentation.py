@@ -13,7 +13,7 @@ import partialmin as pm
 from partialmin import integrations
 from support import run_python
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES_WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text()]
 

@@ -5,7 +5,7 @@ import scipy.optimize
 import scipy.sparse
 
 import partialmin as pm
-from bench_projection import VARIANTS, sample
+from bench_groups import VARIANTS, sample
 
 # One problem solved over and over would teach the branch predictor its path.
 PROBLEMS = 200

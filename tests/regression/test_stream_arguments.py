@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
-from partialmin import _storage
+from partialmin._results import _storage
 from streams import assert_matches_fresh_fit, filled, sample_rows
 
 LABELS = {
