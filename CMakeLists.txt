@@ -22,9 +22,9 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${PARTIALMIN_WERROR}>:-Werror>)
 
 find_package(Threads REQUIRED)
-file(GLOB core_sources CONFIGURE_DEPENDS
-     cpp/src/*.cpp cpp/src/c_api/*.cpp cpp/src/effects/*.cpp cpp/src/stream/*.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
+list(REMOVE_ITEM core_sources ${kernel_sources})
 add_library(core OBJECT ${core_sources})
 target_include_directories(core PUBLIC cpp/include cpp/src)
 target_link_libraries(core PUBLIC Threads::Threads)
@@ -34,6 +34,7 @@ function(add_kernels isa)
     add_library(kernels_${isa} OBJECT ${kernel_sources})
     target_compile_definitions(kernels_${isa} PRIVATE
         PARTIALMIN_ISA=${isa} PARTIALMIN_ISA_NAME="${isa}")
+    target_include_directories(kernels_${isa} PRIVATE cpp/src)
     target_compile_options(kernels_${isa} PRIVATE ${ARGN})
     target_sources(core INTERFACE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()

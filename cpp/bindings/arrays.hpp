@@ -8,7 +8,7 @@
 #include <bit>
 #include <optional>
 
-#include "overlap.hpp"
+#include "base/overlap.hpp"
 
 namespace partialmin::bindings {
 

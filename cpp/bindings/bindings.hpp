@@ -2,11 +2,11 @@
 #pragma once
 
 #include "arguments.hpp"
+#include "base/interrupt.hpp"
+#include "base/workspace.hpp"
 #include "fast_call.hpp"
+#include "groups/partition.hpp"
 #include "handles.hpp"
-#include "interrupt.hpp"
-#include "partition.hpp"
-#include "workspace.hpp"
 
 namespace partialmin::bindings {
 

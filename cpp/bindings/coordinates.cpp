@@ -1,5 +1,5 @@
+#include "base/dispatch.hpp"
 #include "bindings.hpp"
-#include "dispatch.hpp"
 
 namespace partialmin::bindings {
 namespace {

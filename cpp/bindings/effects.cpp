@@ -4,7 +4,7 @@
 
 #include "bindings.hpp"
 #include "effects/levels.hpp"
-#include "effects/sparse_factor.hpp"
+#include "effects/sparse_cholesky.hpp"
 
 namespace partialmin::bindings {
 namespace {

@@ -1,4 +1,4 @@
-#include "projection.hpp"
+#include "groups/projection.hpp"
 
 #include "bindings.hpp"
 

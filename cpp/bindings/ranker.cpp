@@ -1,6 +1,6 @@
 // Python has checked the values, and put the rows in list order.
 #include "bindings.hpp"
-#include "ranking.hpp"
+#include "lists/ranking.hpp"
 
 namespace partialmin::bindings {
 namespace {

@@ -1,4 +1,4 @@
-#include "ranking.hpp"
+#include "lists/ranking.hpp"
 
 #include "bindings.hpp"
 

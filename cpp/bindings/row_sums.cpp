@@ -1,4 +1,4 @@
-#include "row_sums.hpp"
+#include "linalg/row_sums.hpp"
 
 #include "solvers.hpp"
 

@@ -1,8 +1,8 @@
 #include <pybind11/stl.h>
 
+#include "base/dispatch.hpp"
+#include "base/thread_pool.hpp"
 #include "bindings.hpp"
-#include "dispatch.hpp"
-#include "thread_pool.hpp"
 
 namespace partialmin::bindings {
 namespace {

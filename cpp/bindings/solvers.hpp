@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings.hpp"
-#include "least_squares.hpp"
+#include "nnls/nnls.hpp"
 
 namespace partialmin::bindings {
 

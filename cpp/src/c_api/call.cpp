@@ -1,9 +1,9 @@
-#include "call.hpp"
+#include "c_api/call.hpp"
 
 #include <new>
 
-#include "../dispatch.hpp"
-#include "../thread_pool.hpp"
+#include "base/dispatch.hpp"
+#include "base/thread_pool.hpp"
 
 namespace partialmin::c_api {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "../overlap.hpp"
-#include "handles.hpp"
+#include "base/overlap.hpp"
+#include "c_api/handles.hpp"
 #include "partialmin/partialmin.h"
 
 namespace partialmin::c_api {

@@ -1,10 +1,10 @@
 // What the opaque handles of partialmin.h point to.
 #pragma once
 
-#include "../exclusive.hpp"
-#include "../partition.hpp"
-#include "../prepared.hpp"
-#include "../stream/stream.hpp"
+#include "base/exclusive.hpp"
+#include "groups/partition.hpp"
+#include "nnls/prepared.hpp"
+#include "regression/stream.hpp"
 
 struct pm_workspace : partialmin::Exclusive<partialmin::Workspace> {
     using Exclusive::Exclusive;

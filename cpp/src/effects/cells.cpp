@@ -1,13 +1,13 @@
-#include "cells.hpp"
+#include "effects/cells.hpp"
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 #include <utility>
 
-#include "dispatch.hpp"
-#include "huge_pages.hpp"
-#include "thread_pool.hpp"
+#include "base/dispatch.hpp"
+#include "base/huge_pages.hpp"
+#include "base/thread_pool.hpp"
 
 namespace partialmin {
 

@@ -8,9 +8,9 @@
 #include <optional>
 #include <span>
 
+#include "effects/sparse_matrix.hpp"
+#include "groups/partition.hpp"
 #include "kernels/table.hpp"
-#include "partition.hpp"
-#include "sparse_matrix.hpp"
 
 namespace partialmin {
 

@@ -1,10 +1,10 @@
-#include "levels.hpp"
+#include "effects/levels.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-#include "dispatch.hpp"
-#include "thread_pool.hpp"
+#include "base/dispatch.hpp"
+#include "base/thread_pool.hpp"
 
 namespace partialmin {
 namespace {

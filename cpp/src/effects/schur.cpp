@@ -3,8 +3,8 @@
 #include <numeric>
 #include <utility>
 
-#include "cells.hpp"
-#include "interrupt.hpp"
+#include "base/interrupt.hpp"
+#include "effects/cells.hpp"
 
 namespace partialmin {
 

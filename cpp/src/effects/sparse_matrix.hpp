@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "views.hpp"
+#include "base/views.hpp"
 
 namespace partialmin {
 

@@ -1,4 +1,4 @@
-#include "table.hpp"
+#include "kernels/table.hpp"
 
 namespace partialmin::kernels::PARTIALMIN_ISA {
 

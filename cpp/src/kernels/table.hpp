@@ -3,9 +3,9 @@
 // Kernels check nothing unless they say so, and run on the caller's thread.
 #pragma once
 
-#include "../problems.hpp"
-#include "../views.hpp"
-#include "../workspace.hpp"
+#include "base/problems.hpp"
+#include "base/views.hpp"
+#include "base/workspace.hpp"
 
 namespace partialmin::kernels {
 

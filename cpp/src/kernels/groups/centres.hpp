@@ -1,0 +1,44 @@
+// Walking the rows of a matrix beside their groups' centres.
+#pragma once
+
+#include "kernels/base/simd.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+/// Whether a table of centres is too large to stay in the first-level cache.
+PARTIALMIN_INLINE bool outgrows_cache(Index doubles) {
+    return doubles * Index{sizeof(double)} > (Index{32} << 10);
+}
+
+/// Calls visit(row, centre) for each row, with the centres of later rows on their way.
+template <int Terms = 2, class Centre, class Width, class Visitor>
+PARTIALMIN_INLINE void for_each_centre(const Code* codes, Index rows, Centre* centres, Index groups,
+                                       Width width, const Visitor& visit) {
+    const Index size = Terms * width;
+    if (outgrows_cache(groups * size)) {
+        for (Index row = 0; row < rows; ++row) {
+            prefetch_values(centres, codes[row + lookahead] * size, size);
+            visit(row, centres + codes[row] * size);
+        }
+    } else {
+        for (Index row = 0; row < rows; ++row) visit(row, centres + codes[row] * size);
+    }
+}
+
+/// Narrower rows would repeat the same line too often.
+template <class T, class Width>
+PARTIALMIN_INLINE void prefetch_stream(const T* row, Index stride, Width width) {
+    if (width >= 4) prefetch_values(row, 2 * lookahead * stride, width);
+}
+
+/// Calls body(T{}, width), with narrow widths as compile-time constants.
+template <class Void, class Body>
+PARTIALMIN_INLINE void with_row_type(const BasicMatrix<Void>& matrix, const Body& body) {
+    with_float_type(matrix.dtype, [&](auto zero) {
+        with_constant<16>(matrix.columns, [&](auto width) { body(zero, width); });
+    });
+}
+
+}  // namespace
+}  // namespace partialmin::kernels

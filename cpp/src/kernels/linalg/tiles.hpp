@@ -1,0 +1,143 @@
+// Dense linear algebra on tiles. Rows are whole vectors, so no loop has a remainder.
+#pragma once
+
+#include "kernels/base/simd.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+constexpr int step = lanes<double>;
+
+/// The start of the vector that holds `column`.
+PARTIALMIN_INLINE Index vector_start(Index column) {
+    return column & -Index{step};
+}
+
+PARTIALMIN_INLINE double dot(const double* a, const double* b, Index count) {
+    Doubles sum{};
+    for (Index at = 0; at < count; at += step) sum = mul_add(load(a + at), load(b + at), sum);
+    return reduce(sum, plus);
+}
+
+/// Adds a block of tile' tile to `gram`: Count rows from `first`, and Vectors from `column`.
+template <int Count, int Vectors>
+void add_products(Tile tile, Index first, Index column, Tile gram) {
+    Doubles sums[Count][Vectors] = {};
+    for (Index row = 0; row < tile.rows; ++row) {
+        Doubles values[Vectors];
+#pragma GCC unroll 3
+        for (int v = 0; v < Vectors; ++v) values[v] = load(tile[row] + column + v * step);
+#pragma GCC unroll 8
+        for (int j = 0; j < Count; ++j) {
+            const Doubles factor = splat(tile[row][first + j]);
+#pragma GCC unroll 3
+            for (int v = 0; v < Vectors; ++v) sums[j][v] = mul_add(factor, values[v], sums[j][v]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int j = 0; j < Count; ++j) {
+#pragma GCC unroll 3
+        for (int v = 0; v < Vectors; ++v) {
+            double* entry = gram[first + j] + column + v * step;
+            store(entry, load(entry) + sums[j][v]);
+        }
+    }
+}
+
+/// As add_products, for all the vectors up to the diagonal.
+template <int Count>
+PARTIALMIN_INLINE void add_strip(Tile tile, Index first, Tile gram) {
+    constexpr Index most = 3;  // With its operands, such a block fills the 16 registers of AVX2.
+    for (Index column = 0; column <= first;) {
+        const Index left = (first - column) / step + 1;
+        const Index vectors = left == most + 1 ? 2 : min(left, most);
+        with_constant<most>(vectors, [&]<class Vectors>(Vectors) {
+            if constexpr (!std::is_integral_v<Vectors>) {
+                add_products<Count, Vectors::value>(tile, first, column, gram);
+            }
+        });
+        column += vectors * step;
+    }
+}
+
+/// Adds the lower triangle of tile' tile to `gram`. Entries near it get their share too.
+inline void add_lower_gram(Tile tile, Tile gram) {
+    for (Index first = 0; first < tile.columns; first += step) {
+        with_constant<step>(min<Index>(tile.columns - first, step), [&]<class Count>(Count) {
+            if constexpr (!std::is_integral_v<Count>) add_strip<Count::value>(tile, first, gram);
+        });
+    }
+}
+
+/// The sum over the rows of weights[i] * tile[i][column ...].
+PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index column) {
+    constexpr int ways = 4;
+    Doubles sums[ways] = {};
+    Index row = 0;
+    for (; row + ways <= tile.rows; row += ways) {
+        for (int way = 0; way < ways; ++way) {
+            sums[way] =
+                mul_add(splat(weights[row + way]), load(tile[row + way] + column), sums[way]);
+        }
+    }
+    for (; row < tile.rows; ++row) {
+        sums[0] = mul_add(splat(weights[row]), load(tile[row] + column), sums[0]);
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/// Going down a column of a wider tile meets a new page, or the same cache set, at every row.
+constexpr Index widest_by_columns = 128;
+
+/// Calls visit(band, its first row) on bands that cover the tile, and once if it has no rows.
+template <class Visitor>
+PARTIALMIN_INLINE void for_each_band(Tile tile, const Visitor& visit) {
+    const Index height = tile.columns > widest_by_columns ? 8 : tile.rows;
+    Index first = 0;
+    do {
+        visit(tile.slice(first, min(height, tile.rows - first)), first);
+        first += height;
+    } while (first < tile.rows);
+}
+
+/// The Householder reflection that moves all of rest's `column` into top[column].
+///
+/// Columns before `from` must be zero. Entries must be of order 1 at most, and what is too small
+/// to square counts as zero. `scratch` holds one double per row of `rest`, padded.
+inline void reflect(double* top, Tile rest, Index column, Index from, double* scratch) {
+    store(scratch + vector_start(rest.rows), Doubles{});
+    for (Index row = 0; row < rest.rows; ++row) scratch[row] = rest[row][column];
+    const double below = dot(scratch, scratch, rest.rows);
+    if (below > 0x1p-960) {
+        const double pivot = top[column];
+        const double length = sqrt(pivot * pivot + below);
+        const double diagonal = pivot > 0 ? -length : length;
+        const double lead = pivot - diagonal;
+        const double factor = 1 / (diagonal * lead);
+        for (Index at = vector_start(from); at < rest.columns; at += step) {
+            const Doubles change =
+                (lead * load(top + at) + combine_rows(rest, scratch, at)) * factor;
+            store(top + at, load(top + at) + lead * change);
+            for (Index row = 0; row < rest.rows; ++row) {
+                store(rest[row] + at, mul_add(splat(scratch[row]), change, load(rest[row] + at)));
+            }
+        }
+        top[column] = diagonal;
+    }
+    for (Index row = 0; row < rest.rows; ++row) rest[row][column] = 0;
+}
+
+/// Replaces `triangle` by the R factor of itself stacked on `tile`, which is spent.
+inline void fold_into_triangle(Tile tile, Tile triangle) {
+    constexpr Index most_rows = 256;
+    alignas(cache_line) double scratch[most_rows + step];
+    for (Index first = 0; first < tile.rows; first += most_rows) {
+        const Tile part = tile.slice(first, min(most_rows, tile.rows - first));
+        for (Index column = 0; column < tile.columns; ++column) {
+            reflect(triangle[column], part, column, column, scratch);
+        }
+    }
+}
+
+}  // namespace
+}  // namespace partialmin::kernels

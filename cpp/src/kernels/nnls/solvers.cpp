@@ -1,0 +1,101 @@
+#include "kernels/nnls/active_set.hpp"
+#include "kernels/nnls/data_model.hpp"
+#include "kernels/nnls/tableau.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+bool solve_gram(const GramProblem& problem, const Constraints& constraints, Solution& solution,
+                Workspace& workspace) {
+    if (solve_by_pivoting(problem, constraints, solution, workspace)) return true;
+    GramModel model(problem, workspace);
+    return ActiveSet(model, constraints, workspace).solve(solution);
+}
+
+void solve_data(const DataProblem& problem, const Constraints& constraints, Solution& solution,
+                Workspace& workspace) {
+    DataModel model(problem, workspace);
+    ActiveSet(model, constraints, workspace).solve(solution);
+}
+
+bool is_definite(Tile gram, const double* margins, Workspace& workspace) {
+    const Index size = gram.columns - 1;
+    const Tile factor = workspace.tile(size, size);
+    double* components = workspace.take<double>(size);
+    for (Index j = 0; j < size; ++j) {
+        if (size >= 128) check_interrupt();
+        double pivot = gram[j][j] + margins[j];
+        for (Index i = 0; i < j; ++i) {
+            components[i] = factor[i][j];
+            pivot -= components[i] * components[i];
+        }
+        if (!(pivot > 0)) return false;
+        const double inverse = 1 / sqrt(pivot);
+        for (Index at = vector_start(j); at < size; at += step) {
+            const Doubles explained = combine_rows(factor.slice(0, j), components, at);
+            store(factor[j] + at, (load(gram[j] + at) - explained) * inverse);
+        }
+    }
+    return true;
+}
+
+/// Expresses a column in the free ones, and returns the squared noise of that combination.
+double express(DataModel& model, Index column, double* weights) {
+    const Factor& factor = model.factor();
+    const double* noise = model.error_scales();
+    factor.read_column(column, weights);
+    factor.solve(weights);
+    double spread = noise[column] * noise[column];
+    for (Index i = 0; i < factor.size(); ++i) {
+        const double error = weights[i] * noise[factor.column_at(i)];
+        spread += error * error;
+    }
+    return spread;
+}
+
+/// For each free column, the squared reciprocal of its distance from the span of the others.
+double* inverse_distances(const Factor& factor, Workspace& workspace) {
+    double* squares = workspace.zeros<double>(factor.size());
+    double* unit = workspace.take<double>(factor.size());
+    for (Index position = 0; position < factor.size(); ++position) {
+        check_interrupt();
+        for (Index i = 0; i < factor.size(); ++i) unit[i] = i == position ? 1 : 0;
+        factor.solve(unit);
+        for (Index i = 0; i < factor.size(); ++i) squares[i] += unit[i] * unit[i];
+    }
+    return squares;
+}
+
+void find_dependent(const DataProblem& problem, bool* dependent, Workspace& workspace) {
+    DataModel model(problem, workspace);
+    model.restart({});
+    const Factor& factor = model.factor();
+    double* weights = workspace.take<double>(model.size());
+    for (Index j = 0; j < model.size(); ++j) {
+        check_interrupt();
+        const double curvature = model.curvature(j);
+        dependent[j] =
+            DataModel::judge(curvature, express(model, j, weights)) == Verdict::dependent;
+        if (!dependent[j]) model.append(j, curvature);
+    }
+    if (factor.size() == model.size()) return;
+
+    // A free column is part of a dependence if the dependence fails without it.
+    const double* inverse_squares = inverse_distances(factor, workspace);
+    bool* involved = workspace.zeros<bool>(factor.size());
+    for (Index j = 0; j < model.size(); ++j) {
+        if (!dependent[j]) continue;
+        const double spread = express(model, j, weights);
+        for (Index i = 0; i < factor.size(); ++i) {
+            involved[i] |= weights[i] * weights[i] > spread * inverse_squares[i];
+        }
+    }
+    for (Index i = 0; i < factor.size(); ++i) dependent[factor.column_at(i)] = involved[i];
+}
+
+}  // namespace
+
+constinit const Solvers PARTIALMIN_ISA::solvers = {solve_gram, solve_data, is_definite,
+                                                   find_dependent};
+
+}  // namespace partialmin::kernels

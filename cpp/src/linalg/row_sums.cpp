@@ -1,0 +1,94 @@
+#include "linalg/row_sums.hpp"
+
+#include "nnls/gram_path.hpp"
+#include "nnls/qr_path.hpp"
+
+namespace partialmin {
+namespace {
+
+double* diagonal_of(Tile gram, Workspace& workspace) {
+    auto* diagonal = workspace.zeros<double>(gram.stride);
+    for (Index j = 0; j < gram.rows; ++j) diagonal[j] = gram[j][j];
+    return diagonal;
+}
+
+void report_centres(const kernels::Rows& rows, const RowSummary& summary) {
+    const Index width = rows.a.columns;
+    for (Index at = 0; at < 2 * rows.groups; ++at) {
+        double* out = (at % 2 == 0 ? summary.shifts : summary.offsets) + at / 2 * (width + 1);
+        std::copy_n(rows.a_centres + at * width, width, out);
+        out[width] = rows.b_centres[at];
+    }
+}
+
+}  // namespace
+
+CentredGram find_centred_gram(kernels::Rows& rows, const WeightedGroups& groups,
+                              const RowScan& scan, Workspace& workspace) {
+    const kernels::RowPasses& passes = *active_kernels().row_passes;
+    const Index size = scan.columns();
+    const PartialCentres a_centres(groups, size - 1, scan.parts(), workspace);
+    const PartialCentres b_centres(groups, 1, scan.parts(), workspace);
+    const PartialGrams grams(scan, workspace);
+    for (int part = 0; part < scan.parts(); ++part) {
+        a_centres.start(rows.a, part);
+        b_centres.start(rows.b, part);
+    }
+    scan.run(rows, [&](kernels::Rows slice, Tile scratch, int part) {
+        slice.a_centres = a_centres[part];
+        slice.b_centres = b_centres[part];
+        passes.add_gram(slice, scratch, grams[part]);
+    });
+    a_centres.merge();
+    b_centres.merge();
+    rows.a_centres = a_centres[0];
+    rows.b_centres = b_centres[0];
+
+    const Tile gram = grams.merge();
+    double* squares = diagonal_of(gram, workspace);
+    const Tile between = workspace.zero_tile(size, size);
+    passes.add_gram_of_sums(rows, groups.totals, scan.scratch(0), between);
+    std::transform(gram[0], gram[size], between[0], gram[0], std::minus{});
+    mirror(gram);
+    return {gram, squares, a_centres.finish() && b_centres.finish()};
+}
+
+bool summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
+                    bool as_triangle, const RowSummary& summary, Workspace& workspace) {
+    kernels::Rows rows{a, b, weights};
+    int parts = RowScan::parts_for_rows(a);
+    std::optional<WeightedGroups> groups;
+    if (partition != nullptr) {
+        groups = WeightedGroups::make(*partition, weights, workspace);
+        if (!groups || groups->rescaled) return false;
+        rows.codes = partition->codes();
+        rows.groups = groups->count();
+        parts = PartialCentres::affordable_parts(*partition, parts);
+        active_kernels().scans->to_doubles(groups->totals, rows.groups, summary.totals);
+    }
+    const RowScan scan(a, parts, workspace);
+
+    CentredGram scatter{};
+    if (as_triangle) {
+        if (groups) {
+            rows.a_centres = find_centres(a, *groups, workspace);
+            rows.b_centres = find_centres(b, *groups, workspace);
+        }
+        scatter.matrix = find_triangle(rows, scan, workspace);
+    } else if (groups) {
+        scatter = find_centred_gram(rows, *groups, scan, workspace);
+    } else {
+        scatter.matrix = find_gram(rows, scan, workspace);
+        scatter.squares = diagonal_of(scatter.matrix, workspace);
+        mirror(scatter.matrix);
+    }
+
+    const Index size = scan.columns();
+    for (Index j = 0; j < size; ++j)
+        std::copy_n(scatter.matrix[j], size, summary.matrix + j * size);
+    if (!as_triangle) std::copy_n(scatter.squares, size, summary.squares);
+    report_centres(rows, summary);
+    return true;
+}
+
+}  // namespace partialmin

@@ -1,0 +1,37 @@
+// The means of groups of rows, and the rows' scatter about them.
+//
+// With S a group's sum of shifted rows and W its weight, the Gram matrix of the centred rows is
+// that of the shifted rows less sum(S S' / W). So one pass gives both the means and the scatter.
+#pragma once
+
+#include "groups/centres.hpp"
+#include "linalg/row_scan.hpp"
+
+namespace partialmin {
+
+struct CentredGram {
+    Tile matrix;
+    double* squares;  ///< Padded. Bounds the terms that were summed into the diagonal.
+    bool has_centres;
+};
+
+/// The symmetric Gram matrix of the centred rows, in one pass that also sets their centres.
+/// Requires weights that were not rescaled.
+CentredGram find_centred_gram(kernels::Rows& rows, const WeightedGroups& groups,
+                              const RowScan& scan, Workspace& workspace);
+
+/// Contiguous, with a column for each of [A b].
+struct RowSummary {
+    double* totals;   ///< Each group's weight.
+    double* shifts;   ///< A row per group. Its mean is the shift plus the offset.
+    double* offsets;  ///< The same.
+    double* matrix;   ///< The Gram matrix, or an upper triangle that has the same one.
+    double* squares;  ///< As in CentredGram. Not written for a triangle.
+};
+
+/// Without a partition the rows are not centred. NaN and overflow show in the matrix.
+/// False if a weight is negative or extreme.
+bool summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
+                    bool as_triangle, const RowSummary& summary, Workspace& workspace);
+
+}  // namespace partialmin

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "base/problems.hpp"
+#include "base/workspace.hpp"
+
+namespace partialmin {
+
+/// The options that all the least-squares solvers share. Vectors have one entry per variable,
+/// and a stride of 0 repeats a scalar.
+struct SolverOptions {
+    Numbers lower;  ///< 0 if absent.
+    Numbers upper;  ///< Infinite if absent.
+    std::optional<double> total;
+    double l2 = 0;
+    Numbers start;
+    Index max_iterations = 0;  ///< 0 for the default.
+};
+
+/// Empty if an option is unusable, or if no point is feasible.
+std::optional<Constraints> read_constraints(const SolverOptions& options, Index size,
+                                            Workspace& workspace);
+
+/// At an optimum, zeroes the entries of the dual that only rounding keeps from their proper sign.
+void tidy_dual(const Constraints& constraints, Index size, Solution& solution);
+
+}  // namespace partialmin

@@ -1,0 +1,62 @@
+// Least squares with one matrix and many targets.
+#pragma once
+
+#include "nnls/options.hpp"
+
+namespace partialmin {
+
+/// A copy of A and its weights, with their Gram matrix. Any number of threads may share one.
+class PreparedMatrix {
+public:
+    /// Lives in `memory`. Empty if an entry is not finite or a weight is negative.
+    static std::optional<PreparedMatrix> make(Matrix a, Numbers weights, double l2,
+                                              Workspace& memory);
+
+    [[nodiscard]] Matrix matrix() const { return a_.matrix(); }
+    [[nodiscard]] Numbers weights() const { return {weights_}; }
+
+    /// Symmetric, with a border of zeros. It has no data if it could not be trusted.
+    [[nodiscard]] Tile gram() const { return gram_; }
+
+    /// Fills a row as wide as the Gram matrix with the border for b.
+    void find_border(Numbers b, double* border) const;
+
+    /// As solve_nnls. Costs O(mk) plus the pivots, or O(mk^2) if the problem is ill-conditioned.
+    bool solve(Numbers b, const Constraints& constraints, Solution& solution,
+               Workspace& workspace) const;
+
+private:
+    PreparedMatrix() = default;
+
+    Tile a_;
+    double* weights_ = nullptr;
+    double l2_ = 0;
+    Tile gram_;
+};
+
+/// A prepared matrix with its options, which starts each solve from the last answer.
+class PreparedSolver {
+public:
+    PreparedSolver(Matrix a, Numbers weights, const SolverOptions& options);
+
+    /// False if the arguments were unusable, and then nothing else may be called.
+    [[nodiscard]] bool is_usable() const { return matrix_.has_value(); }
+    [[nodiscard]] Index rows() const { return rows_; }
+    [[nodiscard]] Index columns() const { return columns_; }
+
+    /// The last answer or the first guess; null if there has been neither.
+    [[nodiscard]] const double* start() const { return constraints_.start; }
+
+    /// b holds floats. False, with nothing changed but `solution`, if it is unusable.
+    bool solve(Numbers b, Solution& solution, Workspace& workspace);
+
+private:
+    Workspace memory_;
+    Index rows_;
+    Index columns_;
+    double* last_answer_;
+    Constraints constraints_;
+    std::optional<PreparedMatrix> matrix_;
+};
+
+}  // namespace partialmin

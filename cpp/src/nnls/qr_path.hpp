@@ -1,0 +1,26 @@
+// The safe way to a least-squares fit: orthogonal transformations of rescaled columns.
+#pragma once
+
+#include "linalg/row_scan.hpp"
+
+namespace partialmin {
+
+/// The R factor of the rows, whose squares must be safe. Grouped rows need finished centres.
+Tile find_triangle(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
+
+/// A request to mark the columns that the others explain.
+struct Diagnosis {
+    bool* unidentified = nullptr;   ///< One flag per column; null for no request.
+    const double* noise = nullptr;  ///< The norm of the error that each column came with, if known.
+};
+
+/// Accurate for any conditioning, rank and units. Reads the rows two or three times, and keeps
+/// a copy of them only if there are no more rows than columns.
+///
+/// Grouped rows need finished centres.
+/// False if the rows hold NaN, infinity or a negative weight, or if the answer overflows.
+bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2,
+                 const Constraints& constraints, Solution& solution, Diagnosis diagnosis,
+                 Workspace& workspace);
+
+}  // namespace partialmin

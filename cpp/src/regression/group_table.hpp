@@ -1,0 +1,61 @@
+// A stream's live groups, by key.
+#pragma once
+
+#include <vector>
+
+#include "base/double_double.hpp"
+
+namespace partialmin {
+
+struct LiveGroup {
+    Index key = 0;
+    Index rows = 0;
+    Index weighted_rows = 0;  ///< Those with a weight above 0.
+    Index last_tick = 0;      ///< Under decay, when `weight` was last right.
+    Wide<double> weight;
+    double turnover = 0;  ///< The weight that has moved the mean, and so left its rounding there.
+};
+
+/// The groups lie side by side. Erasing one moves the last into its place.
+class GroupTable {
+public:
+    static constexpr Index absent = -1;
+
+    /// Each mean has `width` entries.
+    explicit GroupTable(Index width) : width_(width) { reserve(8); }
+
+    [[nodiscard]] Index size() const { return std::ssize(groups_); }
+    [[nodiscard]] Index find(Index key) const { return index_[locate(key)]; }
+
+    LiveGroup& operator[](Index at) { return groups_[at]; }
+    const LiveGroup& operator[](Index at) const { return groups_[at]; }
+
+    /// The high parts, then the low parts.
+    [[nodiscard]] double* mean(Index at) { return &means_[2 * width_ * at]; }
+    [[nodiscard]] const double* mean(Index at) const { return &means_[2 * width_ * at]; }
+
+    /// Only this allocates, so that the changes which follow it cannot fail.
+    void reserve(Index count);
+
+    /// Adds a group of no rows, for which there must be room.
+    Index insert(Index key);
+    void erase(Index at);
+
+    /// Forgets the group's weight and mean.
+    void empty(Index at);
+
+    /// Returns the memory if the table is large and nearly empty.
+    void shrink() noexcept;
+
+private:
+    [[nodiscard]] std::size_t home(Index key) const;
+    [[nodiscard]] std::size_t locate(Index key) const;
+    void resize(Index capacity);
+
+    Index width_;
+    std::vector<LiveGroup> groups_;
+    std::vector<double> means_;  ///< As long as the capacity.
+    std::vector<Index> index_;   ///< Open addressing, at most half full.
+};
+
+}  // namespace partialmin

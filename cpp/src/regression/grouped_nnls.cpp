@@ -1,0 +1,104 @@
+// The best intercept of a group is its mean of p - Z coef, which leaves a small problem on the
+// centred Z and p.
+#include <cmath>
+#include <limits>
+
+#include "linalg/row_sums.hpp"
+#include "nnls/gram_path.hpp"
+#include "nnls/nnls.hpp"
+#include "nnls/qr_path.hpp"
+
+namespace partialmin {
+namespace {
+
+class GroupedFit {
+public:
+    GroupedFit(Matrix z, Matrix p, const WeightedGroups& groups, Numbers weights, double l2,
+               const Constraints& constraints, Workspace& workspace)
+        : groups_(groups),
+          rows_{z, p, weights, groups.partition->codes(), groups.count()},
+          scan_(z, PartialCentres::affordable_parts(*groups.partition, RowScan::parts_for_rows(z)),
+                workspace),
+          size_(z.columns),
+          l2_(l2),
+          constraints_(constraints),
+          workspace_(workspace) {}
+
+    bool solve(GroupedSolution& solution) {
+        active_kernels().scans->to_doubles(groups_.totals, groups_.count(), solution.group_weights);
+        std::fill_n(solution.unidentified, size_, false);
+        if (!try_gram(solution) && !fall_back(solution)) return false;
+        if (groups_.rescaled) restore_group_weights(solution.group_weights);
+        tidy_dual(constraints_, size_, solution.slopes);
+        return active_kernels().row_passes->find_intercepts(rows_, solution.slopes.x,
+                                                            solution.intercepts);
+    }
+
+private:
+    bool try_gram(GroupedSolution& solution) {
+        if (groups_.rescaled || rows_.a.rows <= size_) return false;
+        const auto [gram, squares, has_centres] =
+            find_centred_gram(rows_, groups_, scan_, workspace_);
+        has_centres_ = has_centres;
+        return has_centres_ &&
+               std::all_of(squares, squares + size_ + 1,
+                           [](double square) { return kernels::is_safe_square(square); }) &&
+               is_clearly_identified(gram, squares, solution.group_weights) &&
+               solve_by_gram(rows_, scan_, gram, squares, l2_, constraints_, solution.slopes,
+                             workspace_);
+    }
+
+    /// Whether every combination of columns stands well clear of the rounding both of the Gram
+    /// matrix and of the raw values.
+    bool is_clearly_identified(Tile gram, const double* squares, const double* group_weights) {
+        auto* margins = workspace_.zeros<double>(padded(size_));
+        active_kernels().row_passes->add_squared_shifts(rows_, group_weights, margins);
+        constexpr double raw_noise = 100 * std::numeric_limits<double>::epsilon();
+        for (Index j = 0; j < size_; ++j) {
+            margins[j] = -(1e-8 * squares[j] + raw_noise * raw_noise * margins[j]);
+        }
+        return active_kernels().solvers->is_definite(gram, margins, workspace_);
+    }
+
+    bool fall_back(GroupedSolution& solution) {
+        if (!has_centres_) {
+            rows_.a_centres = find_centres(rows_.a, groups_, workspace_);
+            rows_.b_centres = find_centres(rows_.b, groups_, workspace_);
+        }
+        return solve_by_qr(rows_, scan_, l2_, constraints_, solution.slopes,
+                           {solution.unidentified}, workspace_);
+    }
+
+    void restore_group_weights(double* group_weights) const {
+        for (Index group = 0; group < groups_.count(); ++group) {
+            if (groups_.anchors[group] < 0) continue;
+            double anchor_weight = 0;
+            active_kernels().scans->gather(rows_.weights, groups_.anchors + group, 1,
+                                           &anchor_weight);
+            group_weights[group] *= anchor_weight;
+        }
+    }
+
+    const WeightedGroups& groups_;
+    kernels::Rows rows_;
+    RowScan scan_;
+    Index size_;
+    double l2_;
+    const Constraints& constraints_;
+    Workspace& workspace_;
+    bool has_centres_ = false;
+};
+
+}  // namespace
+
+bool solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
+                        const SolverOptions& options, GroupedSolution& solution,
+                        Workspace& workspace) {
+    const std::optional<Constraints> constraints = read_constraints(options, z.columns, workspace);
+    const std::optional<WeightedGroups> groups =
+        WeightedGroups::make(partition, weights, workspace);
+    if (!constraints || !groups || options.total) return false;
+    return GroupedFit(z, p, *groups, weights, options.l2, *constraints, workspace).solve(solution);
+}
+
+}  // namespace partialmin

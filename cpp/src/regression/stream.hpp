@@ -1,0 +1,128 @@
+// Grouped NNLS on rows that come and go. docs/mathematics.md has the method.
+#pragma once
+
+#include "nnls/nnls.hpp"
+#include "regression/summary.hpp"
+
+namespace partialmin {
+
+struct StreamShape {
+    Index features = 0;
+    Index window = 0;  ///< 0 for none.
+    double decay = 1;
+};
+
+struct StreamRows {
+    Matrix z;
+    Numbers p;
+    Numbers keys;     ///< int32 or int64.
+    Numbers weights;  ///< Absent for weights of 1.
+};
+
+/// Why a change was not made. The stream is then exactly as it was.
+enum class Refusal : std::uint8_t {
+    none,
+    bad_numbers,  ///< Not finite, too large to square, or a negative weight.
+    forgetful,    ///< A stream with a window or decay cannot remove or merge.
+    other_width,
+    unknown_group,  ///< Also more rows than the group has.
+    wrong_weight,   ///< The group cannot have held rows of such weights.
+};
+
+/// A stream in plain arrays, in the order of the pickle format. Groups are sorted by key.
+struct StreamState {
+    std::vector<double> scatter;
+    std::vector<Index> keys;
+    std::vector<Index> counts;    ///< Per group: rows, rows with weight, and age.
+    std::vector<double> moments;  ///< Per group: weight (high, low), turnover, mean (high, low).
+    std::vector<Index> row_keys;  ///< The window, oldest first.
+    std::vector<double> rows;     ///< Per row of the window: z, p and weight.
+    std::vector<double> start;
+    bool has_spoiled_mean = false;
+};
+
+class Stream {
+public:
+    static constexpr Index most_features = 1 << 14;
+    static constexpr double largest_value = 1e100;
+    static constexpr double largest_weight = 1e50;
+
+    /// Empty if the shape or an option is unusable. The options may not have a total.
+    static std::optional<Stream> make(StreamShape shape, const SolverOptions& options,
+                                      Workspace& workspace);
+
+    [[nodiscard]] Index features() const { return shape_.features; }
+
+    /// Each row costs O(d^2). A window is summed anew, in O(window d^2), when 1000 times as much
+    /// scatter has passed through it as is left: every 1000 windows, or when an outlier leaves.
+    Refusal add(const StreamRows& rows, Workspace& workspace);
+    Refusal remove(const StreamRows& rows, Workspace& workspace);
+    Refusal merge(const Stream& other);
+
+    /// The coefficients alone, without the value. False if they overflow.
+    bool solve_slopes(Solution& solution, Workspace& workspace);
+
+    /// Groups come in the order of live_groups().
+    bool solve(GroupedSolution& solution, Workspace& workspace);
+
+    /// False if manual removals cost the last solve more than seven digits.
+    [[nodiscard]] bool was_accurate() const { return was_accurate_; }
+
+    /// In rising order of key.
+    [[nodiscard]] std::vector<LiveGroup> live_groups() const;
+
+    [[nodiscard]] StreamState store() const;
+
+    /// Requires a new stream. False if the state is inconsistent, and then it must be discarded.
+    bool restore(const StreamState& state);
+
+private:
+    /// How many times what is left of the scatter may have passed through it, before a window is
+    /// summed anew, and before a stream without one reports that it is inaccurate.
+    static constexpr double window_shrinkage = 1e3;
+    static constexpr double manual_shrinkage = 1e7;
+
+    Stream(StreamShape shape, double l2, const Constraints& constraints);
+
+    [[nodiscard]] Index width() const { return shape_.features + 1; }
+    [[nodiscard]] bool forgets() const { return shape_.window > 0 || shape_.decay < 1; }
+    [[nodiscard]] bool has_faded(const LiveGroup& group) const;
+    [[nodiscard]] double current_weight(const LiveGroup& group) const;
+    [[nodiscard]] std::vector<Index> live_positions() const;
+    [[nodiscard]] Constraints constraints() const;
+    [[nodiscard]] double* window_row(Index slot) { return &window_rows_[slot * (width() + 1)]; }
+
+    void add_rows(const StreamRows& rows, Workspace& workspace, bool interruptible);
+    void add_row(Index key, const double* row, double weight);
+    void age(Index at);
+    void drop_faded_groups();
+    bool remove_row(Index key, const double* row, double weight);
+    [[nodiscard]] Refusal check_removal(const StreamRows& rows, Workspace& workspace) const;
+    void slide(Index key, const double* row, double weight);
+    void sum_window_anew();
+    void clear_residue();
+    bool solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace);
+
+    StreamShape shape_;
+    double l2_;
+    Index max_iterations_;
+    std::vector<double> lower_;  ///< These three are padded.
+    std::vector<double> upper_;
+    std::vector<double> start_;
+
+    Summary summary_;
+    Index rows_ = 0;  ///< Not kept under decay.
+    bool has_spoiled_mean_ = false;
+    bool was_accurate_ = true;
+
+    std::vector<Index> window_keys_;
+    std::vector<double> window_rows_;
+    Index oldest_ = 0;
+
+    Index now_ = 0;
+    Index horizon_;  ///< The age at which a group has faded.
+    double log_decay_;
+    Index next_to_inspect_ = 0;
+};
+
+}  // namespace partialmin

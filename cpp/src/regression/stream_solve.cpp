@@ -1,0 +1,108 @@
+// A stream's fit.
+#include <algorithm>
+#include <cmath>
+
+#include "nnls/qr_path.hpp"
+#include "regression/stream.hpp"
+
+namespace partialmin {
+
+Constraints Stream::constraints() const {
+    return {lower_.data(), upper_.data(), nullptr, 0, nullptr, max_iterations_};
+}
+
+std::vector<Index> Stream::live_positions() const {
+    const GroupTable& groups = summary_.groups;
+    std::vector<Index> positions;
+    for (Index at = 0; at < groups.size(); ++at) {
+        if (!has_faded(groups[at])) positions.push_back(at);
+    }
+    std::ranges::sort(positions, {}, [&](Index at) { return groups[at].key; });
+    return positions;
+}
+
+std::vector<LiveGroup> Stream::live_groups() const {
+    std::vector<LiveGroup> live;
+    for (const Index at : live_positions()) live.push_back(summary_.groups[at]);
+    return live;
+}
+
+bool Stream::solve_slopes(Solution& solution, Workspace& workspace) {
+    was_accurate_ =
+        !has_spoiled_mean_ && (forgets() || !summary_.scatter.has_shrunk_by(manual_shrinkage));
+    const Index size = features();
+    const Tile gram = was_accurate_ ? summary_.scatter.gram(workspace) : Tile{};
+    const auto solve_quickly = [&] {
+        auto* norms = workspace.zeros<double>(gram.stride);
+        for (Index j = 0; j < size; ++j) norms[j] = std::sqrt(gram[j][j] += l2_);
+        Constraints warm = constraints();
+        warm.start = start_.data();
+        const kernels::GramProblem problem{gram, norms, std::sqrt(gram[size][size]), true};
+        return active_kernels().solvers->solve_gram(problem, warm, solution, workspace) &&
+               std::all_of(solution.x, solution.x + size,
+                           [](double x) { return std::isfinite(x); });
+    };
+    if (!(gram.data != nullptr && solve_quickly()) &&
+        !solve_carefully(solution, workspace.take<bool>(size), workspace)) {
+        return false;
+    }
+    std::copy_n(solution.x, size, start_.begin());
+    return true;
+}
+
+/// Groups of one row have no scatter, so whatever removals have left of it is rounding. All that
+/// the fit needs then is the targets, which a much larger one may have spoiled.
+void Stream::clear_residue() {
+    const GroupTable& groups = summary_.groups;
+    if (forgets() || rows_ != groups.size() || !summary_.scatter.has_shrunk_by(2)) return;
+    double squares = 0;
+    for (Index at = 0; at < groups.size(); ++at) {
+        const double target = groups.mean(at)[features()];
+        squares += groups[at].weight.high * target * target;
+    }
+    has_spoiled_mean_ |=
+        summary_.scatter.throughput(features()) > manual_shrinkage * manual_shrinkage * squares;
+    summary_.scatter.clear();
+    for (Index at = 0; at < groups.size(); ++at) {
+        summary_.scatter.add_level(groups.mean(at), groups[at].weight.high);
+    }
+}
+
+/// Starts cold, so that among several minimisers the choice does not depend on the past.
+bool Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace) {
+    clear_residue();
+    Scatter::Root root = summary_.scatter.root(workspace);
+    if (shape_.window > 0 &&
+        std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {
+        sum_window_anew();
+        root = summary_.scatter.root(workspace);
+    }
+    was_accurate_ = !has_spoiled_mean_ && root.kept_shrinkage <= manual_shrinkage &&
+                    !summary_.scatter.has_shrunk_by(manual_shrinkage);
+    const Matrix both = root.rows.matrix();
+    const kernels::Rows rows{
+        both.block(0, 0, width(), features()), both.block(0, features(), width(), 1), {}};
+    if (!solve_by_qr(rows, RowScan(rows.a, 1, workspace), l2_, constraints(), solution,
+                     {unidentified, root.noise}, workspace)) {
+        return false;
+    }
+    tidy_dual(constraints(), features(), solution);
+    return true;
+}
+
+bool Stream::solve(GroupedSolution& solution, Workspace& workspace) {
+    if (!solve_carefully(solution.slopes, solution.unidentified, workspace)) return false;
+    const double* coef = solution.slopes.x;
+    Index next = 0;
+    for (const Index at : live_positions()) {
+        const double* mean = summary_.groups.mean(at);
+        double intercept = mean[features()];
+        for (Index j = 0; j < features(); ++j) intercept -= mean[j] * coef[j];
+        if (!std::isfinite(intercept)) return false;
+        solution.intercepts[next] = intercept;
+        solution.group_weights[next++] = current_weight(summary_.groups[at]);
+    }
+    return true;
+}
+
+}  // namespace partialmin

@@ -1,0 +1,65 @@
+// A stream to and from plain arrays.
+#include <algorithm>
+
+#include "regression/stream.hpp"
+
+namespace partialmin {
+
+StreamState Stream::store() const {
+    StreamState state;
+    state.scatter = summary_.scatter.store();
+    for (const Index at : live_positions()) {
+        const LiveGroup& group = summary_.groups[at];
+        const double* mean = summary_.groups.mean(at);
+        state.keys.push_back(group.key);
+        state.counts.insert(state.counts.end(),
+                            {group.rows, group.weighted_rows, now_ - group.last_tick});
+        state.moments.insert(state.moments.end(),
+                             {group.weight.high, group.weight.low, group.turnover});
+        state.moments.insert(state.moments.end(), mean, mean + 2 * width());
+    }
+    state.row_keys = window_keys_;
+    state.rows = window_rows_;
+    std::rotate(state.row_keys.begin(), state.row_keys.begin() + oldest_, state.row_keys.end());
+    std::rotate(state.rows.begin(), state.rows.begin() + oldest_ * (width() + 1), state.rows.end());
+    state.start.assign(start_.begin(), start_.begin() + features());
+    state.has_spoiled_mean = has_spoiled_mean_;
+    return state;
+}
+
+/// Python explains what is wrong with a state. This checks only what memory safety needs.
+bool Stream::restore(const StreamState& state) {
+    const Index count = std::ssize(state.keys);
+    const Index held = std::ssize(state.row_keys);
+    const Index per_group = 3 + 2 * width();
+    if (!summary_.scatter.restore(state.scatter) || std::ssize(state.counts) != 3 * count ||
+        std::ssize(state.moments) != per_group * count || held > shape_.window ||
+        std::ssize(state.rows) != held * (width() + 1) || std::ssize(state.start) != features()) {
+        return false;
+    }
+    GroupTable& groups = summary_.groups;
+    groups.reserve(count + 1);
+    for (Index at = 0; at < count; ++at) {
+        const Index* counts = &state.counts[3 * at];
+        const double* moments = &state.moments[per_group * at];
+        if (groups.find(state.keys[at]) != GroupTable::absent || counts[0] < 1) return false;
+        groups.insert(state.keys[at]);
+        groups[at] = {state.keys[at],           counts[0], counts[1], -counts[2],
+                      {moments[0], moments[1]}, moments[2]};
+        std::copy_n(moments + 3, 2 * width(), groups.mean(at));
+        rows_ += counts[0];
+    }
+    std::vector<Index> unseen(count);
+    for (Index at = 0; at < count; ++at) unseen[at] = groups[at].rows;
+    for (const Index key : state.row_keys) {
+        const Index at = groups.find(key);
+        if (at == GroupTable::absent || unseen[at]-- == 0) return false;
+    }
+    window_keys_.assign(state.row_keys.begin(), state.row_keys.end());
+    window_rows_.assign(state.rows.begin(), state.rows.end());
+    std::ranges::copy(state.start, start_.begin());
+    has_spoiled_mean_ = state.has_spoiled_mean;
+    return true;
+}
+
+}  // namespace partialmin
