@@ -1,5 +1,6 @@
 #include "base/dispatch.hpp"
 #include "bindings.hpp"
+#include "kernels/optimize/table.hpp"
 
 namespace partialmin::bindings {
 namespace {

@@ -1,6 +1,7 @@
 // Python has checked the values, and put the rows in list order.
+#include "ranker/ranker.hpp"
 #include "bindings.hpp"
-#include "lists/ranking.hpp"
+#include "lists/metrics.hpp"
 
 namespace partialmin::bindings {
 namespace {

@@ -1,6 +1,7 @@
-#include "lists/ranking.hpp"
 
 #include "bindings.hpp"
+#include "lists/flattened.hpp"
+#include "lists/segments.hpp"
 
 namespace partialmin::bindings {
 namespace {

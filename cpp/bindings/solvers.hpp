@@ -2,7 +2,9 @@
 #pragma once
 
 #include "bindings.hpp"
+#include "nnls/batch.hpp"
 #include "nnls/nnls.hpp"
+#include "regression/grouped_nnls.hpp"
 
 namespace partialmin::bindings {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/table.hpp"
+#include "kernels/base/table.hpp"
 
 namespace partialmin {
 

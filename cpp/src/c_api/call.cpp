@@ -2,13 +2,10 @@
 
 #include <new>
 
-#include "base/dispatch.hpp"
-#include "base/thread_pool.hpp"
-
 namespace partialmin::c_api {
 namespace {
 
-thread_local const char* last_error = "";
+thread_local const char* last_message = "";
 
 pm_workspace& own_workspace() {
     thread_local pm_workspace workspace(std::in_place);
@@ -21,16 +18,13 @@ bool is_float(Dtype dtype) {
 
 }  // namespace
 
-pm_status report(pm_status status, const char* message) noexcept {
-    last_error = message;
-    return status;
+const char* last_error() noexcept {
+    return last_message;
 }
 
-pm_status report(Status status) noexcept {
-    if (status == Status::optimal) return PM_OK;
-    if (status == Status::unbounded)
-        return report(PM_UNBOUNDED, "the objective falls without limit");
-    return report(PM_ITERATION_LIMIT, "the solver reached its limit of iterations");
+pm_status report(pm_status status, const char* message) noexcept {
+    last_message = message;
+    return status;
 }
 
 pm_status report_current_exception() noexcept {
@@ -108,30 +102,6 @@ Numbers Call::weights(const pm_array* array, Index rows) {
     return optional_vector(array, rows, "weights must have one entry per row");
 }
 
-SolverOptions Call::options(const pm_options* given, Index size) {
-    SolverOptions options;
-    if (given == nullptr) return options;
-    const auto bound = [&](const pm_array* array) {
-        const bool is_scalar = array != nullptr && array->rows == 1;
-        Numbers numbers = optional_vector(array, is_scalar ? 1 : size,
-                                          "a bound must have one entry, or one per variable");
-        if (is_scalar) numbers.stride = 0;
-        return numbers;
-    };
-    options.lower = bound(given->lower);
-    options.upper = bound(given->upper);
-    options.start =
-        optional_vector(given->start, size, "the start must have one entry per variable");
-    if (given->total != nullptr) options.total = *given->total;
-    options.l2 = given->l2;
-    options.max_iterations = given->max_iterations;
-    const Workspace::Scope scope(workspace());
-    require(read_constraints(options, size, workspace()).has_value(),
-            "the options are unusable: no point meets the bounds and the total, the start is not "
-            "finite, or l2 or the iteration limit is negative");
-    return options;
-}
-
 MutableMatrix Call::output(const pm_array* array, Dtype dtype, Index rows, Index columns,
                            bool in_place, const char* message) {
     const Matrix view = read(array, message);
@@ -148,73 +118,4 @@ MutableMatrix Call::output(const pm_array* array, Dtype dtype, Index rows, Index
         const_cast<void*>(view.data), dtype, rows, columns, view.row_stride, view.column_stride};
 }
 
-Outputs::Outputs(Call& call, pm_solution* given, Index size)
-    : scratch{call.workspace().take<double>(size), call.workspace().take<double>(size)},
-      given_(present(given)),
-      size_(size),
-      x_(call.optional_output<double>(&present(given_.x), Dtype::float64, size,
-                                      "x must have one double per variable")),
-      dual_(call.optional_output<double>(given_.dual, Dtype::float64, size,
-                                         "the dual must have one double per variable")) {}
-
-pm_status Outputs::deliver(const Solution& solution) const {
-    std::copy_n(solution.x, size_, x_);
-    if (dual_ != nullptr) std::copy_n(solution.dual, size_, dual_);
-    given_.value = solution.value;
-    given_.kkt = solution.kkt;
-    given_.iterations = solution.iterations;
-    return report(solution.status);
-}
-
-GroupedOutputs::GroupedOutputs(Call& call, pm_solution* given, Index size,
-                               const pm_array* intercepts, Index groups,
-                               const pm_array* unidentified)
-    : slopes_(call, given, size),
-      size_(size),
-      groups_(groups),
-      intercepts_(call.optional_output<double>(intercepts, Dtype::float64, groups,
-                                               "the intercepts must have one double per group")),
-      unidentified_(call.optional_output<std::uint8_t>(
-          unidentified, Dtype::uint8, size, "unidentified must have one uint8 per column")) {
-    Workspace& workspace = call.workspace();
-    scratch = {slopes_.scratch, workspace.take<double>(groups), workspace.take<double>(groups),
-               workspace.take<bool>(size)};
-}
-
-pm_status GroupedOutputs::deliver() const {
-    if (intercepts_ != nullptr) std::copy_n(scratch.intercepts, groups_, intercepts_);
-    if (unidentified_ != nullptr) std::copy_n(scratch.unidentified, size_, unidentified_);
-    return slopes_.deliver(scratch.slopes);
-}
-
 }  // namespace partialmin::c_api
-
-using namespace partialmin;
-using namespace partialmin::c_api;
-
-const char* pm_last_error() {
-    return last_error;
-}
-
-const char* pm_isa() {
-    return active_kernels().isa;
-}
-
-pm_status pm_set_num_threads(int count) {
-    if (count < 1 || count > 1024)
-        return report(PM_INVALID_INPUT, "there may be 1 to 1024 threads");
-    set_num_threads(count);
-    return PM_OK;
-}
-
-pm_status pm_workspace_create(pm_workspace** workspace) {
-    return guarded([&] {
-        pm_workspace*& result = present(workspace);
-        result = new pm_workspace(std::in_place);
-        return PM_OK;
-    });
-}
-
-void pm_workspace_destroy(pm_workspace* workspace) {
-    delete workspace;
-}

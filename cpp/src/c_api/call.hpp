@@ -3,9 +3,14 @@
 
 #include <array>
 
+#include "base/exclusive.hpp"
 #include "base/overlap.hpp"
-#include "c_api/handles.hpp"
+#include "base/workspace.hpp"
 #include "partialmin/partialmin.h"
+
+struct pm_workspace : partialmin::Exclusive<partialmin::Workspace> {
+    using Exclusive::Exclusive;
+};
 
 namespace partialmin::c_api {
 
@@ -28,8 +33,8 @@ T& present(T* pointer) {
 
 /// Records the message for pm_last_error, and returns the status.
 pm_status report(pm_status status, const char* message) noexcept;
-pm_status report(Status status) noexcept;
 pm_status report_current_exception() noexcept;
+const char* last_error() noexcept;
 
 template <class Body>
 pm_status guarded(const Body& body) noexcept {
@@ -56,7 +61,6 @@ public:
     Numbers float_vector(const pm_array* array, Index size, const char* message);
     Numbers optional_vector(const pm_array* array, Index size, const char* message);
     Numbers weights(const pm_array* array, Index rows);
-    SolverOptions options(const pm_options* given, Index size);
     void also_reads(Matrix input);
 
     /// It may be the very view that was named first, if `in_place`.
@@ -78,37 +82,6 @@ private:
     bool is_own_;
     std::array<Matrix, 12> named_;
     std::size_t count_ = 0;
-};
-
-/// Has the solver write to scratch, so that a refusal leaves the caller's arrays alone.
-class Outputs {
-public:
-    Outputs(Call& call, pm_solution* given, Index size);
-    pm_status deliver(const Solution& solution) const;
-
-    Solution scratch;
-
-private:
-    pm_solution& given_;
-    Index size_;
-    double* x_;
-    double* dual_;
-};
-
-class GroupedOutputs {
-public:
-    GroupedOutputs(Call& call, pm_solution* given, Index size, const pm_array* intercepts,
-                   Index groups, const pm_array* unidentified);
-    [[nodiscard]] pm_status deliver() const;
-
-    GroupedSolution scratch{};
-
-private:
-    Outputs slopes_;
-    Index size_;
-    Index groups_;
-    double* intercepts_;
-    std::uint8_t* unidentified_;
 };
 
 }  // namespace partialmin::c_api

@@ -1,7 +1,8 @@
 // Groups, and the projection onto their means.
-#include "groups/projection.hpp"
 
 #include "c_api/call.hpp"
+#include "c_api/handles.hpp"
+#include "groups/projection.hpp"
 
 using namespace partialmin;
 using namespace partialmin::c_api;

@@ -1,14 +1,10 @@
-// What the opaque handles of partialmin.h point to.
+// What the handles of partialmin.h point to, which the bindings share.
 #pragma once
 
 #include "base/exclusive.hpp"
 #include "groups/partition.hpp"
 #include "nnls/prepared.hpp"
 #include "regression/stream.hpp"
-
-struct pm_workspace : partialmin::Exclusive<partialmin::Workspace> {
-    using Exclusive::Exclusive;
-};
 
 struct pm_groups {
     static constexpr char name[] = "partialmin.Groups";

@@ -1,9 +1,11 @@
 // Segments and ranking losses.
-#include "lists/ranking.hpp"
 
 #include <limits>
 
 #include "c_api/call.hpp"
+#include "c_api/handles.hpp"
+#include "lists/flattened.hpp"
+#include "lists/segments.hpp"
 
 using namespace partialmin;
 using namespace partialmin::c_api;

@@ -1,20 +1,13 @@
 // Least squares with bounds.
 #include <memory>
 
-#include "c_api/call.hpp"
+#include "c_api/handles.hpp"
+#include "c_api/solvers.hpp"
+#include "nnls/batch.hpp"
+#include "nnls/nnls.hpp"
 
 using namespace partialmin;
 using namespace partialmin::c_api;
-
-namespace {
-
-constexpr const char* matrix_rule = "the matrix must hold floats";
-constexpr const char* target_rule =
-    "the target must be a vector of floats, one per row of the matrix";
-constexpr const char* data_rule =
-    "the data and the answer must be finite, and weights non-negative";
-
-}  // namespace
 
 pm_status pm_nnls(const pm_array* a, const pm_array* b, const pm_array* weights,
                   const pm_options* options, pm_solution* solution, pm_workspace* workspace) {
@@ -24,7 +17,7 @@ pm_status pm_nnls(const pm_array* a, const pm_array* b, const pm_array* weights,
         const Matrix target =
             as_column(call.float_vector(b, matrix.rows, target_rule), matrix.rows);
         const Numbers row_weights = call.weights(weights, matrix.rows);
-        const SolverOptions settings = call.options(options, matrix.columns);
+        const SolverOptions settings = take_options(call, options, matrix.columns);
         Outputs outputs(call, solution, matrix.columns);
         require(
             solve_nnls(matrix, target, row_weights, settings, outputs.scratch, call.workspace()),
@@ -41,34 +34,11 @@ pm_status pm_nnls_gram(const pm_array* h, const pm_array* c, const pm_options* o
         require(matrix.rows == matrix.columns, "H must be square");
         const Matrix target =
             as_column(call.float_vector(c, matrix.rows, target_rule), matrix.rows);
-        const SolverOptions settings = call.options(options, matrix.columns);
+        const SolverOptions settings = take_options(call, options, matrix.columns);
         Outputs outputs(call, solution, matrix.columns);
         require(solve_nnls_gram(matrix, target, settings, outputs.scratch, call.workspace()),
                 "H must be symmetric and positive semidefinite, and H, c and the answer finite");
         return outputs.deliver(outputs.scratch);
-    });
-}
-
-pm_status pm_grouped_nnls(const pm_array* z, const pm_array* p, const pm_groups* groups,
-                          const pm_array* weights, const pm_options* options, pm_solution* solution,
-                          const pm_array* intercepts, const pm_array* unidentified,
-                          pm_workspace* workspace) {
-    return guarded([&] {
-        Call call(workspace);
-        const Partition& partition = present(groups).partition;
-        const Matrix matrix = call.floats(z, matrix_rule);
-        require(matrix.rows == partition.rows(), "z must have as many rows as the groups cover");
-        const Matrix target =
-            as_column(call.float_vector(p, matrix.rows, target_rule), matrix.rows);
-        const Numbers row_weights = call.weights(weights, matrix.rows);
-        const SolverOptions settings = call.options(options, matrix.columns);
-        require(!settings.total, "a grouped fit may not have a total");
-        GroupedOutputs outputs(call, solution, matrix.columns, intercepts, partition.groups(),
-                               unidentified);
-        require(solve_grouped_nnls(matrix, target, partition, row_weights, settings,
-                                   outputs.scratch, call.workspace()),
-                data_rule);
-        return outputs.deliver();
     });
 }
 
@@ -88,7 +58,7 @@ pm_status pm_nnls_batch(const pm_array* a, int64_t stride, const pm_array* targe
                 "each row of the targets must have an entry per row of a");
         call.also_reads(hull_of(problem.a, count));
         problem.weights = as_row(call.weights(weights, first.rows), first.rows, count);
-        const SolverOptions settings = call.options(options, size);
+        const SolverOptions settings = take_options(call, options, size);
         require(!settings.start, "a batch may not have a start");
 
         const char* x_rule = "x must hold doubles, row by row, with a row per problem";
@@ -118,7 +88,7 @@ pm_status pm_solver_create(const pm_array* a, const pm_array* weights, const pm_
         const Matrix matrix = call.floats(a, matrix_rule);
         auto made =
             std::make_unique<pm_solver>(std::in_place, matrix, call.weights(weights, matrix.rows),
-                                        call.options(options, matrix.columns));
+                                        take_options(call, options, matrix.columns));
         require(made->lease()->is_usable(), data_rule);
         result = made.release();
         return PM_OK;

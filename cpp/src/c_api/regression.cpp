@@ -1,10 +1,48 @@
-// Streams.
-#include "c_api/call.hpp"
+// Grouped fits and streams.
+#include "c_api/handles.hpp"
+#include "c_api/solvers.hpp"
 
 using namespace partialmin;
 using namespace partialmin::c_api;
 
 namespace {
+
+class GroupedOutputs {
+public:
+    GroupedOutputs(Call& call, pm_solution* given, Index size, const pm_array* intercepts,
+                   Index groups, const pm_array* unidentified);
+    [[nodiscard]] pm_status deliver() const;
+
+    GroupedSolution scratch{};
+
+private:
+    Outputs slopes_;
+    Index size_;
+    Index groups_;
+    double* intercepts_;
+    std::uint8_t* unidentified_;
+};
+
+GroupedOutputs::GroupedOutputs(Call& call, pm_solution* given, Index size,
+                               const pm_array* intercepts, Index groups,
+                               const pm_array* unidentified)
+    : slopes_(call, given, size),
+      size_(size),
+      groups_(groups),
+      intercepts_(call.optional_output<double>(intercepts, Dtype::float64, groups,
+                                               "the intercepts must have one double per group")),
+      unidentified_(call.optional_output<std::uint8_t>(
+          unidentified, Dtype::uint8, size, "unidentified must have one uint8 per column")) {
+    Workspace& workspace = call.workspace();
+    scratch = {slopes_.scratch, workspace.take<double>(groups), workspace.take<double>(groups),
+               workspace.take<bool>(size)};
+}
+
+pm_status GroupedOutputs::deliver() const {
+    if (intercepts_ != nullptr) std::copy_n(scratch.intercepts, groups_, intercepts_);
+    if (unidentified_ != nullptr) std::copy_n(scratch.unidentified, size_, unidentified_);
+    return slopes_.deliver(scratch.slopes);
+}
 
 void require_accepted(Refusal refusal) {
     require(refusal != Refusal::bad_numbers,
@@ -48,6 +86,29 @@ pm_status change(pm_stream* stream, const pm_array* z, const pm_array* p, const 
 
 }  // namespace
 
+pm_status pm_grouped_nnls(const pm_array* z, const pm_array* p, const pm_groups* groups,
+                          const pm_array* weights, const pm_options* options, pm_solution* solution,
+                          const pm_array* intercepts, const pm_array* unidentified,
+                          pm_workspace* workspace) {
+    return guarded([&] {
+        Call call(workspace);
+        const Partition& partition = present(groups).partition;
+        const Matrix matrix = call.floats(z, matrix_rule);
+        require(matrix.rows == partition.rows(), "z must have as many rows as the groups cover");
+        const Matrix target =
+            as_column(call.float_vector(p, matrix.rows, target_rule), matrix.rows);
+        const Numbers row_weights = call.weights(weights, matrix.rows);
+        const SolverOptions settings = take_options(call, options, matrix.columns);
+        require(!settings.total, "a grouped fit may not have a total");
+        GroupedOutputs outputs(call, solution, matrix.columns, intercepts, partition.groups(),
+                               unidentified);
+        require(solve_grouped_nnls(matrix, target, partition, row_weights, settings,
+                                   outputs.scratch, call.workspace()),
+                data_rule);
+        return outputs.deliver();
+    });
+}
+
 pm_status pm_stream_create(int64_t features, int64_t window, double decay,
                            const pm_options* options, pm_stream** stream) {
     return guarded([&] {
@@ -55,7 +116,7 @@ pm_status pm_stream_create(int64_t features, int64_t window, double decay,
         pm_stream*& result = present(stream);
         require(features >= 1 && features <= Stream::most_features,
                 "a stream may have 1 to 16384 features");
-        const SolverOptions settings = call.options(options, features);
+        const SolverOptions settings = take_options(call, options, features);
         require(!settings.total && !settings.start,
                 "a stream may have neither a total nor a start");
         std::optional<Stream> made =

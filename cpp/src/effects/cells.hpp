@@ -10,7 +10,7 @@
 
 #include "effects/sparse_matrix.hpp"
 #include "groups/partition.hpp"
-#include "kernels/table.hpp"
+#include "kernels/effects/table.hpp"
 
 namespace partialmin {
 

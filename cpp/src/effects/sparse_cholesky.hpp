@@ -1,7 +1,7 @@
 #pragma once
 
 #include "effects/sparse_matrix.hpp"
-#include "kernels/table.hpp"
+#include "kernels/effects/table.hpp"
 
 namespace partialmin {
 

@@ -8,7 +8,7 @@
 
 #include "base/workspace.hpp"
 #include "groups/partition.hpp"
-#include "kernels/table.hpp"
+#include "kernels/groups/table.hpp"
 
 namespace partialmin {
 

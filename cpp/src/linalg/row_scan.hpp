@@ -5,6 +5,8 @@
 #include "base/dispatch.hpp"
 #include "base/interrupt.hpp"
 #include "base/thread_pool.hpp"
+#include "base/workspace.hpp"
+#include "kernels/linalg/table.hpp"
 
 namespace partialmin {
 

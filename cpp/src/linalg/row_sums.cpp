@@ -1,7 +1,7 @@
 #include "linalg/row_sums.hpp"
 
-#include "nnls/gram_path.hpp"
-#include "nnls/qr_path.hpp"
+#include "linalg/gram.hpp"
+#include "linalg/triangle.hpp"
 
 namespace partialmin {
 namespace {

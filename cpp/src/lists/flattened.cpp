@@ -1,10 +1,13 @@
+#include "lists/flattened.hpp"
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "base/dispatch.hpp"
 #include "base/thread_pool.hpp"
-#include "lists/ranking.hpp"
+#include "groups/partition.hpp"
+#include "kernels/lists/table.hpp"
 
 namespace partialmin {
 namespace {

@@ -1,3 +1,5 @@
+#include "lists/metrics.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -6,7 +8,6 @@
 
 #include "base/dispatch.hpp"
 #include "base/interrupt.hpp"
-#include "lists/ranking.hpp"
 
 namespace partialmin {
 namespace {

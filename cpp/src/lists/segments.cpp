@@ -1,9 +1,11 @@
+#include "lists/segments.hpp"
+
 #include <algorithm>
 #include <numeric>
 
 #include "base/dispatch.hpp"
 #include "base/thread_pool.hpp"
-#include "lists/ranking.hpp"
+#include "kernels/lists/table.hpp"
 
 namespace partialmin {
 namespace {

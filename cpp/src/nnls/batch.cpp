@@ -1,5 +1,7 @@
 // Many small problems. A vector's worth at a time goes to the lane solver, and those that it
 // leaves, or cannot take, are solved one by one.
+#include "nnls/batch.hpp"
+
 #include <cmath>
 #include <limits>
 

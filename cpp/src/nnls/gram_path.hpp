@@ -1,36 +1,15 @@
 // The fast way to a least-squares fit: one pass for the Gram matrix, then work on that alone.
 #pragma once
 
-#include "linalg/row_scan.hpp"
+#include "kernels/nnls/table.hpp"
+#include "linalg/gram.hpp"
 
 namespace partialmin {
-
-/// One zeroed square for each part of a scan to add its Gram matrix to.
-class PartialGrams {
-public:
-    PartialGrams(const RowScan& scan, Workspace& workspace)
-        : size_(scan.columns()), all_(workspace.zero_tile(size_ * scan.parts(), size_)) {}
-
-    [[nodiscard]] Tile operator[](int part) const { return all_.slice(part * size_, size_); }
-
-    /// Adds the others to the first, and returns that.
-    [[nodiscard]] Tile merge() const;
-
-private:
-    Index size_;
-    Tile all_;
-};
-
-/// The lower triangle of the Gram matrix of ungrouped rows.
-Tile find_gram(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
 
 /// Too few rows make the Gram matrix singular, and larger than the data.
 inline bool gram_may_serve(Matrix a, double l2) {
     return a.rows >= a.columns || l2 > 0;
 }
-
-/// Copies the lower triangle to the upper.
-void mirror(Tile gram);
 
 /// The weighted sum of the squared residuals at x, from the rows themselves.
 double squared_residual(const kernels::Rows& rows, const RowScan& scan, const double* x,

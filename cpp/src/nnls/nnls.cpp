@@ -1,8 +1,9 @@
+#include "nnls/nnls.hpp"
+
 #include <cmath>
 #include <limits>
 
 #include "nnls/gram_path.hpp"
-#include "nnls/nnls.hpp"
 #include "nnls/qr_path.hpp"
 
 namespace partialmin {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "base/problems.hpp"
 #include "base/workspace.hpp"
+#include "nnls/problem.hpp"
 
 namespace partialmin {
 

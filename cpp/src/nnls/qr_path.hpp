@@ -2,11 +2,9 @@
 #pragma once
 
 #include "linalg/row_scan.hpp"
+#include "nnls/problem.hpp"
 
 namespace partialmin {
-
-/// The R factor of the rows, whose squares must be safe. Grouped rows need finished centres.
-Tile find_triangle(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
 
 /// A request to mark the columns that the others explain.
 struct Diagnosis {

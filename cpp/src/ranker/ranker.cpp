@@ -1,8 +1,10 @@
+#include "ranker/ranker.hpp"
+
 #include <algorithm>
 #include <functional>
 
-#include "lists/ranking.hpp"
-#include "nnls/gram_path.hpp"
+#include "kernels/ranker/table.hpp"
+#include "linalg/gram.hpp"
 
 namespace partialmin {
 namespace {

@@ -1,11 +1,12 @@
 // The best intercept of a group is its mean of p - Z coef, which leaves a small problem on the
 // centred Z and p.
+#include "regression/grouped_nnls.hpp"
+
 #include <cmath>
 #include <limits>
 
 #include "linalg/row_sums.hpp"
 #include "nnls/gram_path.hpp"
-#include "nnls/nnls.hpp"
 #include "nnls/qr_path.hpp"
 
 namespace partialmin {

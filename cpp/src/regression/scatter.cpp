@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "base/dispatch.hpp"
+#include "kernels/linalg/table.hpp"
+#include "kernels/regression/table.hpp"
 
 namespace partialmin {
 namespace {

@@ -1,7 +1,7 @@
 // Grouped NNLS on rows that come and go. docs/mathematics.md has the method.
 #pragma once
 
-#include "nnls/nnls.hpp"
+#include "regression/grouped_nnls.hpp"
 #include "regression/summary.hpp"
 
 namespace partialmin {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/nnls/table.hpp"
 #include "nnls/qr_path.hpp"
 #include "regression/stream.hpp"
 

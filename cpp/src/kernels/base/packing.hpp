@@ -1,8 +1,7 @@
 // Copying between tiles and matrices of any layout and float type.
 #pragma once
 
-#include "kernels/groups/centres.hpp"
-#include "kernels/linalg/tiles.hpp"
+#include "kernels/base/simd.hpp"
 
 namespace partialmin::kernels {
 namespace {

@@ -1,6 +1,6 @@
 #include "kernels/base/math.hpp"
 #include "kernels/base/numbers.hpp"
-#include "kernels/table.hpp"
+#include "kernels/base/table.hpp"
 
 namespace partialmin::kernels {
 namespace {
@@ -46,10 +46,10 @@ Extent extent_of(const T* values, Index stride, Index count) {
         lowest = reduce(low, [](auto a, auto b) { return min(a, b); });
         highest = reduce(high, larger);
     }
-    with_constant<1>(stride, [&](auto step) {
+    with_constant<1>(stride, [&](auto apart) {
         for (Index i = at; i < count; ++i) {
-            lowest = min(lowest, values[i * step]);
-            highest = max(highest, values[i * step]);
+            lowest = min(lowest, values[i * apart]);
+            highest = max(highest, values[i * apart]);
         }
     });
     return {lowest, highest};

@@ -48,6 +48,13 @@ using Vec = typename VectorOf<T, N>::Type;  // NOLINT(*-redundant-typename): for
 
 using Doubles = Vec<double>;
 
+constexpr int step = lanes<double>;
+
+/// The start of the vector that holds `column`.
+PARTIALMIN_INLINE Index vector_start(Index column) {
+    return column & -Index{step};
+}
+
 template <class V>
 using Scalar = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
 
@@ -172,6 +179,12 @@ template <class T>
 PARTIALMIN_INLINE void prefetch_values(const T* base, Index first, Index count) {
     constexpr Index size = sizeof(T);
     for (Index at = 0; at < count * size; at += cache_line) prefetch(base, first * size + at);
+}
+
+/// Starts to fetch a later row. Rows under 4 wide would repeat the same line too often.
+template <class T, class Width>
+PARTIALMIN_INLINE void prefetch_stream(const T* row, Index stride, Width width) {
+    if (width >= 4) prefetch_values(row, 2 * lookahead * stride, width);
 }
 
 /// How far ahead a plain scan prefetches. The hardware's prefetcher stops at each page boundary.

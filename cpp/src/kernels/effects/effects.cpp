@@ -1,6 +1,6 @@
 // Passes over rows, cells and a sparse factor, for several fixed effects.
 #include "kernels/base/simd.hpp"
-#include "kernels/table.hpp"
+#include "kernels/effects/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

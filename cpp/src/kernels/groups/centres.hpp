@@ -26,12 +26,6 @@ PARTIALMIN_INLINE void for_each_centre(const Code* codes, Index rows, Centre* ce
     }
 }
 
-/// Narrower rows would repeat the same line too often.
-template <class T, class Width>
-PARTIALMIN_INLINE void prefetch_stream(const T* row, Index stride, Width width) {
-    if (width >= 4) prefetch_values(row, 2 * lookahead * stride, width);
-}
-
 /// Calls body(T{}, width), with narrow widths as compile-time constants.
 template <class Void, class Body>
 PARTIALMIN_INLINE void with_row_type(const BasicMatrix<Void>& matrix, const Body& body) {

@@ -2,7 +2,7 @@
 #include "kernels/base/numbers.hpp"
 #include "kernels/base/packing.hpp"
 #include "kernels/groups/centres.hpp"
-#include "kernels/table.hpp"
+#include "kernels/groups/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

@@ -3,7 +3,7 @@
 #include "kernels/base/packing.hpp"
 #include "kernels/groups/centres.hpp"
 #include "kernels/linalg/narrow_gram.hpp"
-#include "kernels/table.hpp"
+#include "kernels/linalg/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

@@ -6,13 +6,6 @@
 namespace partialmin::kernels {
 namespace {
 
-constexpr int step = lanes<double>;
-
-/// The start of the vector that holds `column`.
-PARTIALMIN_INLINE Index vector_start(Index column) {
-    return column & -Index{step};
-}
-
 PARTIALMIN_INLINE double dot(const double* a, const double* b, Index count) {
     Doubles sum{};
     for (Index at = 0; at < count; at += step) sum = mul_add(load(a + at), load(b + at), sum);

@@ -3,7 +3,7 @@
 // All that an item needs of its list is packed in one record, so it costs one cache line.
 #include "kernels/base/math.hpp"
 #include "kernels/base/numbers.hpp"
-#include "kernels/table.hpp"
+#include "kernels/lists/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "kernels/base/numbers.hpp"
 #include "kernels/lists/segment_ops.hpp"
-#include "kernels/table.hpp"
+#include "kernels/lists/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

@@ -4,8 +4,8 @@
 // taken from them alone stay accurate however ill-conditioned the free columns are.
 #pragma once
 
+#include "kernels/nnls/table.hpp"
 #include "kernels/nnls/triangle.hpp"
-#include "kernels/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

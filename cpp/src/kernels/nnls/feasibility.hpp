@@ -1,8 +1,8 @@
 // Feasible starting points, and the measure of a point's optimality.
 #pragma once
 
-#include "base/problems.hpp"
 #include "kernels/nnls/triangle.hpp"
+#include "nnls/problem.hpp"
 
 namespace partialmin::kernels {
 namespace {

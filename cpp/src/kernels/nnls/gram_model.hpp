@@ -4,8 +4,8 @@
 // a column it must look at is close to the span of the free ones.
 #pragma once
 
+#include "kernels/nnls/table.hpp"
 #include "kernels/nnls/triangle.hpp"
-#include "kernels/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

@@ -1,6 +1,6 @@
 // Coordinate descent on a bounded quadratic. A step costs one row of H.
-#include "kernels/linalg/tiles.hpp"
-#include "kernels/table.hpp"
+#include "kernels/base/simd.hpp"
+#include "kernels/optimize/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

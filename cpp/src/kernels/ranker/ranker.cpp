@@ -7,7 +7,7 @@
 #include "kernels/base/numbers.hpp"
 #include "kernels/base/packing.hpp"
 #include "kernels/linalg/narrow_gram.hpp"
-#include "kernels/table.hpp"
+#include "kernels/ranker/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

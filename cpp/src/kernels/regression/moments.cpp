@@ -1,7 +1,7 @@
 // Sums of outer products that carry no error beyond that of the vectors themselves.
 #include "base/double_double.hpp"
 #include "kernels/linalg/tiles.hpp"
-#include "kernels/table.hpp"
+#include "kernels/regression/table.hpp"
 
 namespace partialmin::kernels {
 namespace {

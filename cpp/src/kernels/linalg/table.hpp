@@ -1,0 +1,72 @@
+// The kernels that read the rows of a least-squares problem.
+#pragma once
+
+#include "base/views.hpp"
+#include "kernels/table.hpp"
+
+namespace partialmin::kernels {
+
+/// The rows of [A b], each centred on its group if there are codes, times the root of its weight.
+struct Rows {
+    Matrix a;
+    Matrix b;
+    Numbers weights;
+    const Code* codes = nullptr;
+    Index groups = 0;
+    double* a_centres = nullptr;
+    double* b_centres = nullptr;
+    double row_scale = 1;
+    const double* column_scales = nullptr;  ///< Padded; null for none.
+
+    [[nodiscard]] PARTIALMIN_INLINE Rows slice(Index first, Index count) const {
+        Rows part = *this;
+        part.a = a.block(first, 0, count, a.columns);
+        part.b = b.block(first, 0, count, 1);
+        part.weights = weights.skip(first);
+        part.codes = codes != nullptr ? codes + first : nullptr;
+        return part;
+    }
+};
+
+/// Passes over Rows. Each goes through `scratch`, a tile of any height with the width of [A b].
+struct RowPasses {
+    /// Adds the lower triangle of the Gram matrix, and leaves the rest undefined. Grouped rows
+    /// are only shifted, and are added to the sums in their centres.
+    void (*add_gram)(const Rows&, Tile scratch, Tile gram);
+
+    /// Fills the padded `border` with A'Wb and then b'Wb. `a` has a column fewer than `border`.
+    void (*find_border)(Tile a, Numbers b, const double* weights, double* border);
+
+    /// Adds sum(S S' / total) over the groups' sums S to the lower triangle of `gram`.
+    void (*add_gram_of_sums)(const Rows&, Numbers totals, Tile scratch, Tile gram);
+
+    /// Adds each group's total times its squared shifts to the padded `squares`.
+    void (*add_squared_shifts)(const Rows&, const double* totals, double* squares);
+
+    /// Each group's mean of b - A coefficients. False if one is not finite.
+    bool (*find_intercepts)(const Rows&, const double* coefficients, double* intercepts);
+
+    /// Raises the padded `peaks` to the columns' largest magnitudes. False if one is not finite.
+    bool (*find_peaks)(const Rows&, Tile scratch, double* peaks);
+
+    /// Adds the squares of as much of each entry as rounding its uncentred value could explain.
+    void (*add_rounding)(const Rows&, Tile scratch, double* squares);
+
+    /// Folds the rows into an upper triangle by Householder reflections.
+    void (*add_to_triangle)(const Rows&, Tile scratch, Tile triangle);
+    void (*merge_triangle)(Tile spent, Tile triangle);
+
+    /// Copies the rows into a tile of their own height.
+    void (*copy)(const Rows&, Tile out);
+
+    /// The sum of the squared products of the rows with a padded vector.
+    double (*squared_residual)(const Rows&, Tile scratch, const double* coefficients);
+};
+
+/// Whether a sum of squares of this size has neither overflowed nor underflowed.
+template <class V>
+PARTIALMIN_INLINE auto is_safe_square(V square) {
+    return square > 1e-140 && square < 1e140;
+}
+
+}  // namespace partialmin::kernels

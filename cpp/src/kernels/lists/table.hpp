@@ -1,0 +1,32 @@
+// The kernels of functions on lists.
+#pragma once
+
+#include "base/workspace.hpp"
+#include "kernels/table.hpp"
+#include "lists/problems.hpp"
+
+namespace partialmin::kernels {
+
+/// Both return the sum of the lists' values.
+struct Segments {
+    /// Lists [first, last) of rows in list order.
+    double (*in_order)(const SegmentProblem&, const Index* offsets, Index first, Index last);
+    double (*scattered)(const SegmentProblem&, const Code*, Index rows, Index lists, Workspace&);
+};
+
+struct Flattened {
+    /// Adds each row's 1 and label to its list's pair of doubles.
+    void (*tally)(Numbers list_id, Numbers labels, Index rows, double* sizes_and_totals);
+
+    /// Fills four floats per list for `evaluate`. False if a list's numbers are unusable.
+    bool (*prepare)(const FlattenedProblem&, void* records);
+
+    /// Whether a row belongs to a list that `prepare` found unusable.
+    bool (*names_unusable_list)(const FlattenedProblem&, const void* records);
+
+    /// Returns the loss of rows [first, last). Unless sparse, adds their grad_u to `list_sums`.
+    double (*evaluate)(const FlattenedProblem&, const void* records, Index first, Index last,
+                       double* list_sums);
+};
+
+}  // namespace partialmin::kernels

@@ -1,0 +1,58 @@
+// The kernels that solve small problems with bounds.
+#pragma once
+
+#include "base/workspace.hpp"
+#include "kernels/linalg/table.hpp"
+#include "nnls/problem.hpp"
+
+namespace partialmin::kernels {
+
+/// A squared residual taken from a Gram matrix needs this share of the terms that make it up.
+constexpr double least_trusted_residual = 1e-5;
+
+/// min x'Hx / 2 - c'x.
+struct GramProblem {
+    Tile gram;            ///< Symmetric: H, bordered by c.
+    const double* norms;  ///< Padded. Entry (i, j) is accurate relative to norms[i] * norms[j].
+    double target_norm;   ///< |b|, or a stand-in for it.
+    bool has_fallback;    ///< Whether to give up on ill-conditioning, or to do what can be done.
+};
+
+/// min |Ax - b|^2 / 2.
+struct DataProblem {
+    Tile rows;            ///< [A b], with entries of order 1 at most.
+    const double* noise;  ///< Padded. The norm of the error in each of its columns.
+};
+
+struct Solvers {
+    /// False if the problem has a fallback and needs it.
+    bool (*solve_gram)(const GramProblem&, const Constraints&, Solution&, Workspace&);
+    void (*solve_data)(const DataProblem&, const Constraints&, Solution&, Workspace&);
+
+    /// Whether H + diag(margins) has a Cholesky factor.
+    bool (*is_definite)(Tile gram, const double* margins, Workspace&);
+
+    /// Marks each column of A that the others explain to within the noise.
+    void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
+};
+
+/// Problems side by side, one in each lane of a vector: an "entry" is `Batches::lanes` doubles.
+struct LaneProblems {
+    Index size;
+    const double* gram;  ///< The entries of the lower triangle of [A b]'[A b], row by row.
+    double l2;
+    const Constraints* constraints;  ///< Without a total.
+
+    double* x;       ///< `size` entries.
+    double* dual;    ///< The same.
+    double* rnorm;   ///< One entry. Negative where it is too small to take from the Gram matrix.
+    double* kkt;     ///< One entry.
+    double* rounds;  ///< One entry. 0 for a problem that must be solved in some other way.
+};
+
+struct Batches {
+    int lanes;
+    void (*solve)(const LaneProblems&, Workspace&);
+};
+
+}  // namespace partialmin::kernels

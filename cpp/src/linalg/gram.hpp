@@ -1,0 +1,30 @@
+// The Gram matrix of the rows of [A b].
+#pragma once
+
+#include "linalg/row_scan.hpp"
+
+namespace partialmin {
+
+/// One zeroed square for each part of a scan to add its Gram matrix to.
+class PartialGrams {
+public:
+    PartialGrams(const RowScan& scan, Workspace& workspace)
+        : size_(scan.columns()), all_(workspace.zero_tile(size_ * scan.parts(), size_)) {}
+
+    [[nodiscard]] Tile operator[](int part) const { return all_.slice(part * size_, size_); }
+
+    /// Adds the others to the first, and returns that.
+    [[nodiscard]] Tile merge() const;
+
+private:
+    Index size_;
+    Tile all_;
+};
+
+/// The lower triangle of the Gram matrix of ungrouped rows.
+Tile find_gram(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
+
+/// Copies the lower triangle to the upper.
+void mirror(Tile gram);
+
+}  // namespace partialmin

@@ -1,0 +1,29 @@
+// A linear ranker's data and sums, as plain data that kernels may read.
+#pragma once
+
+#include "base/views.hpp"
+
+namespace partialmin {
+
+/// The listwise loss of x * scales * coef, on rows in list order.
+struct RankerProblem {
+    Matrix x;
+    Numbers labels;
+    Numbers exposure;
+    Numbers list_weights;
+    Numbers coef;
+    Numbers scales;  ///< Powers of two that bring extreme columns into range; may be absent.
+};
+
+/// Sums over lists, with v a list's weight, Y its label total and P its probabilities.
+struct RankerSums {
+    Tile hessian;
+    Tile spread;       ///< The outer products of the lists' gradients.
+    double* gradient;  ///< Padded, like the next.
+    double* levels;    ///< v Y times the square of one of the list's rows.
+    double loglik = 0;
+    double exposure_term = 0;  ///< v y log(e), by which the loss differs from -loglik.
+    double weight = 0;         ///< v Y.
+};
+
+}  // namespace partialmin

@@ -1,0 +1,23 @@
+// Least squares with bounds on the slopes, and a free intercept for each group.
+#pragma once
+
+#include "groups/partition.hpp"
+#include "nnls/options.hpp"
+
+namespace partialmin {
+
+/// The caller provides the arrays.
+struct GroupedSolution {
+    Solution slopes;        ///< The value is the residual norm.
+    double* intercepts;     ///< One per group; 0 for a group without weight.
+    double* group_weights;  ///< One per group.
+    bool* unidentified;     ///< One per column.
+};
+
+/// min sum w (Z coef + intercepts[group] - p)^2 + l2 |coef|^2, with no copy of Z.
+/// Well-conditioned data is read once. The options may not have a total.
+bool solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
+                        const SolverOptions& options, GroupedSolution& solution,
+                        Workspace& workspace);
+
+}  // namespace partialmin
