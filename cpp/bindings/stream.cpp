@@ -87,8 +87,7 @@ py::object stream_create(py::handle features, py::handle window, py::handle deca
     Arguments arguments;
     const Options options(arguments, shape.features, lower, upper, l2, py::none());
     if (arguments.declined()) return py::none();
-    CoreCall call(0);
-    std::optional<Stream> stream = Stream::make(shape, options.values, call.workspace());
+    std::optional<Stream> stream = Stream::make(shape, options.values);
     if (!stream || (!stored.is_none() && !restore(*stream, stored))) return py::none();
     return make_handle(std::make_unique<pm_stream>(std::in_place, std::move(*stream)));
 }

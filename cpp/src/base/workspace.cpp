@@ -8,7 +8,6 @@
 namespace partialmin {
 namespace {
 
-constexpr Index smallest_block = Index{64} << 10;
 constexpr std::align_val_t alignment{cache_line};
 
 }  // namespace
@@ -34,7 +33,7 @@ void Workspace::grow(Index bytes) {
     Block** link = current_ != nullptr ? &current_->next : &first_;
     while (*link != nullptr && (*link)->size <= bytes) link = &(*link)->next;
     if (*link == nullptr) {
-        const Index size = std::max(bytes + cache_line, smallest_block);
+        const Index size = std::max(bytes + cache_line, smallest_block_);
         void* memory = ::operator new(sizeof(Block) + static_cast<std::size_t>(size), alignment);
         with_huge_pages(static_cast<char*>(memory), size);
         *link = new (memory) Block{nullptr, size};

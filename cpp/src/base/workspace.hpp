@@ -17,6 +17,9 @@ public:
     static constexpr Index kept_by_a_thread = Index{8} << 20;
 
     Workspace() = default;
+
+    /// For a few small arrays that live long: it allocates blocks of as few bytes as this.
+    explicit Workspace(Index smallest_block) : smallest_block_(smallest_block) {}
     Workspace(const Workspace&) = delete;
     Workspace& operator=(const Workspace&) = delete;
     ~Workspace();
@@ -78,6 +81,7 @@ private:
     void grow(Index bytes);
     void release() noexcept;
 
+    Index smallest_block_ = Index{64} << 10;
     Block* first_ = nullptr;
     Block* current_ = nullptr;
     char* cursor_ = nullptr;

@@ -17,11 +17,10 @@ pm_status pm_nnls(const pm_array* a, const pm_array* b, const pm_array* weights,
         const Matrix target =
             as_column(call.float_vector(b, matrix.rows, target_rule), matrix.rows);
         const Numbers row_weights = call.weights(weights, matrix.rows);
-        const SolverOptions settings = take_options(call, options, matrix.columns);
+        const SolverOptions taken = take_options(call, options, matrix.columns);
         Outputs outputs(call, solution, matrix.columns);
-        require(
-            solve_nnls(matrix, target, row_weights, settings, outputs.scratch, call.workspace()),
-            data_rule);
+        require(solve_nnls(matrix, target, row_weights, taken, outputs.scratch, call.workspace()),
+                data_rule);
         return outputs.deliver(outputs.scratch);
     });
 }
@@ -34,9 +33,9 @@ pm_status pm_nnls_gram(const pm_array* h, const pm_array* c, const pm_options* o
         require(matrix.rows == matrix.columns, "H must be square");
         const Matrix target =
             as_column(call.float_vector(c, matrix.rows, target_rule), matrix.rows);
-        const SolverOptions settings = take_options(call, options, matrix.columns);
+        const SolverOptions taken = take_options(call, options, matrix.columns);
         Outputs outputs(call, solution, matrix.columns);
-        require(solve_nnls_gram(matrix, target, settings, outputs.scratch, call.workspace()),
+        require(solve_nnls_gram(matrix, target, taken, outputs.scratch, call.workspace()),
                 "H must be symmetric and positive semidefinite, and H, c and the answer finite");
         return outputs.deliver(outputs.scratch);
     });
@@ -58,8 +57,8 @@ pm_status pm_nnls_batch(const pm_array* a, int64_t stride, const pm_array* targe
                 "each row of the targets must have an entry per row of a");
         call.also_reads(hull_of(problem.a, count));
         problem.weights = as_row(call.weights(weights, first.rows), first.rows, count);
-        const SolverOptions settings = take_options(call, options, size);
-        require(!settings.start, "a batch may not have a start");
+        const SolverOptions taken = take_options(call, options, size);
+        require(!taken.start, "a batch may not have a start");
 
         const char* x_rule = "x must hold doubles, row by row, with a row per problem";
         const MutableMatrix answers = call.output(x, Dtype::float64, count, size, false, x_rule);
@@ -74,7 +73,7 @@ pm_status pm_nnls_batch(const pm_array* a, int64_t stride, const pm_array* targe
             scratch.take<Index>(count),
             call.optional_output<Status>(&present(statuses), Dtype::uint8, count,
                                          "statuses must have one uint8 per problem")};
-        require(solve_nnls_batch(problem, settings, solution, scratch),
+        require(solve_nnls_batch(problem, taken, solution, scratch),
                 "a shared matrix must be finite, and its weights non-negative");
         return PM_OK;
     });

@@ -98,12 +98,12 @@ pm_status pm_grouped_nnls(const pm_array* z, const pm_array* p, const pm_groups*
         const Matrix target =
             as_column(call.float_vector(p, matrix.rows, target_rule), matrix.rows);
         const Numbers row_weights = call.weights(weights, matrix.rows);
-        const SolverOptions settings = take_options(call, options, matrix.columns);
-        require(!settings.total, "a grouped fit may not have a total");
+        const SolverOptions taken = take_options(call, options, matrix.columns);
+        require(!taken.total, "a grouped fit may not have a total");
         GroupedOutputs outputs(call, solution, matrix.columns, intercepts, partition.groups(),
                                unidentified);
-        require(solve_grouped_nnls(matrix, target, partition, row_weights, settings,
-                                   outputs.scratch, call.workspace()),
+        require(solve_grouped_nnls(matrix, target, partition, row_weights, taken, outputs.scratch,
+                                   call.workspace()),
                 data_rule);
         return outputs.deliver();
     });
@@ -116,11 +116,9 @@ pm_status pm_stream_create(int64_t features, int64_t window, double decay,
         pm_stream*& result = present(stream);
         require(features >= 1 && features <= Stream::most_features,
                 "a stream may have 1 to 16384 features");
-        const SolverOptions settings = take_options(call, options, features);
-        require(!settings.total && !settings.start,
-                "a stream may have neither a total nor a start");
-        std::optional<Stream> made =
-            Stream::make({features, window, decay}, settings, call.workspace());
+        const SolverOptions taken = take_options(call, options, features);
+        require(!taken.total && !taken.start, "a stream may have neither a total nor a start");
+        std::optional<Stream> made = Stream::make({features, window, decay}, taken);
         if (!made)
             throw Invalid{"a stream may have a positive window or a decay in (0, 1], but not both"};
         result = new pm_stream(std::in_place, std::move(*made));

@@ -31,7 +31,7 @@ SolverOptions take_options(Call& call, const pm_options* given, Index size) {
     options.l2 = given->l2;
     options.max_iterations = given->max_iterations;
     const Workspace::Scope scope(call.workspace());
-    require(read_constraints(options, size, call.workspace()).has_value(),
+    require(read_options(options, size, call.workspace()).has_value(),
             "the options are unusable: no point meets the bounds and the total, the start is not "
             "finite, or l2 or the iteration limit is negative");
     return options;

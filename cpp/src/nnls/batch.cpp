@@ -18,8 +18,7 @@ constexpr double largest = std::numeric_limits<double>::max();
 struct Batch {
     const BatchProblem& problem;
     const BatchSolution& solution;
-    double l2;
-    Constraints constraints;
+    Settings settings;
     std::optional<PreparedMatrix> shared;
 
     [[nodiscard]] Index size() const { return problem.a.first.columns; }
@@ -34,30 +33,30 @@ struct Batch {
     /// The lane solver factorises in O(k^3) each round, and keeps no count of single steps.
     [[nodiscard]] bool suits_lanes() const {
         constexpr Index most_variables = 24;
-        return size() > 0 && size() <= most_variables && constraints.shares == nullptr &&
-               constraints.max_iterations >= 3 * size() + 8 &&
-               gram_may_serve(problem.a.first, l2) && (!shared || shared->gram().data != nullptr);
+        return size() > 0 && size() <= most_variables && settings.shares == nullptr &&
+               settings.max_iterations >= 3 * size() + 8 &&
+               gram_may_serve(problem.a.first, settings) &&
+               (!shared || shared->gram().data != nullptr);
     }
 };
 
 void solve_one(const Batch& batch, Index at, Workspace& workspace) {
     const Workspace::Scope scope(workspace);
     const Index size = batch.size();
-    Constraints constraints = batch.constraints;
+    Settings settings = batch.settings;
     if (batch.problem.starts.data != nullptr) {
         auto* start = workspace.zeros<double>(padded(size + 1));
         active_kernels().scans->to_doubles(batch.problem.starts.row(at), size, start);
         if (active_kernels().scans->all_within({start}, size, -largest, largest)) {
-            constraints.start = start;
+            settings.start = start;
         }
     }
     const BatchSolution& out = batch.solution;
     Solution solution{out.x + at * size, out.dual + at * size};
     const kernels::Rows rows = batch.rows(at);
     const bool solved =
-        batch.shared
-            ? batch.shared->solve(rows.b.column(0), constraints, solution, workspace)
-            : solve_nnls(rows.a, rows.b, rows.weights, batch.l2, constraints, solution, workspace);
+        batch.shared ? batch.shared->solve(rows.b.column(0), settings, solution, workspace)
+                     : solve_nnls(rows.a, rows.b, rows.weights, settings, solution, workspace);
     if (!solved) {
         constexpr double nan = std::numeric_limits<double>::quiet_NaN();
         std::fill_n(solution.x, size, nan);
@@ -83,8 +82,8 @@ public:
           entries_(workspace.zeros<double>((size_ + 1) * (size_ + 2) / 2 * lanes_)),
           problems_{size_,
                     entries_,
-                    batch.l2,
-                    &batch.constraints,
+
+                    &batch.settings,
                     workspace.take<double>(size_ * lanes_),
                     workspace.take<double>(size_ * lanes_),
                     workspace.take<double>(lanes_),
@@ -165,13 +164,13 @@ bool solve_nnls_batch(const BatchProblem& problem, const SolverOptions& options,
                       const BatchSolution& solution, Workspace& workspace) {
     const Matrix a = problem.a.first;
     const Index count = problem.targets.rows;
-    const std::optional<Constraints> constraints = read_constraints(options, a.columns, workspace);
-    if (!constraints) return false;
-    Batch batch{problem, solution, options.l2, *constraints, {}};
+    const std::optional<Settings> settings = read_options(options, a.columns, workspace);
+    if (!settings) return false;
+    Batch batch{problem, solution, *settings, {}};
     const bool weighted = problem.weights.data != nullptr;
     if (problem.a.stride == 0 && (!weighted || problem.weights.row_stride == 0)) {
         batch.shared = PreparedMatrix::make(a, weighted ? problem.weights.row(0) : Numbers{},
-                                            options.l2, workspace);
+                                            *settings, workspace);
         if (!batch.shared) return false;
     }
 

@@ -29,15 +29,14 @@ double* safe_diagonal(Tile gram, Workspace& workspace) {
 }
 
 bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
-                   double l2, const Constraints& constraints, Solution& solution,
-                   Workspace& workspace) {
+                   const Settings& settings, Solution& solution, Workspace& workspace) {
     const Index size = rows.a.columns;
+    const double l2 = settings.l2;
     auto* norms = workspace.take<double>(gram.stride);
     for (Index j = 0; j < gram.stride; ++j) norms[j] = std::sqrt(squares[j] + l2);
     for (Index j = 0; j < size; ++j) gram[j][j] += l2;
     const kernels::GramProblem problem{gram, norms, std::sqrt(squares[size]), true};
-    if (!active_kernels().solvers->solve_gram(problem, constraints, solution, workspace))
-        return false;
+    if (!active_kernels().solvers->solve_gram(problem, settings, solution, workspace)) return false;
 
     double residual = gram[size][size];
     double terms = squares[size];

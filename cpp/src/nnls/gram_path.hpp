@@ -7,8 +7,8 @@
 namespace partialmin {
 
 /// Too few rows make the Gram matrix singular, and larger than the data.
-inline bool gram_may_serve(Matrix a, double l2) {
-    return a.rows >= a.columns || l2 > 0;
+inline bool gram_may_serve(Matrix a, const Settings& settings) {
+    return a.rows >= a.columns || settings.l2 > 0;
 }
 
 /// The weighted sum of the squared residuals at x, from the rows themselves.
@@ -22,7 +22,6 @@ double* safe_diagonal(Tile gram, Workspace& workspace);
 /// terms that were summed into each diagonal entry. Reads the rows again only for a residual too
 /// small to take from the Gram matrix. False if the answer cannot be trusted.
 bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
-                   double l2, const Constraints& constraints, Solution& solution,
-                   Workspace& workspace);
+                   const Settings& settings, Solution& solution, Workspace& workspace);
 
 }  // namespace partialmin

@@ -9,14 +9,14 @@
 namespace partialmin {
 namespace {
 
-bool try_gram(const kernels::Rows& rows, const RowScan& scan, double l2,
-              const Constraints& constraints, Solution& solution, Workspace& workspace) {
-    if (!gram_may_serve(rows.a, l2)) return false;
+bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+              Solution& solution, Workspace& workspace) {
+    if (!gram_may_serve(rows.a, settings)) return false;
     const Tile gram = find_gram(rows, scan, workspace);
     const double* squares = safe_diagonal(gram, workspace);
     if (squares == nullptr) return false;
     mirror(gram);
-    return solve_by_gram(rows, scan, gram, squares, l2, constraints, solution, workspace);
+    return solve_by_gram(rows, scan, gram, squares, settings, solution, workspace);
 }
 
 /// How far a Gram matrix may be from symmetric and semidefinite. It may have been summed in
@@ -37,29 +37,29 @@ bool symmetrise(Tile gram, const double* norms) {
 
 }  // namespace
 
-bool solve_nnls(Matrix a, Matrix b, Numbers weights, double l2, const Constraints& constraints,
-                Solution& solution, Workspace& workspace) {
+bool solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings, Solution& solution,
+                Workspace& workspace) {
     const kernels::Rows rows{a, b, weights};
     const RowScan scan(a, RowScan::parts_for_rows(a), workspace);
-    if (!try_gram(rows, scan, l2, constraints, solution, workspace) &&
-        !solve_by_qr(rows, scan, l2, constraints, solution, {}, workspace)) {
+    if (!try_gram(rows, scan, settings, solution, workspace) &&
+        !solve_by_qr(rows, scan, settings, solution, {}, workspace)) {
         return false;
     }
-    tidy_dual(constraints, a.columns, solution);
+    tidy_dual(settings, a.columns, solution);
     return true;
 }
 
 bool solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
                 Solution& solution, Workspace& workspace) {
-    const std::optional<Constraints> constraints = read_constraints(options, a.columns, workspace);
-    return constraints && solve_nnls(a, b, weights, options.l2, *constraints, solution, workspace);
+    const std::optional<Settings> settings = read_options(options, a.columns, workspace);
+    return settings && solve_nnls(a, b, weights, *settings, solution, workspace);
 }
 
 bool solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,
                      Workspace& workspace) {
     const Index size = h.columns;
-    const std::optional<Constraints> constraints = read_constraints(options, size, workspace);
-    if (!constraints) return false;
+    const std::optional<Settings> settings = read_options(options, size, workspace);
+    if (!settings) return false;
     const Tile gram = workspace.zero_tile(size + 1, size + 1);
     active_kernels().row_passes->copy({h, c, {}}, gram.slice(0, size));
 
@@ -69,20 +69,20 @@ bool solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution&
     for (Index j = 0; j < size; ++j) {
         const double target = gram[size][j] = gram[j][size];
         if (!std::isfinite(target)) return false;
-        norms[j] = std::sqrt(gram[j][j] += options.l2);
+        norms[j] = std::sqrt(gram[j][j] += settings->l2);
         margins[j] = gram_tolerance * gram[j][j] + std::numeric_limits<double>::min();
         if (norms[j] > 0) target_norm = std::max(target_norm, std::abs(target) / norms[j]);
     }
     const kernels::Solvers& solvers = *active_kernels().solvers;
     if (!symmetrise(gram, norms) || !solvers.is_definite(gram, margins, workspace)) return false;
-    solvers.solve_gram({gram, norms, target_norm, false}, *constraints, solution, workspace);
+    solvers.solve_gram({gram, norms, target_norm, false}, *settings, solution, workspace);
 
     solution.value = 0;
     for (Index j = 0; j < size; ++j) {
         if (!std::isfinite(solution.x[j])) return false;
         solution.value += solution.x[j] * (solution.dual[j] - gram[size][j]) / 2;
     }
-    tidy_dual(*constraints, size, solution);
+    tidy_dual(*settings, size, solution);
     return true;
 }
 

@@ -14,8 +14,8 @@ bool solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& option
                 Solution& solution, Workspace& workspace);
 
 /// The same, with the options read already.
-bool solve_nnls(Matrix a, Matrix b, Numbers weights, double l2, const Constraints& constraints,
-                Solution& solution, Workspace& workspace);
+bool solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings, Solution& solution,
+                Workspace& workspace);
 
 /// min x'(H + l2 I)x / 2 - c'x, which is the value. Also false unless the matrix is symmetric
 /// and positive semidefinite, to within the rounding of float32.

@@ -36,36 +36,36 @@ double excess(const double* bounds, Index size, double total) {
 
 }  // namespace
 
-std::optional<Constraints> read_constraints(const SolverOptions& options, Index size,
-                                            Workspace& workspace) {
+std::optional<Settings> read_options(const SolverOptions& options, Index size,
+                                     Workspace& workspace) {
     if (!(options.l2 >= 0 && options.l2 < infinity) || options.max_iterations < 0) return {};
-    Constraints constraints;
-    const double* lower = constraints.lower = read_padded(options.lower, 0, size, workspace);
-    const double* upper = constraints.upper = read_padded(options.upper, infinity, size, workspace);
+    Settings settings;
+    settings.l2 = options.l2;
+    const double* lower = settings.lower = read_padded(options.lower, 0, size, workspace);
+    const double* upper = settings.upper = read_padded(options.upper, infinity, size, workspace);
     for (Index j = 0; j < size; ++j) {
         if (!(lower[j] <= upper[j] && lower[j] < infinity && upper[j] > -infinity)) return {};
     }
     if (options.start) {
-        const double* start = constraints.start = read_padded(options.start, 0, size, workspace);
+        const double* start = settings.start = read_padded(options.start, 0, size, workspace);
         if (!std::all_of(start, start + size, [](double x) { return std::isfinite(x); })) return {};
     }
     if (options.total) {
-        const double total = constraints.total = *options.total;
+        const double total = settings.total = *options.total;
         if (!std::isfinite(total)) return {};
         if (excess(lower, size, total) > 0 || excess(upper, size, total) < 0) return {};
-        constraints.shares = read_padded({}, 1, size, workspace);
+        settings.shares = read_padded({}, 1, size, workspace);
     }
-    constraints.max_iterations =
-        options.max_iterations > 0 ? options.max_iterations : 30 * size + 300;
-    return constraints;
+    settings.max_iterations = options.max_iterations > 0 ? options.max_iterations : 30 * size + 300;
+    return settings;
 }
 
-void tidy_dual(const Constraints& constraints, Index size, Solution& solution) {
-    if (constraints.shares != nullptr || !(solution.kkt < 1e-11)) return;
+void tidy_dual(const Settings& settings, Index size, Solution& solution) {
+    if (settings.shares != nullptr || !(solution.kkt < 1e-11)) return;
     for (Index j = 0; j < size; ++j) {
         const double x = solution.x[j];
-        const double most = x > constraints.lower[j] ? 0 : infinity;
-        const double least = x < constraints.upper[j] ? 0 : -infinity;
+        const double most = x > settings.lower[j] ? 0 : infinity;
+        const double least = x < settings.upper[j] ? 0 : -infinity;
         solution.dual[j] = std::min(std::max(solution.dual[j], least), most);
     }
 }

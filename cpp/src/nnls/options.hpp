@@ -18,11 +18,12 @@ struct SolverOptions {
     Index max_iterations = 0;  ///< 0 for the default.
 };
 
+/// The one reader of the options. The arrays live in the workspace.
 /// Empty if an option is unusable, or if no point is feasible.
-std::optional<Constraints> read_constraints(const SolverOptions& options, Index size,
-                                            Workspace& workspace);
+std::optional<Settings> read_options(const SolverOptions& options, Index size,
+                                     Workspace& workspace);
 
 /// At an optimum, zeroes the entries of the dual that only rounding keeps from their proper sign.
-void tidy_dual(const Constraints& constraints, Index size, Solution& solution);
+void tidy_dual(const Settings& settings, Index size, Solution& solution);
 
 }  // namespace partialmin

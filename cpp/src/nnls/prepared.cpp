@@ -7,12 +7,11 @@
 
 namespace partialmin {
 
-std::optional<PreparedMatrix> PreparedMatrix::make(Matrix a, Numbers weights, double l2,
-                                                   Workspace& memory) {
+std::optional<PreparedMatrix> PreparedMatrix::make(Matrix a, Numbers weights,
+                                                   const Settings& settings, Workspace& memory) {
     const kernels::Table& kernels = active_kernels();
     constexpr double largest = std::numeric_limits<double>::max();
     PreparedMatrix prepared;
-    prepared.l2_ = l2;
     const Tile copy = prepared.a_ = memory.tile(a.rows, a.columns);
     if (const Index last = a.columns - 1; last >= 0) {
         kernels.row_passes->copy({a.block(0, 0, a.rows, last), a.block(0, last, a.rows, 1), {}},
@@ -25,7 +24,7 @@ std::optional<PreparedMatrix> PreparedMatrix::make(Matrix a, Numbers weights, do
         prepared.weights_ = memory.take<double>(a.rows);
         kernels.scans->to_doubles(weights, a.rows, prepared.weights_);
     }
-    if (!gram_may_serve(a, l2)) return prepared;
+    if (!gram_may_serve(a, settings)) return prepared;
 
     const double zero = 0;
     const kernels::Rows rows{copy.matrix(), as_column({&zero, Dtype::float64, 0}, a.rows), weights};
@@ -42,7 +41,7 @@ void PreparedMatrix::find_border(Numbers b, double* border) const {
     active_kernels().row_passes->find_border(a_, b, weights_, border);
 }
 
-bool PreparedMatrix::solve(Numbers b, const Constraints& constraints, Solution& solution,
+bool PreparedMatrix::solve(Numbers b, const Settings& settings, Solution& solution,
                            Workspace& workspace) const {
     const Index size = a_.columns;
     const kernels::Rows rows{a_.matrix(), as_column(b, a_.rows), weights()};
@@ -53,13 +52,13 @@ bool PreparedMatrix::solve(Numbers b, const Constraints& constraints, Solution& 
         find_border(b, gram[size]);
         const double* squares = safe_diagonal(gram, workspace);
         return squares != nullptr &&
-               solve_by_gram(rows, scan, gram, squares, l2_, constraints, solution, workspace);
+               solve_by_gram(rows, scan, gram, squares, settings, solution, workspace);
     };
     if (!(gram_.data != nullptr && try_gram()) &&
-        !solve_by_qr(rows, scan, l2_, constraints, solution, {}, workspace)) {
+        !solve_by_qr(rows, scan, settings, solution, {}, workspace)) {
         return false;
     }
-    tidy_dual(constraints, size, solution);
+    tidy_dual(settings, size, solution);
     return true;
 }
 
@@ -67,16 +66,16 @@ PreparedSolver::PreparedSolver(Matrix a, Numbers weights, const SolverOptions& o
     : rows_(a.rows),
       columns_(a.columns),
       last_answer_(memory_.zeros<double>(padded(a.columns + 1))) {
-    const std::optional<Constraints> constraints = read_constraints(options, columns_, memory_);
-    if (!constraints) return;
-    constraints_ = *constraints;
-    matrix_ = PreparedMatrix::make(a, weights, options.l2, memory_);
+    const std::optional<Settings> settings = read_options(options, columns_, memory_);
+    if (!settings) return;
+    settings_ = *settings;
+    matrix_ = PreparedMatrix::make(a, weights, settings_, memory_);
 }
 
 bool PreparedSolver::solve(Numbers b, Solution& solution, Workspace& workspace) {
-    if (!matrix_ || !matrix_->solve(b, constraints_, solution, workspace)) return false;
+    if (!matrix_ || !matrix_->solve(b, settings_, solution, workspace)) return false;
     std::copy_n(solution.x, columns_, last_answer_);
-    constraints_.start = last_answer_;
+    settings_.start = last_answer_;
     return true;
 }
 

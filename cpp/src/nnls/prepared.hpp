@@ -9,7 +9,7 @@ namespace partialmin {
 class PreparedMatrix {
 public:
     /// Lives in `memory`. Empty if an entry is not finite or a weight is negative.
-    static std::optional<PreparedMatrix> make(Matrix a, Numbers weights, double l2,
+    static std::optional<PreparedMatrix> make(Matrix a, Numbers weights, const Settings& settings,
                                               Workspace& memory);
 
     [[nodiscard]] Matrix matrix() const { return a_.matrix(); }
@@ -22,15 +22,14 @@ public:
     void find_border(Numbers b, double* border) const;
 
     /// As solve_nnls. Costs O(mk) plus the pivots, or O(mk^2) if the problem is ill-conditioned.
-    bool solve(Numbers b, const Constraints& constraints, Solution& solution,
-               Workspace& workspace) const;
+    /// The settings may differ from those given to make() only in their start.
+    bool solve(Numbers b, const Settings& settings, Solution& solution, Workspace& workspace) const;
 
 private:
     PreparedMatrix() = default;
 
     Tile a_;
     double* weights_ = nullptr;
-    double l2_ = 0;
     Tile gram_;
 };
 
@@ -45,7 +44,7 @@ public:
     [[nodiscard]] Index columns() const { return columns_; }
 
     /// The last answer or the first guess; null if there has been neither.
-    [[nodiscard]] const double* start() const { return constraints_.start; }
+    [[nodiscard]] const double* start() const { return settings_.start; }
 
     /// b holds floats. False, with nothing changed but `solution`, if it is unusable.
     bool solve(Numbers b, Solution& solution, Workspace& workspace);
@@ -55,7 +54,7 @@ private:
     Index rows_;
     Index columns_;
     double* last_answer_;
-    Constraints constraints_;
+    Settings settings_;
     std::optional<PreparedMatrix> matrix_;
 };
 

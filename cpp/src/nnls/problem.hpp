@@ -7,12 +7,16 @@ namespace partialmin {
 
 enum class Status : std::uint8_t { optimal, iteration_limit, unbounded, invalid_input };
 
-/// lower <= x <= upper and, if there are shares, sum(shares * x) = total. Arrays are padded.
-struct Constraints {
+/// SolverOptions as read_options leaves them: checked, with defaults filled in and arrays padded.
+/// Drivers pass this on whole.
+///
+/// lower <= x <= upper and, if there are shares, sum(shares * x) = total.
+struct Settings {
     const double* lower = nullptr;
     const double* upper = nullptr;
     const double* shares = nullptr;
     double total = 0;
+    double l2 = 0;                  ///< A GramProblem or DataProblem holds it already.
     const double* start = nullptr;  ///< A guess at x, feasible or not; null for none.
     Index max_iterations = 0;
 };

@@ -24,13 +24,13 @@ int exponent_of(double value) {
 /// Column j of [A b] is divided by 2^exponents[j], which is exact, and leaves entries near 1.
 class QrPath {
 public:
-    QrPath(const kernels::Rows& rows, const RowScan& scan, double l2,
-           const Constraints& constraints, Workspace& workspace)
+    QrPath(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+           Workspace& workspace)
         : passes_(*active_kernels().row_passes),
           rows_(rows),
           scan_(scan),
-          root_l2_(std::sqrt(l2)),
-          original_(constraints),
+          root_l2_(std::sqrt(settings.l2)),
+          original_(settings),
           workspace_(workspace),
           size_(rows.a.columns),
           stride_(padded(size_ + 1)),
@@ -38,7 +38,7 @@ public:
 
     bool solve(Solution& solution, Diagnosis diagnosis) {
         if (!choose_scales()) return false;
-        scale_constraints();
+        scale_settings();
         const Tile data = compress();
         double* noise = estimate_noise(data);
         for (Index j = 0; diagnosis.noise != nullptr && j < size_; ++j) {
@@ -118,7 +118,7 @@ private:
         return scaled;
     }
 
-    void scale_constraints() {
+    void scale_settings() {
         scaled_ = original_;
         scaled_.lower = lower_ = scale_variables(original_.lower);
         scaled_.upper = upper_ = scale_variables(original_.upper);
@@ -218,22 +218,21 @@ private:
     kernels::Rows rows_;
     const RowScan& scan_;
     double root_l2_;
-    const Constraints& original_;
+    const Settings& original_;
     Workspace& workspace_;
     Index size_;
     Index stride_;
     int* exponents_;
-    Constraints scaled_;
+    Settings scaled_;
     double* lower_ = nullptr;
     double* upper_ = nullptr;
 };
 
 }  // namespace
 
-bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2,
-                 const Constraints& constraints, Solution& solution, Diagnosis diagnosis,
-                 Workspace& workspace) {
-    return QrPath(rows, scan, l2, constraints, workspace).solve(solution, diagnosis);
+bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                 Solution& solution, Diagnosis diagnosis, Workspace& workspace) {
+    return QrPath(rows, scan, settings, workspace).solve(solution, diagnosis);
 }
 
 }  // namespace partialmin

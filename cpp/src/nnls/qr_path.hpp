@@ -17,8 +17,7 @@ struct Diagnosis {
 ///
 /// Grouped rows need finished centres.
 /// False if the rows hold NaN, infinity or a negative weight, or if the answer overflows.
-bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, double l2,
-                 const Constraints& constraints, Solution& solution, Diagnosis diagnosis,
-                 Workspace& workspace);
+bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                 Solution& solution, Diagnosis diagnosis, Workspace& workspace);
 
 }  // namespace partialmin

@@ -14,15 +14,14 @@ namespace {
 
 class GroupedFit {
 public:
-    GroupedFit(Matrix z, Matrix p, const WeightedGroups& groups, Numbers weights, double l2,
-               const Constraints& constraints, Workspace& workspace)
+    GroupedFit(Matrix z, Matrix p, const WeightedGroups& groups, Numbers weights,
+               const Settings& settings, Workspace& workspace)
         : groups_(groups),
           rows_{z, p, weights, groups.partition->codes(), groups.count()},
           scan_(z, PartialCentres::affordable_parts(*groups.partition, RowScan::parts_for_rows(z)),
                 workspace),
           size_(z.columns),
-          l2_(l2),
-          constraints_(constraints),
+          settings_(settings),
           workspace_(workspace) {}
 
     bool solve(GroupedSolution& solution) {
@@ -30,7 +29,7 @@ public:
         std::fill_n(solution.unidentified, size_, false);
         if (!try_gram(solution) && !fall_back(solution)) return false;
         if (groups_.rescaled) restore_group_weights(solution.group_weights);
-        tidy_dual(constraints_, size_, solution.slopes);
+        tidy_dual(settings_, size_, solution.slopes);
         return active_kernels().row_passes->find_intercepts(rows_, solution.slopes.x,
                                                             solution.intercepts);
     }
@@ -45,8 +44,7 @@ private:
                std::all_of(squares, squares + size_ + 1,
                            [](double square) { return kernels::is_safe_square(square); }) &&
                is_clearly_identified(gram, squares, solution.group_weights) &&
-               solve_by_gram(rows_, scan_, gram, squares, l2_, constraints_, solution.slopes,
-                             workspace_);
+               solve_by_gram(rows_, scan_, gram, squares, settings_, solution.slopes, workspace_);
     }
 
     /// Whether every combination of columns stands well clear of the rounding both of the Gram
@@ -66,8 +64,8 @@ private:
             rows_.a_centres = find_centres(rows_.a, groups_, workspace_);
             rows_.b_centres = find_centres(rows_.b, groups_, workspace_);
         }
-        return solve_by_qr(rows_, scan_, l2_, constraints_, solution.slopes,
-                           {solution.unidentified}, workspace_);
+        return solve_by_qr(rows_, scan_, settings_, solution.slopes, {solution.unidentified},
+                           workspace_);
     }
 
     void restore_group_weights(double* group_weights) const {
@@ -84,8 +82,7 @@ private:
     kernels::Rows rows_;
     RowScan scan_;
     Index size_;
-    double l2_;
-    const Constraints& constraints_;
+    const Settings& settings_;
     Workspace& workspace_;
     bool has_centres_ = false;
 };
@@ -95,11 +92,11 @@ private:
 bool solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
                         const SolverOptions& options, GroupedSolution& solution,
                         Workspace& workspace) {
-    const std::optional<Constraints> constraints = read_constraints(options, z.columns, workspace);
+    const std::optional<Settings> settings = read_options(options, z.columns, workspace);
     const std::optional<WeightedGroups> groups =
         WeightedGroups::make(partition, weights, workspace);
-    if (!constraints || !groups || options.total) return false;
-    return GroupedFit(z, p, *groups, weights, options.l2, *constraints, workspace).solve(solution);
+    if (!settings || !groups || options.total) return false;
+    return GroupedFit(z, p, *groups, weights, *settings, workspace).solve(solution);
 }
 
 }  // namespace partialmin

@@ -59,25 +59,24 @@ void make_room(std::vector<T>& values, Index size, Index most) {
 
 }  // namespace
 
-std::optional<Stream> Stream::make(StreamShape shape, const SolverOptions& options,
-                                   Workspace& workspace) {
+std::optional<Stream> Stream::make(StreamShape shape, const SolverOptions& options) {
     constexpr Index longest_window = Index{1} << 46;
     if (shape.features < 1 || shape.features > most_features || shape.window < 0 ||
         shape.window > longest_window || !(shape.decay > 0 && shape.decay <= 1) ||
         (shape.window > 0 && shape.decay < 1) || options.total) {
         return {};
     }
-    const auto constraints = read_constraints(options, shape.features, workspace);
-    if (!constraints) return {};
-    return Stream(shape, options.l2, *constraints);
+    auto memory = std::make_shared<Workspace>(0);
+    std::optional<Settings> settings = read_options(options, shape.features, *memory);
+    if (!settings) return {};
+    settings->start = nullptr;
+    return Stream(shape, *settings, std::move(memory));
 }
 
-Stream::Stream(StreamShape shape, double l2, const Constraints& constraints)
+Stream::Stream(StreamShape shape, const Settings& settings, std::shared_ptr<const Workspace> memory)
     : shape_(shape),
-      l2_(l2),
-      max_iterations_(constraints.max_iterations),
-      lower_(constraints.lower, constraints.lower + padded(width())),
-      upper_(constraints.upper, constraints.upper + padded(width())),
+      settings_(settings),
+      settings_memory_(std::move(memory)),
       start_(padded(width())),
       summary_(width()),
       horizon_(shape.decay < 1 ? static_cast<Index>(std::log(faded_weight) / std::log(shape.decay))

@@ -1,6 +1,8 @@
 // Grouped NNLS on rows that come and go. docs/mathematics.md has the method.
 #pragma once
 
+#include <memory>
+
 #include "regression/grouped_nnls.hpp"
 #include "regression/summary.hpp"
 
@@ -47,9 +49,9 @@ public:
     static constexpr double largest_value = 1e100;
     static constexpr double largest_weight = 1e50;
 
-    /// Empty if the shape or an option is unusable. The options may not have a total.
-    static std::optional<Stream> make(StreamShape shape, const SolverOptions& options,
-                                      Workspace& workspace);
+    /// Empty if the shape or an option is unusable. The options may not have a total, and
+    /// their start is not used.
+    static std::optional<Stream> make(StreamShape shape, const SolverOptions& options);
 
     [[nodiscard]] Index features() const { return shape_.features; }
 
@@ -82,14 +84,13 @@ private:
     static constexpr double window_shrinkage = 1e3;
     static constexpr double manual_shrinkage = 1e7;
 
-    Stream(StreamShape shape, double l2, const Constraints& constraints);
+    Stream(StreamShape shape, const Settings& settings, std::shared_ptr<const Workspace> memory);
 
     [[nodiscard]] Index width() const { return shape_.features + 1; }
     [[nodiscard]] bool forgets() const { return shape_.window > 0 || shape_.decay < 1; }
     [[nodiscard]] bool has_faded(const LiveGroup& group) const;
     [[nodiscard]] double current_weight(const LiveGroup& group) const;
     [[nodiscard]] std::vector<Index> live_positions() const;
-    [[nodiscard]] Constraints constraints() const;
     [[nodiscard]] double* window_row(Index slot) { return &window_rows_[slot * (width() + 1)]; }
 
     void add_rows(const StreamRows& rows, Workspace& workspace, bool interruptible);
@@ -104,11 +105,9 @@ private:
     bool solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace);
 
     StreamShape shape_;
-    double l2_;
-    Index max_iterations_;
-    std::vector<double> lower_;  ///< These three are padded.
-    std::vector<double> upper_;
-    std::vector<double> start_;
+    Settings settings_;
+    std::shared_ptr<const Workspace> settings_memory_;  ///< Never changes, so copies share it.
+    std::vector<double> start_;                         ///< Padded.
 
     Summary summary_;
     Index rows_ = 0;  ///< Not kept under decay.

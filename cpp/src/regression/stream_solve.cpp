@@ -8,10 +8,6 @@
 
 namespace partialmin {
 
-Constraints Stream::constraints() const {
-    return {lower_.data(), upper_.data(), nullptr, 0, nullptr, max_iterations_};
-}
-
 std::vector<Index> Stream::live_positions() const {
     const GroupTable& groups = summary_.groups;
     std::vector<Index> positions;
@@ -35,8 +31,8 @@ bool Stream::solve_slopes(Solution& solution, Workspace& workspace) {
     const Tile gram = was_accurate_ ? summary_.scatter.gram(workspace) : Tile{};
     const auto solve_quickly = [&] {
         auto* norms = workspace.zeros<double>(gram.stride);
-        for (Index j = 0; j < size; ++j) norms[j] = std::sqrt(gram[j][j] += l2_);
-        Constraints warm = constraints();
+        for (Index j = 0; j < size; ++j) norms[j] = std::sqrt(gram[j][j] += settings_.l2);
+        Settings warm = settings_;
         warm.start = start_.data();
         const kernels::GramProblem problem{gram, norms, std::sqrt(gram[size][size]), true};
         return active_kernels().solvers->solve_gram(problem, warm, solution, workspace) &&
@@ -83,11 +79,11 @@ bool Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& 
     const Matrix both = root.rows.matrix();
     const kernels::Rows rows{
         both.block(0, 0, width(), features()), both.block(0, features(), width(), 1), {}};
-    if (!solve_by_qr(rows, RowScan(rows.a, 1, workspace), l2_, constraints(), solution,
+    if (!solve_by_qr(rows, RowScan(rows.a, 1, workspace), settings_, solution,
                      {unidentified, root.noise}, workspace)) {
         return false;
     }
-    tidy_dual(constraints(), features(), solution);
+    tidy_dual(settings_, features(), solution);
     return true;
 }
 

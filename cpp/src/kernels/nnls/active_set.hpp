@@ -19,10 +19,10 @@ namespace {
 template <class Model>
 class ActiveSet {
 public:
-    ActiveSet(Model& model, const Constraints& constraints, Workspace& workspace)
+    ActiveSet(Model& model, const Settings& settings, Workspace& workspace)
         : model_(model),
           factor_(model.factor()),
-          constraints_(constraints),
+          settings_(settings),
           size_(model.size()),
           scales_{size_, model.plain_norms(), model.target_norm()},
           x_(workspace.take<double>(padded(size_))),
@@ -65,19 +65,19 @@ private:
     };
 
     [[nodiscard]] bool is_inside(Index j) const {
-        return constraints_.lower[j] < x_[j] && x_[j] < constraints_.upper[j];
+        return settings_.lower[j] < x_[j] && x_[j] < settings_.upper[j];
     }
 
     void start() {
-        make_feasible(scales_, constraints_, nullptr, x_);
-        if (constraints_.start != nullptr) {
+        make_feasible(scales_, settings_, nullptr, x_);
+        if (settings_.start != nullptr) {
             // Coming back from far away would cost digits, which no warm start is worth.
-            make_feasible(scales_, constraints_, constraints_.start, direction_);
+            make_feasible(scales_, settings_, settings_.start, direction_);
             if (scales_.magnitude(direction_) <= 1e3 * scales_.magnitude(x_)) {
                 copy(x_, direction_, size_);
             }
         }
-        if (constraints_.start == nullptr && constraints_.shares == nullptr) {
+        if (settings_.start == nullptr && settings_.shares == nullptr) {
             model_.restart({});
             model_.refresh(x_);
             reset_priorities();
@@ -90,17 +90,17 @@ private:
 
     /// Chooses the anchor and factorises the free columns anew.
     void rebuild() {
-        if (constraints_.shares != nullptr) {
-            anchor_ = lightest(scales_, constraints_.shares, [&](Index j) { return is_free_[j]; });
+        if (settings_.shares != nullptr) {
+            anchor_ = lightest(scales_, settings_.shares, [&](Index j) { return is_free_[j]; });
             if (anchor_ == no_column) {
-                anchor_ = lightest(scales_, constraints_.shares, [&](Index j) {
-                    return constraints_.lower[j] < constraints_.upper[j];
+                anchor_ = lightest(scales_, settings_.shares, [&](Index j) {
+                    return settings_.lower[j] < settings_.upper[j];
                 });
             }
             if (anchor_ != no_column) is_free_[anchor_] = true;
         }
         if (anchor_ != no_column) park_light_variables();
-        model_.restart({anchor_, constraints_.shares, parked_, remaining_total_});
+        model_.restart({anchor_, settings_.shares, parked_, remaining_total_});
         model_.refresh(x_);
         for (Index j = 0; j < size_; ++j) {
             if (is_free_[j] && j != anchor_) free_if_independent(j);
@@ -114,17 +114,17 @@ private:
         double rounding = 0;
         for (Index j = 0; j < size_; ++j) {
             parked_[j] = is_much_lighter_than_anchor(j) ? x_[j] : 0;
-            parked_sum += constraints_.shares[j] * parked_[j];
-            rounding += constraints_.shares[j] * abs(parked_[j]);
+            parked_sum += settings_.shares[j] * parked_[j];
+            rounding += settings_.shares[j] * abs(parked_[j]);
         }
         rounding *= static_cast<double>(size_) * epsilon;
-        const double wanted = constraints_.total - parked_sum;
+        const double wanted = settings_.total - parked_sum;
         remaining_total_ = min(max(unparked_sum(), wanted - rounding), wanted + rounding);
     }
 
     [[nodiscard]] double unparked_sum() const {
         double sum = 0;
-        for (Index j = 0; j < size_; ++j) sum += constraints_.shares[j] * (x_[j] - parked_[j]);
+        for (Index j = 0; j < size_; ++j) sum += settings_.shares[j] * (x_[j] - parked_[j]);
         return sum;
     }
 
@@ -155,8 +155,8 @@ private:
         for (Index at = 0; at < size_; at += step) {
             const Doubles x = load(x_ + at);
             const Doubles slope = load(model_.slopes() + at);
-            const Doubles descent = max(x < load(constraints_.upper + at) ? -slope : Doubles{},
-                                        x > load(constraints_.lower + at) ? slope : Doubles{});
+            const Doubles descent = max(x < load(settings_.upper + at) ? -slope : Doubles{},
+                                        x > load(settings_.lower + at) ? slope : Doubles{});
             const auto significant = descent > slack_ * load(model_.tolerances() + at);
             const Doubles score = significant ? descent * load(priorities_ + at) : Doubles{};
             best_column = score > best ? columns : best_column;
@@ -209,7 +209,7 @@ private:
             status_ = Status::unbounded;
             return;
         }
-        if (iterations_ == constraints_.max_iterations) {
+        if (iterations_ == settings_.max_iterations) {
             status_ = Status::iteration_limit;
             return;
         }
@@ -254,7 +254,7 @@ private:
     /// Taking a heavy anchor from a light column would drown the column's digits.
     [[nodiscard]] bool is_much_lighter_than_anchor(Index column) const {
         if (anchor_ == no_column) return false;
-        const double* shares = constraints_.shares;
+        const double* shares = settings_.shares;
         return 4 * scales_.norms[column] / shares[column] <
                scales_.norms[anchor_] / shares[anchor_];
     }
@@ -269,7 +269,7 @@ private:
 
     /// The anchor's rate of change, when `column` (if any) changes at `sign`.
     [[nodiscard]] double anchor_rate(Index column, double sign) const {
-        const double* shares = constraints_.shares;
+        const double* shares = settings_.shares;
         double rate = column != no_column ? -shares[column] : 0;
         for (Index i = 0; i < factor_.size(); ++i) {
             rate += direction_[i] * shares[factor_.column_at(i)];
@@ -291,8 +291,8 @@ private:
         Limit limit{length};
         for_each_moving(column, sign, [&](Index j, double rate) {
             const double reached = x_[j] + limit.length * rate;
-            if (reached < constraints_.lower[j] || reached > constraints_.upper[j]) {
-                const double bound = rate < 0 ? constraints_.lower[j] : constraints_.upper[j];
+            if (reached < settings_.lower[j] || reached > settings_.upper[j]) {
+                const double bound = rate < 0 ? settings_.lower[j] : settings_.upper[j];
                 limit = {min(limit.length, (bound - x_[j]) / rate), j, bound};
             }
         });
@@ -301,7 +301,7 @@ private:
 
     PARTIALMIN_INLINE void move(Index column, double sign, const Limit& limit) {
         for_each_moving(column, sign, [&](Index j, double rate) {
-            x_[j] = clamp(x_[j] + limit.length * rate, constraints_, j);
+            x_[j] = clamp(x_[j] + limit.length * rate, settings_, j);
         });
         if (limit.column != no_column) x_[limit.column] = limit.bound;
     }
@@ -328,8 +328,8 @@ private:
     /// Whether the steps have drifted from the total by more than the rounding of x explains.
     [[nodiscard]] bool has_drifted() const {
         double terms = 0;
-        for (Index j = 0; j < size_; ++j) terms += constraints_.shares[j] * abs(x_[j]);
-        const double miss = constraints_.total - dot(constraints_.shares, x_, size_);
+        for (Index j = 0; j < size_; ++j) terms += settings_.shares[j] * abs(x_[j]);
+        const double miss = settings_.total - dot(settings_.shares, x_, size_);
         return abs(miss) > 2 * static_cast<double>(size_) * epsilon * terms;
     }
 
@@ -337,8 +337,8 @@ private:
     /// anchor if a bound stops it, and another free variable must take over.
     Index restore_total() {
         if (anchor_ == no_column || (!is_inside(anchor_) && !has_drifted())) return no_column;
-        const double missing = (remaining_total_ - unparked_sum()) / constraints_.shares[anchor_];
-        x_[anchor_] = clamp(x_[anchor_] + missing, constraints_, anchor_);
+        const double missing = (remaining_total_ - unparked_sum()) / settings_.shares[anchor_];
+        x_[anchor_] = clamp(x_[anchor_] + missing, settings_, anchor_);
         return !is_inside(anchor_) && factor_.size() > 0 && has_drifted() ? anchor_ : no_column;
     }
 
@@ -352,7 +352,7 @@ private:
         // A slope lost in rounding may still hide a gain, if its column is nearly dependent.
         const double doubtful = doubtful_slope * scales_.magnitude(x_);
         for (Index j = 0; j < size_ && trusted_; ++j) {
-            const bool is_held = !is_free_[j] && constraints_.lower[j] < constraints_.upper[j];
+            const bool is_held = !is_free_[j] && settings_.lower[j] < settings_.upper[j];
             if (abs(model_.slopes()[j]) < doubtful * model_.norms()[j] && is_held) examine(j);
         }
         return true;
@@ -372,9 +372,9 @@ private:
         copy(solution.x, x_, size_);
         model_.gradient(x_, dual);
         const bool anchored = anchor_ != no_column;
-        const double share = anchored ? constraints_.shares[anchor_] : 1;
+        const double share = anchored ? settings_.shares[anchor_] : 1;
         solution.kkt =
-            kkt_residual(scales_, constraints_, x_, dual, anchored ? dual[anchor_] / share : 0,
+            kkt_residual(scales_, settings_, x_, dual, anchored ? dual[anchor_] / share : 0,
                          anchored ? scales_.norms[anchor_] / share : 0);
         solution.status = status_;
         solution.iterations = iterations_;
@@ -382,7 +382,7 @@ private:
 
     Model& model_;
     Factor& factor_;
-    const Constraints& constraints_;
+    const Settings& settings_;
     Index size_;
     Scales scales_;
     double* x_;

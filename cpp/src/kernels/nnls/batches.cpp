@@ -15,6 +15,7 @@ public:
     LaneSolver(const LaneProblems& problems, Size size, Workspace& workspace)
         : problems_(problems),
           size_(size),
+          l2_(problems.settings->l2),
           gram_(reinterpret_cast<const Doubles*>(problems.gram)),
           memory_(workspace.take<Doubles>(6 * size + size * (size + 1) / 2)) {}
 
@@ -47,7 +48,7 @@ private:
     [[nodiscard]] Doubles entry(Index i, Index j) const {
         return gram_[packed(max(i, j), min(i, j))];
     }
-    [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + problems_.l2; }
+    [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + l2_; }
     [[nodiscard]] Doubles target(Index j) const { return gram_[packed(size_, j)]; }
 
     [[nodiscard]] Doubles& x(Index j) const { return memory_[j]; }
@@ -60,8 +61,8 @@ private:
         return memory_[6 * size_ + packed(i, j)];
     }
 
-    [[nodiscard]] Doubles lower(Index j) const { return splat(problems_.constraints->lower[j]); }
-    [[nodiscard]] Doubles upper(Index j) const { return splat(problems_.constraints->upper[j]); }
+    [[nodiscard]] Doubles lower(Index j) const { return splat(problems_.settings->lower[j]); }
+    [[nodiscard]] Doubles upper(Index j) const { return splat(problems_.settings->upper[j]); }
     [[nodiscard]] Doubles clamp(Doubles value, Index j) const {
         return min(max(value, lower(j)), upper(j));
     }
@@ -176,7 +177,7 @@ private:
         Doubles steepest{};
         for (Index j = 0; j < size_; ++j) {
             const Doubles norm = sqrt(diagonal(j));
-            residual += x(j) * (slope(j) - target(j) - problems_.l2 * x(j));
+            residual += x(j) * (slope(j) - target(j) - l2_ * x(j));
             terms += diagonal(j) * x(j) * x(j);
             magnitude += norm * abs(x(j));
             steepest = max(steepest, descent(j) * norm * inverse_diagonal(j));
@@ -191,6 +192,7 @@ private:
 
     const LaneProblems problems_;
     const Size size_;
+    const double l2_;
     const Doubles* const gram_;
     Doubles* const memory_;
 };

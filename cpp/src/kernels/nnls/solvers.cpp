@@ -5,17 +5,17 @@
 namespace partialmin::kernels {
 namespace {
 
-bool solve_gram(const GramProblem& problem, const Constraints& constraints, Solution& solution,
+bool solve_gram(const GramProblem& problem, const Settings& settings, Solution& solution,
                 Workspace& workspace) {
-    if (solve_by_pivoting(problem, constraints, solution, workspace)) return true;
+    if (solve_by_pivoting(problem, settings, solution, workspace)) return true;
     GramModel model(problem, workspace);
-    return ActiveSet(model, constraints, workspace).solve(solution);
+    return ActiveSet(model, settings, workspace).solve(solution);
 }
 
-void solve_data(const DataProblem& problem, const Constraints& constraints, Solution& solution,
+void solve_data(const DataProblem& problem, const Settings& settings, Solution& solution,
                 Workspace& workspace) {
     DataModel model(problem, workspace);
-    ActiveSet(model, constraints, workspace).solve(solution);
+    ActiveSet(model, settings, workspace).solve(solution);
 }
 
 bool is_definite(Tile gram, const double* margins, Workspace& workspace) {

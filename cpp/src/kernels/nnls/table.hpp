@@ -26,8 +26,8 @@ struct DataProblem {
 
 struct Solvers {
     /// False if the problem has a fallback and needs it.
-    bool (*solve_gram)(const GramProblem&, const Constraints&, Solution&, Workspace&);
-    void (*solve_data)(const DataProblem&, const Constraints&, Solution&, Workspace&);
+    bool (*solve_gram)(const GramProblem&, const Settings&, Solution&, Workspace&);
+    void (*solve_data)(const DataProblem&, const Settings&, Solution&, Workspace&);
 
     /// Whether H + diag(margins) has a Cholesky factor.
     bool (*is_definite)(Tile gram, const double* margins, Workspace&);
@@ -39,9 +39,8 @@ struct Solvers {
 /// Problems side by side, one in each lane of a vector: an "entry" is `Batches::lanes` doubles.
 struct LaneProblems {
     Index size;
-    const double* gram;  ///< The entries of the lower triangle of [A b]'[A b], row by row.
-    double l2;
-    const Constraints* constraints;  ///< Without a total.
+    const double* gram;        ///< The entries of the lower triangle of [A b]'[A b], row by row.
+    const Settings* settings;  ///< Without a total.
 
     double* x;       ///< `size` entries.
     double* dual;    ///< The same.

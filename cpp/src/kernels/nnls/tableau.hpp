@@ -19,10 +19,10 @@ namespace {
 template <class Width>
 class Tableau {
 public:
-    PARTIALMIN_INLINE Tableau(const GramProblem& problem, const Constraints& constraints,
-                              Width width, Workspace& workspace)
+    PARTIALMIN_INLINE Tableau(const GramProblem& problem, const Settings& settings, Width width,
+                              Workspace& workspace)
         : problem_(problem),
-          constraints_(constraints),
+          settings_(settings),
           size_(problem.gram.columns - 1),
           width_(width),
           memory_(workspace.take<double>((size_ + vector_count) * width)) {}
@@ -30,7 +30,7 @@ public:
     /// False if in doubt, and then `solution` is untouched.
     PARTIALMIN_INLINE bool solve(Solution& solution) {
         if (!start()) return false;
-        const Index most = min(constraints_.max_iterations, 3 * size_ + 8);
+        const Index most = min(settings_.max_iterations, 3 * size_ + 8);
         Index pivots = 0;
         for (Index j = most_violated(); j != no_column; j = most_violated()) {
             if (pivots++ == most || !pivot(j)) return false;
@@ -77,17 +77,17 @@ private:
     }
 
     [[nodiscard]] PARTIALMIN_INLINE Doubles within_bounds(Doubles x, Index at) const {
-        return min(max(x, load(constraints_.lower + at)), load(constraints_.upper + at));
+        return min(max(x, load(settings_.lower + at)), load(settings_.upper + at));
     }
 
     /// The interval of the slopes at which x would stay where it is.
     [[nodiscard]] PARTIALMIN_INLINE Array<Doubles, 2> resting_slopes(Doubles x, Index at) const {
-        return {x < load(constraints_.upper + at) ? Doubles{} : splat(-infinity<double>),
-                x > load(constraints_.lower + at) ? Doubles{} : splat(infinity<double>)};
+        return {x < load(settings_.upper + at) ? Doubles{} : splat(-infinity<double>),
+                x > load(settings_.lower + at) ? Doubles{} : splat(infinity<double>)};
     }
 
     PARTIALMIN_INLINE bool start() {
-        const double* guess = constraints_.start;
+        const double* guess = settings_.start;
         Bits<Doubles> at_origin = Doubles{} == Doubles{};
         for_each_vector([&](Index at) {
             for (Index j = 0; j < size_; ++j) store(column(j) + at, load(problem_.gram[j] + at));
@@ -109,8 +109,7 @@ private:
         });
         if (!all_true(at_origin)) find_slopes(problem_.gram, known(), unknown(), tolerances());
         for (Index j = 0; guess != nullptr && j < size_; ++j) {
-            const bool inside =
-                constraints_.lower[j] < guess[j] && guess[j] < constraints_.upper[j];
+            const bool inside = settings_.lower[j] < guess[j] && guess[j] < settings_.upper[j];
             if (inside && !pivot(j)) return false;
         }
         return true;
@@ -150,7 +149,7 @@ private:
         const bool was_free = freedom()[j] > 0;
         if (!was_free && !is_trusted(j)) return false;
         const double inverse = 1 / column(j)[j];
-        const double edge = was_free ? clamp(unknown()[j], constraints_, j) : 0;
+        const double edge = was_free ? clamp(unknown()[j], settings_, j) : 0;
         const double change = (edge - unknown()[j]) * inverse;
         const double released = known()[j] + change;
         for_each_vector([&](Index at) {
@@ -162,8 +161,8 @@ private:
             set(unknown(), splat(released),
                 mul_add(splat(change), load(column(j) + at), load(unknown() + at)));
             set(known(), splat(edge), load(known() + at));
-            set(least(), was_free ? low : load(constraints_.lower + at), load(least() + at));
-            set(most(), was_free ? high : load(constraints_.upper + at), load(most() + at));
+            set(least(), was_free ? low : load(settings_.lower + at), load(least() + at));
+            set(most(), was_free ? high : load(settings_.upper + at), load(most() + at));
             set(freedom(), was_free ? Doubles{} : load(problem_.norms + at), load(freedom() + at));
         });
         // Row j supplies the multipliers, so the vector that holds it is updated last.
@@ -234,7 +233,7 @@ private:
     static constexpr Index column_bits = 255;
 
     const GramProblem& problem_;
-    const Constraints& constraints_;
+    const Settings& settings_;
     Index size_;
     Width width_;
     double* memory_;
@@ -242,14 +241,14 @@ private:
 };
 
 /// False if the problem is not one for pivoting, and then `solution` is untouched.
-inline bool solve_by_pivoting(const GramProblem& problem, const Constraints& constraints,
+inline bool solve_by_pivoting(const GramProblem& problem, const Settings& settings,
                               Solution& solution, Workspace& workspace) {
     constexpr Index most_variables = 128;
     const Index size = problem.gram.columns - 1;
-    if (constraints.shares != nullptr || size == 0 || size > most_variables) return false;
+    if (settings.shares != nullptr || size == 0 || size > most_variables) return false;
     const Index width = vector_start(size + step - 1);
     const auto solve = [&](auto fixed_width) {
-        return Tableau(problem, constraints, fixed_width, workspace).solve(solution);
+        return Tableau(problem, settings, fixed_width, workspace).solve(solution);
     };
     return width == padded(1) ? solve(std::integral_constant<Index, padded(1)>{}) : solve(width);
 }
