@@ -19,7 +19,7 @@ py::object nnls(py::handle a, py::handle b, py::handle weights_object, py::handl
     {
         CoreCall call(system->cost());
         accepted = solve_nnls(system->a, system->b, weights, options.values, answer.solution,
-                              call.workspace());
+                              call.workspace()) == Verdict::answered;
     }
     return accepted ? answer.to_tuple() : py::none();
 }
@@ -38,7 +38,7 @@ py::object nnls_gram(py::handle h, py::handle c, py::handle lower, py::handle up
     {
         CoreCall call(system->cost());
         accepted = solve_nnls_gram(system->a, system->b, options.values, answer.solution,
-                                   call.workspace());
+                                   call.workspace()) == Verdict::answered;
     }
     return accepted ? answer.to_tuple() : py::none();
 }
@@ -83,7 +83,7 @@ py::object grouped_nnls(py::handle z, py::handle p, py::handle groups, py::handl
     {
         CoreCall call(system->cost());
         accepted = solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,
-                                      answer.solution, call.workspace());
+                                      answer.solution, call.workspace()) == Verdict::answered;
     }
     if (!accepted) return py::none();
     return answer.to_tuple(labels ? distinct_labels(labels->numbers(), *partition) : py::none());

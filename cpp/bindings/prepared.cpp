@@ -20,7 +20,7 @@ py::object solver_create(py::handle a_object, py::handle weights_object, py::han
         const CoreCall call(System::cost_of(a->matrix()));
         solver = std::make_unique<pm_solver>(std::in_place, a->matrix(), weights, options.values);
     }
-    const bool usable = solver->lease()->is_usable();
+    const bool usable = solver->lease()->verdict() == Verdict::answered;
     return usable ? make_handle(std::move(solver)) : py::none();
 }
 
@@ -41,7 +41,7 @@ py::object solver_solve(py::handle handle, py::handle b_object, py::handle out) 
         CoreCall call(System::cost_of({nullptr, Dtype::float64, solver->rows(), size}));
         // A refusal must leave `out` as it was.
         double* out_data = std::exchange(answer.solution.x, call.workspace().take<double>(size));
-        accepted = solver->solve(target, answer.solution, call.workspace());
+        accepted = solver->solve(target, answer.solution, call.workspace()) == Verdict::answered;
         if (accepted) std::copy_n(answer.solution.x, size, out_data);
     }
     return accepted ? answer.to_tuple() : py::none();
@@ -87,7 +87,8 @@ py::object nnls_batch(py::handle a_object, py::handle b_object, py::handle weigh
     bool accepted = false;
     {
         CoreCall call(count * (100 + System::cost_of(a->first)));
-        accepted = solve_nnls_batch(problem, options.values, solution, call.workspace());
+        accepted = solve_nnls_batch(problem, options.values, solution, call.workspace()) ==
+                   Verdict::answered;
     }
     if (!accepted) return py::none();
     return py::make_tuple(x, rnorm, dual, status, iterations, kkt);

@@ -25,7 +25,7 @@ py::object project(py::handle z_object, py::handle groups, py::handle weights_ob
     {
         CoreCall call(z->rows() * z->columns());
         accepted = project_groups(Op, z->matrix(), *partition, weights, out->mutable_matrix(),
-                                  call.workspace());
+                                  call.workspace()) == Verdict::answered;
     }
     return accepted ? std::move(result) : py::none();
 }

@@ -23,9 +23,13 @@ struct Reduction {
     }
 };
 
+std::optional<double> sum_of(Evaluation evaluation) {
+    return evaluation.verdict == Verdict::answered ? std::optional(evaluation.sum) : std::nullopt;
+}
+
 std::optional<double> evaluate(const SegmentProblem& problem, const Partition& lists) {
     CoreCall call(lists.rows() + lists.groups());
-    return evaluate_segments(problem, lists, call.workspace());
+    return sum_of(evaluate_segments(problem, lists, call.workspace()));
 }
 
 template <SegmentOp Op>
@@ -125,7 +129,7 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
     std::optional<double> loss;
     {
         CoreCall call(2 * rows + (problem.sparse ? 0 : lists));
-        loss = evaluate_flattened(problem, call.workspace());
+        loss = sum_of(evaluate_flattened(problem, call.workspace()));
     }
     if (!loss) return py::none();
     return py::make_tuple(losses ? losses : Array::scalar(*loss, scores->dtype()), grad, grad_u);

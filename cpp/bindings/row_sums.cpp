@@ -33,7 +33,7 @@ py::object sum_rows(py::handle a, py::handle b, py::handle handle, py::handle we
     {
         CoreCall call(system->cost());
         accepted = summarise_rows(system->a, system->b, partition, weights, triangle, summary,
-                                  call.workspace());
+                                  call.workspace()) == Verdict::answered;
     }
     if (!accepted) return py::none();
     return py::make_tuple(totals, shifts, offsets, matrix, triangle ? py::none() : squares);

@@ -138,7 +138,7 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
         Workspace& workspace = call.workspace();
         solution = {workspace.take<double>(size), workspace.take<double>(size)};
         added = stream->add(given.rows, workspace) == Refusal::none;
-        solved = added && stream->solve_slopes(solution, workspace);
+        solved = added && stream->solve_slopes(solution, workspace) == Verdict::answered;
         if (solved) std::copy_n(solution.x, size, Array::data_of<double>(coef));
     }
     if (!added) return py::none();
@@ -176,7 +176,7 @@ py::object stream_solve(py::handle handle) {
     bool solved = false;
     {
         CoreCall call(size * (4 * size * size + std::ssize(groups)));
-        solved = stream->solve(answer.solution, call.workspace());
+        solved = stream->solve(answer.solution, call.workspace()) == Verdict::answered;
     }
     if (!solved) return py::none();
     Index rows = 0;

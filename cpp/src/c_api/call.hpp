@@ -5,6 +5,7 @@
 
 #include "base/exclusive.hpp"
 #include "base/overlap.hpp"
+#include "base/verdict.hpp"
 #include "base/workspace.hpp"
 #include "partialmin/partialmin.h"
 
@@ -23,6 +24,11 @@ struct Invalid : std::exception {
 
 inline void require(bool condition, const char* message) {
     if (!condition) throw Invalid{message};
+}
+
+/// The released statuses do not tell an invalid value from one that is out of range.
+inline void require(Verdict verdict, const char* message) {
+    require(verdict == Verdict::answered, message);
 }
 
 template <class T>

@@ -44,13 +44,11 @@ pm_status run(SegmentOp op, const pm_items* given, const pm_groups* groups,
             call.output(out, problem.scores.dtype, per_item ? lists.rows() : lists.groups(), 1,
                         per_item, out_rule)
                 .data;
-        const std::optional<double> sum = evaluate_segments(problem, lists, call.workspace());
-        if (!sum) {
-            throw Invalid{
+        const auto [verdict, sum] = evaluate_segments(problem, lists, call.workspace());
+        require(verdict,
                 "labels, exposures and list weights must be non-negative and of modest size, and a "
-                "positive may not have exposure 0"};
-        }
-        if (loss != nullptr) *loss = *sum;
+                "positive may not have exposure 0");
+        if (loss != nullptr) *loss = sum;
         return PM_OK;
     });
 }
@@ -126,13 +124,11 @@ pm_status pm_flattened_loss(const pm_items* items, const pm_flattening* flatteni
         problem.grad = call.output(grad, dtype, rows, 1, true, out_rule).data;
         problem.grad_u =
             call.output(grad_u, dtype, problem.sparse ? rows : lists, 1, false, out_rule).data;
-        const std::optional<double> sum = evaluate_flattened(problem, call.workspace());
-        if (!sum) {
-            throw Invalid{
+        const auto [verdict, sum] = evaluate_flattened(problem, call.workspace());
+        require(verdict,
                 "each list_id must index u, sizes must be positive, a positive may not have "
-                "exposure 0, and no other number but scores and u may be negative or infinite"};
-        }
-        if (loss != nullptr) *loss = *sum;
+                "exposure 0, and no other number but scores and u may be negative or infinite");
+        if (loss != nullptr) *loss = sum;
         return PM_OK;
     });
 }

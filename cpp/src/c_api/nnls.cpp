@@ -88,7 +88,7 @@ pm_status pm_solver_create(const pm_array* a, const pm_array* weights, const pm_
         auto made =
             std::make_unique<pm_solver>(std::in_place, matrix, call.weights(weights, matrix.rows),
                                         take_options(call, options, matrix.columns));
-        require(made->lease()->is_usable(), data_rule);
+        require(made->lease()->verdict(), data_rule);
         result = made.release();
         return PM_OK;
     });

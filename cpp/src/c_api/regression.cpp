@@ -152,7 +152,9 @@ pm_status pm_stream_update(pm_stream* stream, const pm_array* z, double p, int64
         Outputs outputs(call, &solution, size);
         require_accepted(leased->add({as_row(row, size), {&p}, {&label, Dtype::int64}, {&weight}},
                                      call.workspace()));
-        if (!leased->solve_slopes(outputs.scratch, call.workspace())) return report_overflow();
+        if (leased->solve_slopes(outputs.scratch, call.workspace()) != Verdict::answered) {
+            return report_overflow();
+        }
         return qualify(outputs.deliver(outputs.scratch), *leased);
     });
 }
@@ -183,7 +185,9 @@ pm_status pm_stream_solve(pm_stream* stream, pm_solution* solution, const pm_arr
                                                  "the labels must have one int64 per live group");
         GroupedOutputs outputs(call, solution, leased->features(), intercepts, std::ssize(groups),
                                unidentified);
-        if (!leased->solve(outputs.scratch, call.workspace())) return report_overflow();
+        if (leased->solve(outputs.scratch, call.workspace()) != Verdict::answered) {
+            return report_overflow();
+        }
         if (keys != nullptr) std::ranges::transform(groups, keys, &LiveGroup::key);
         return qualify(outputs.deliver(), *leased);
     });

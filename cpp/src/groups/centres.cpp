@@ -3,19 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "base/dispatch.hpp"
 #include "base/thread_pool.hpp"
+#include "base/values.hpp"
 
 namespace partialmin {
 namespace {
-
-double number_at(Numbers numbers, Index position) {
-    double value = 0;
-    active_kernels().scans->to_doubles(numbers.skip(position), 1, &value);
-    return value;
-}
 
 /// Calls visit(row, weight) for each row. Gives up, with false, at an unusable weight.
 template <class Visitor>
@@ -25,8 +19,7 @@ bool for_each_weight(Numbers weights, Index rows, const Visitor& visit) {
     for (Index first = 0; first < rows; first += block) {
         const Index count = std::min(block, rows - first);
         active_kernels().scans->to_doubles(weights.skip(first), count, buffer.data());
-        constexpr double largest = std::numeric_limits<double>::max();
-        if (!active_kernels().scans->all_within({buffer.data()}, count, 0, largest)) return false;
+        if (!all_non_negative({buffer.data()}, count)) return false;
         for (Index i = 0; i < count; ++i) visit(first + i, buffer[i]);
     }
     return true;

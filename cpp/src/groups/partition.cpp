@@ -9,6 +9,7 @@
 #include "base/dispatch.hpp"
 #include "base/hashing.hpp"
 #include "base/huge_pages.hpp"
+#include "base/values.hpp"
 
 namespace partialmin {
 namespace {
@@ -110,8 +111,7 @@ std::optional<Partition> Partition::factorize(Numbers labels, Index rows) {
     Index lowest = 0;
     auto span = std::numeric_limits<std::uint64_t>::max();
     if (labels.dtype == Dtype::float64) {
-        constexpr double largest = std::numeric_limits<double>::max();
-        if (!scans.all_within(labels, rows, -largest, largest)) return {};
+        if (!all_finite(labels, rows)) return {};
     } else if (rows > 0 && labels.dtype != Dtype::float32) {
         const kernels::Extent extent = scans.integer_extent(labels, rows);
         lowest = extent.lowest;

@@ -88,15 +88,15 @@ void demean_floats(Matrix z, const Partition& partition, MutableMatrix out, Work
 
 }  // namespace
 
-bool project_groups(ProjectionOp op, Matrix z, const Partition& partition, Numbers weights,
-                    MutableMatrix out, Workspace& workspace) {
+Verdict project_groups(ProjectionOp op, Matrix z, const Partition& partition, Numbers weights,
+                       MutableMatrix out, Workspace& workspace) {
     if (op == ProjectionOp::demean && needs_no_shifts(z, weights, out)) {
         demean_floats(z, partition, out, workspace);
-        return true;
+        return Verdict::answered;
     }
     const std::optional<WeightedGroups> groups =
         WeightedGroups::make(partition, weights, workspace);
-    if (!groups) return false;
+    if (!groups) return Verdict::invalid_value;
     const bool is_by_columns = z.row_stride == 1 && !z.has_adjacent_columns();
     const Index width = is_by_columns && op != ProjectionOp::project
                             ? std::min(z.columns, kernels::narrow_panel)
@@ -109,7 +109,7 @@ bool project_groups(ProjectionOp op, Matrix z, const Partition& partition, Numbe
         centres.narrowed(count).find(panel);
         apply(op, panel, partition, centres[0], out.block(0, column, out.rows, count));
     }
-    return true;
+    return Verdict::answered;
 }
 
 }  // namespace partialmin

@@ -53,14 +53,15 @@ CentredGram find_centred_gram(kernels::Rows& rows, const WeightedGroups& groups,
     return {gram, squares, a_centres.finish() && b_centres.finish()};
 }
 
-bool summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
-                    bool as_triangle, const RowSummary& summary, Workspace& workspace) {
+Verdict summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
+                       bool as_triangle, const RowSummary& summary, Workspace& workspace) {
     kernels::Rows rows{a, b, weights};
     int parts = RowScan::parts_for_rows(a);
     std::optional<WeightedGroups> groups;
     if (partition != nullptr) {
         groups = WeightedGroups::make(*partition, weights, workspace);
-        if (!groups || groups->rescaled) return false;
+        if (!groups) return Verdict::invalid_value;
+        if (groups->rescaled) return Verdict::out_of_range;
         rows.codes = partition->codes();
         rows.groups = groups->count();
         parts = PartialCentres::affordable_parts(*partition, parts);
@@ -88,7 +89,7 @@ bool summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weig
         std::copy_n(scatter.matrix[j], size, summary.matrix + j * size);
     if (!as_triangle) std::copy_n(scatter.squares, size, summary.squares);
     report_centres(rows, summary);
-    return true;
+    return Verdict::answered;
 }
 
 }  // namespace partialmin

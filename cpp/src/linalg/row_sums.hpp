@@ -4,6 +4,7 @@
 // that of the shifted rows less sum(S S' / W). So one pass gives both the means and the scatter.
 #pragma once
 
+#include "base/verdict.hpp"
 #include "groups/centres.hpp"
 #include "linalg/row_scan.hpp"
 
@@ -30,8 +31,9 @@ struct RowSummary {
 };
 
 /// Without a partition the rows are not centred. NaN and overflow show in the matrix.
-/// False if a weight is negative or extreme.
-bool summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
-                    bool as_triangle, const RowSummary& summary, Workspace& workspace);
+/// With a partition, a weight that is negative or not finite is an invalid value, and a group's
+/// total beyond 1e+-20 is out of range. Without one, a bad weight shows in the matrix too.
+Verdict summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
+                       bool as_triangle, const RowSummary& summary, Workspace& workspace);
 
 }  // namespace partialmin

@@ -6,6 +6,7 @@
 
 #include "base/dispatch.hpp"
 #include "base/thread_pool.hpp"
+#include "base/values.hpp"
 #include "groups/partition.hpp"
 #include "kernels/lists/table.hpp"
 
@@ -30,10 +31,7 @@ bool rows_are_usable(const FlattenedProblem& problem) {
 const Index* keep_named_lists(FlattenedProblem& problem, std::optional<Partition>& named,
                               Workspace& workspace) {
     const Numbers list_id = problem.list_id;
-    const auto id_of = [&](Index row) -> Index {
-        return list_id.dtype == Dtype::int32 ? static_cast<const std::int32_t*>(list_id.data)[row]
-                                             : static_cast<const std::int64_t*>(list_id.data)[row];
-    };
+    const auto id_of = [&](Index row) { return id_at(list_id, row); };
     auto* ids = workspace.take<Index>(problem.rows);
     if (!problem.sizes || !problem.totals) named = Partition::factorize(list_id, problem.rows);
     if (named) {
@@ -128,11 +126,27 @@ std::optional<double> evaluate(FlattenedProblem problem, Workspace& workspace) {
     return loss;
 }
 
+bool has_valid_values(const FlattenedProblem& problem) {
+    if (!(problem.linear_above >= 0)) return false;
+    for (Index row = 0; row < problem.rows; ++row) {
+        const Index list = id_at(problem.list_id, row);
+        if (list < 0 || list >= problem.lists) return false;
+        for (const Numbers numbers : {problem.sizes, problem.totals, problem.list_weights}) {
+            if (!all_non_negative(numbers.skip(list), 1)) return false;
+        }
+        if (problem.sizes && number_at(problem.sizes, list) == 0) return false;
+    }
+    return items_are_valid(problem.labels, problem.exposure, problem.rows);
+}
+
 }  // namespace
 
-std::optional<double> evaluate_flattened(FlattenedProblem problem, Workspace& workspace) {
-    return problem.scores.dtype == Dtype::float32 ? evaluate<float>(problem, workspace)
-                                                  : evaluate<double>(problem, workspace);
+Evaluation evaluate_flattened(const FlattenedProblem& problem, Workspace& workspace) {
+    const std::optional<double> loss = problem.scores.dtype == Dtype::float32
+                                           ? evaluate<float>(problem, workspace)
+                                           : evaluate<double>(problem, workspace);
+    if (!loss) return {failure(has_valid_values(problem))};
+    return {Verdict::answered, *loss};
 }
 
 }  // namespace partialmin

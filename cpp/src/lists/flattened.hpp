@@ -1,9 +1,8 @@
 // The flattened loss. docs/mathematics.md has the formula.
 #pragma once
 
-#include <optional>
-
 #include "base/workspace.hpp"
+#include "lists/evaluation.hpp"
 #include "lists/problems.hpp"
 
 namespace partialmin {
@@ -11,9 +10,12 @@ namespace partialmin {
 /// Fills the problem's outputs and returns the sum of the items' losses. Absent sizes and totals
 /// are taken from the rows.
 ///
-/// Empty, with the outputs untouched, if an id is out of range, a row's numbers or those of its
-/// list are unusable as above, or an exposure is not a normal number of the scores' type.
+/// Invalid values are an id that names no list, a negative `linear_above`, items that fail
+/// items_are_valid, and in a list that a row names, a size of 0 or a number other than u that is
+/// negative or not finite. Out of range are numbers and products that the scores' type cannot hold,
+/// and exposures that are subnormal in it. Either way the outputs are untouched.
+///
 /// Time and scratch follow the smaller of the rows and the lists, apart from a dense grad_u.
-std::optional<double> evaluate_flattened(FlattenedProblem problem, Workspace& workspace);
+Evaluation evaluate_flattened(const FlattenedProblem& problem, Workspace& workspace);
 
 }  // namespace partialmin

@@ -5,6 +5,7 @@
 
 #include "base/dispatch.hpp"
 #include "base/thread_pool.hpp"
+#include "base/values.hpp"
 #include "kernels/lists/table.hpp"
 
 namespace partialmin {
@@ -27,17 +28,21 @@ bool is_usable(const SegmentProblem& problem, const Partition& lists) {
 
 }  // namespace
 
-std::optional<double> evaluate_segments(const SegmentProblem& problem, const Partition& lists,
-                                        Workspace& workspace) {
-    if (!is_usable(problem, lists)) return {};
+Evaluation evaluate_segments(const SegmentProblem& problem, const Partition& lists,
+                             Workspace& workspace) {
+    if (!is_usable(problem, lists)) {
+        return {failure(items_are_valid(problem.labels, problem.exposure, lists.rows()) &&
+                        all_non_negative(problem.list_weights, lists.groups()))};
+    }
     const kernels::Segments& kernel = *active_kernels().segments;
     const Index* offsets = lists.offsets();
     const Index count = lists.groups();
     if (offsets == nullptr) {
-        return kernel.scattered(problem, lists.codes(), lists.rows(), count, workspace);
+        return {Verdict::answered,
+                kernel.scattered(problem, lists.codes(), lists.rows(), count, workspace)};
     }
     const int parts = parts_for(lists.rows() + 8 * count);
-    if (parts == 1) return kernel.in_order(problem, offsets, 0, count);
+    if (parts == 1) return {Verdict::answered, kernel.in_order(problem, offsets, 0, count)};
 
     const auto first_list = [&](int part) -> Index {
         if (part == parts) return count;
@@ -48,7 +53,7 @@ std::optional<double> evaluate_segments(const SegmentProblem& problem, const Par
     parallel_for(parts, [&](int part) {
         totals[part] = kernel.in_order(problem, offsets, first_list(part), first_list(part + 1));
     });
-    return std::accumulate(totals, totals + parts, 0.0);
+    return {Verdict::answered, std::accumulate(totals, totals + parts, 0.0)};
 }
 
 }  // namespace partialmin

@@ -5,14 +5,13 @@
 #include <cmath>
 #include <limits>
 
+#include "base/values.hpp"
 #include "nnls/gram_path.hpp"
 #include "nnls/nnls.hpp"
 #include "nnls/prepared.hpp"
 
 namespace partialmin {
 namespace {
-
-constexpr double largest = std::numeric_limits<double>::max();
 
 /// What all threads share.
 struct Batch {
@@ -47,17 +46,15 @@ void solve_one(const Batch& batch, Index at, Workspace& workspace) {
     if (batch.problem.starts.data != nullptr) {
         auto* start = workspace.zeros<double>(padded(size + 1));
         active_kernels().scans->to_doubles(batch.problem.starts.row(at), size, start);
-        if (active_kernels().scans->all_within({start}, size, -largest, largest)) {
-            settings.start = start;
-        }
+        if (all_finite({start}, size)) settings.start = start;
     }
     const BatchSolution& out = batch.solution;
     Solution solution{out.x + at * size, out.dual + at * size};
     const kernels::Rows rows = batch.rows(at);
-    const bool solved =
+    const Verdict verdict =
         batch.shared ? batch.shared->solve(rows.b.column(0), settings, solution, workspace)
                      : solve_nnls(rows.a, rows.b, rows.weights, settings, solution, workspace);
-    if (!solved) {
+    if (verdict != Verdict::answered) {
         constexpr double nan = std::numeric_limits<double>::quiet_NaN();
         std::fill_n(solution.x, size, nan);
         std::fill_n(solution.dual, size, nan);
@@ -160,18 +157,18 @@ void solve_range(const Batch& batch, Range range, Workspace& workspace) {
 
 }  // namespace
 
-bool solve_nnls_batch(const BatchProblem& problem, const SolverOptions& options,
-                      const BatchSolution& solution, Workspace& workspace) {
+Verdict solve_nnls_batch(const BatchProblem& problem, const SolverOptions& options,
+                         const BatchSolution& solution, Workspace& workspace) {
     const Matrix a = problem.a.first;
     const Index count = problem.targets.rows;
     const std::optional<Settings> settings = read_options(options, a.columns, workspace);
-    if (!settings) return false;
+    if (!settings) return Verdict::invalid_value;
     Batch batch{problem, solution, *settings, {}};
     const bool weighted = problem.weights.data != nullptr;
     if (problem.a.stride == 0 && (!weighted || problem.weights.row_stride == 0)) {
         batch.shared = PreparedMatrix::make(a, weighted ? problem.weights.row(0) : Numbers{},
                                             *settings, workspace);
-        if (!batch.shared) return false;
+        if (!batch.shared) return Verdict::invalid_value;
     }
 
     const Index cost = 50 + (a.rows + a.columns) * (a.columns + 1) * (1 + a.columns / 16) / 3;
@@ -186,7 +183,7 @@ bool solve_nnls_batch(const BatchProblem& problem, const SolverOptions& options,
             solve_range(batch, {first + own.begin, first + own.end}, workspace.for_part(part));
         });
     }
-    return true;
+    return Verdict::answered;
 }
 
 }  // namespace partialmin

@@ -1,6 +1,7 @@
 // Many small problems with bounds, in one call.
 #pragma once
 
+#include "base/verdict.hpp"
 #include "nnls/options.hpp"
 
 namespace partialmin {
@@ -22,9 +23,9 @@ struct BatchSolution {
     Status* status;
 };
 
-/// An unusable problem gets Status::invalid_input and NaN. False, with nothing written, only if
-/// something that all the problems share is unusable.
-bool solve_nnls_batch(const BatchProblem& batch, const SolverOptions& options,
-                      const BatchSolution& solution, Workspace& workspace);
+/// An unusable problem gets Status::invalid_input and NaN. The call fails, with nothing written,
+/// only for an invalid value in something that all the problems share.
+Verdict solve_nnls_batch(const BatchProblem& batch, const SolverOptions& options,
+                         const BatchSolution& solution, Workspace& workspace);
 
 }  // namespace partialmin

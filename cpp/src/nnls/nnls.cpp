@@ -37,29 +37,29 @@ bool symmetrise(Tile gram, const double* norms) {
 
 }  // namespace
 
-bool solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings, Solution& solution,
-                Workspace& workspace) {
+Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings,
+                   Solution& solution, Workspace& workspace) {
     const kernels::Rows rows{a, b, weights};
     const RowScan scan(a, RowScan::parts_for_rows(a), workspace);
-    if (!try_gram(rows, scan, settings, solution, workspace) &&
-        !solve_by_qr(rows, scan, settings, solution, {}, workspace)) {
-        return false;
-    }
-    tidy_dual(settings, a.columns, solution);
-    return true;
+    const Verdict verdict = try_gram(rows, scan, settings, solution, workspace)
+                                ? Verdict::answered
+                                : solve_by_qr(rows, scan, settings, solution, {}, workspace);
+    if (verdict == Verdict::answered) tidy_dual(settings, a.columns, solution);
+    return verdict;
 }
 
-bool solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
-                Solution& solution, Workspace& workspace) {
+Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
+                   Solution& solution, Workspace& workspace) {
     const std::optional<Settings> settings = read_options(options, a.columns, workspace);
-    return settings && solve_nnls(a, b, weights, *settings, solution, workspace);
+    if (!settings) return Verdict::invalid_value;
+    return solve_nnls(a, b, weights, *settings, solution, workspace);
 }
 
-bool solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,
-                     Workspace& workspace) {
+Verdict solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,
+                        Workspace& workspace) {
     const Index size = h.columns;
     const std::optional<Settings> settings = read_options(options, size, workspace);
-    if (!settings) return false;
+    if (!settings) return Verdict::invalid_value;
     const Tile gram = workspace.zero_tile(size + 1, size + 1);
     active_kernels().row_passes->copy({h, c, {}}, gram.slice(0, size));
 
@@ -68,22 +68,42 @@ bool solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution&
     double target_norm = 0;  // A lower bound on |b|, if H = A'A and c = A'b.
     for (Index j = 0; j < size; ++j) {
         const double target = gram[size][j] = gram[j][size];
-        if (!std::isfinite(target)) return false;
+        if (!std::isfinite(target)) return Verdict::invalid_value;
         norms[j] = std::sqrt(gram[j][j] += settings->l2);
         margins[j] = gram_tolerance * gram[j][j] + std::numeric_limits<double>::min();
         if (norms[j] > 0) target_norm = std::max(target_norm, std::abs(target) / norms[j]);
     }
     const kernels::Solvers& solvers = *active_kernels().solvers;
-    if (!symmetrise(gram, norms) || !solvers.is_definite(gram, margins, workspace)) return false;
+    if (!symmetrise(gram, norms) || !solvers.is_definite(gram, margins, workspace))
+        return Verdict::invalid_value;
     solvers.solve_gram({gram, norms, target_norm, false}, *settings, solution, workspace);
 
     solution.value = 0;
     for (Index j = 0; j < size; ++j) {
-        if (!std::isfinite(solution.x[j])) return false;
+        if (!std::isfinite(solution.x[j])) return Verdict::out_of_range;
         solution.value += solution.x[j] * (solution.dual[j] - gram[size][j]) / 2;
     }
     tidy_dual(*settings, size, solution);
-    return true;
+    return Verdict::answered;
+}
+
+Verdict solve_noisy_nnls(Matrix a, Matrix b, const double* noise, const Settings& settings,
+                         Solution& solution, bool* unidentified, Workspace& workspace) {
+    const Verdict verdict = solve_by_qr({a, b, {}}, RowScan(a, 1, workspace), settings, solution,
+                                        {unidentified, noise}, workspace);
+    if (verdict == Verdict::answered) tidy_dual(settings, a.columns, solution);
+    return verdict;
+}
+
+Verdict solve_noisy_nnls(Matrix a, Matrix b, Numbers noise, const SolverOptions& options,
+                         Solution& solution, bool* unidentified, Workspace& workspace) {
+    const std::optional<Settings> settings = read_options(options, a.columns, workspace);
+    auto* norms = workspace.take<double>(a.columns);
+    active_kernels().scans->to_doubles(noise, a.columns, norms);
+    if (!settings || !std::all_of(norms, norms + a.columns, [](double x) { return x >= 0; })) {
+        return Verdict::invalid_value;
+    }
+    return solve_noisy_nnls(a, b, norms, *settings, solution, unidentified, workspace);
 }
 
 }  // namespace partialmin

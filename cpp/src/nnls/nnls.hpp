@@ -1,25 +1,36 @@
 // Small least-squares problems with bounds.
 //
-// Each function returns false if its input is unusable: NaN or infinity in the data, a negative
-// weight, options that no point satisfies, or an answer that overflows. None modifies its input.
+// To each function, NaN or infinity in the data, a negative weight, and options that no point
+// satisfies are invalid values. An answer that overflows is out of range. None modifies its input.
 #pragma once
 
+#include "base/verdict.hpp"
 #include "nnls/options.hpp"
 
 namespace partialmin {
 
 /// min sum w (Ax - b)^2 + l2 |x|^2, where b is one column. The value is the residual norm,
 /// without the penalty.
-bool solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
-                Solution& solution, Workspace& workspace);
+Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
+                   Solution& solution, Workspace& workspace);
 
 /// The same, with the options read already.
-bool solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings, Solution& solution,
-                Workspace& workspace);
+Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings,
+                   Solution& solution, Workspace& workspace);
 
-/// min x'(H + l2 I)x / 2 - c'x, which is the value. Also false unless the matrix is symmetric
+/// min x'(H + l2 I)x / 2 - c'x, which is the value. The matrix is invalid unless it is symmetric
 /// and positive semidefinite, to within the rounding of float32.
-bool solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,
-                     Workspace& workspace);
+Verdict solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,
+                        Workspace& workspace);
+
+/// As solve_nnls, for a few rows that stand for many. `noise` has the norm of the error in each
+/// column of A, which may not be negative or NaN. A column that is all noise gets the coefficient
+/// nearest to 0, and `unidentified` flags each that the others explain to within the noise.
+Verdict solve_noisy_nnls(Matrix a, Matrix b, Numbers noise, const SolverOptions& options,
+                         Solution& solution, bool* unidentified, Workspace& workspace);
+
+/// The same, with the options and the noise read already.
+Verdict solve_noisy_nnls(Matrix a, Matrix b, const double* noise, const Settings& settings,
+                         Solution& solution, bool* unidentified, Workspace& workspace);
 
 }  // namespace partialmin

@@ -1,7 +1,6 @@
 #include "nnls/prepared.hpp"
 
-#include <limits>
-
+#include "base/values.hpp"
 #include "nnls/gram_path.hpp"
 #include "nnls/qr_path.hpp"
 
@@ -10,17 +9,15 @@ namespace partialmin {
 std::optional<PreparedMatrix> PreparedMatrix::make(Matrix a, Numbers weights,
                                                    const Settings& settings, Workspace& memory) {
     const kernels::Table& kernels = active_kernels();
-    constexpr double largest = std::numeric_limits<double>::max();
     PreparedMatrix prepared;
     const Tile copy = prepared.a_ = memory.tile(a.rows, a.columns);
     if (const Index last = a.columns - 1; last >= 0) {
         kernels.row_passes->copy({a.block(0, 0, a.rows, last), a.block(0, last, a.rows, 1), {}},
                                  copy);
     }
-    if (!kernels.scans->all_within({copy.data}, copy.rows * copy.stride, -largest, largest))
-        return {};
+    if (!all_finite({copy.data}, copy.rows * copy.stride)) return {};
     if (weights) {
-        if (!kernels.scans->all_within(weights, a.rows, 0, largest)) return {};
+        if (!all_non_negative(weights, a.rows)) return {};
         prepared.weights_ = memory.take<double>(a.rows);
         kernels.scans->to_doubles(weights, a.rows, prepared.weights_);
     }
@@ -41,8 +38,8 @@ void PreparedMatrix::find_border(Numbers b, double* border) const {
     active_kernels().row_passes->find_border(a_, b, weights_, border);
 }
 
-bool PreparedMatrix::solve(Numbers b, const Settings& settings, Solution& solution,
-                           Workspace& workspace) const {
+Verdict PreparedMatrix::solve(Numbers b, const Settings& settings, Solution& solution,
+                              Workspace& workspace) const {
     const Index size = a_.columns;
     const kernels::Rows rows{a_.matrix(), as_column(b, a_.rows), weights()};
     const RowScan scan(rows.a, RowScan::parts_for_rows(rows.a), workspace);
@@ -54,12 +51,11 @@ bool PreparedMatrix::solve(Numbers b, const Settings& settings, Solution& soluti
         return squares != nullptr &&
                solve_by_gram(rows, scan, gram, squares, settings, solution, workspace);
     };
-    if (!(gram_.data != nullptr && try_gram()) &&
-        !solve_by_qr(rows, scan, settings, solution, {}, workspace)) {
-        return false;
-    }
-    tidy_dual(settings, size, solution);
-    return true;
+    const Verdict verdict = gram_.data != nullptr && try_gram()
+                                ? Verdict::answered
+                                : solve_by_qr(rows, scan, settings, solution, {}, workspace);
+    if (verdict == Verdict::answered) tidy_dual(settings, size, solution);
+    return verdict;
 }
 
 PreparedSolver::PreparedSolver(Matrix a, Numbers weights, const SolverOptions& options)
@@ -72,11 +68,13 @@ PreparedSolver::PreparedSolver(Matrix a, Numbers weights, const SolverOptions& o
     matrix_ = PreparedMatrix::make(a, weights, settings_, memory_);
 }
 
-bool PreparedSolver::solve(Numbers b, Solution& solution, Workspace& workspace) {
-    if (!matrix_ || !matrix_->solve(b, settings_, solution, workspace)) return false;
+Verdict PreparedSolver::solve(Numbers b, Solution& solution, Workspace& workspace) {
+    if (!matrix_) return Verdict::invalid_value;
+    const Verdict verdict = matrix_->solve(b, settings_, solution, workspace);
+    if (verdict != Verdict::answered) return verdict;
     std::copy_n(solution.x, columns_, last_answer_);
     settings_.start = last_answer_;
-    return true;
+    return Verdict::answered;
 }
 
 }  // namespace partialmin

@@ -1,6 +1,7 @@
 // Least squares with one matrix and many targets.
 #pragma once
 
+#include "base/verdict.hpp"
 #include "nnls/options.hpp"
 
 namespace partialmin {
@@ -23,7 +24,8 @@ public:
 
     /// As solve_nnls. Costs O(mk) plus the pivots, or O(mk^2) if the problem is ill-conditioned.
     /// The settings may differ from those given to make() only in their start.
-    bool solve(Numbers b, const Settings& settings, Solution& solution, Workspace& workspace) const;
+    Verdict solve(Numbers b, const Settings& settings, Solution& solution,
+                  Workspace& workspace) const;
 
 private:
     PreparedMatrix() = default;
@@ -38,16 +40,18 @@ class PreparedSolver {
 public:
     PreparedSolver(Matrix a, Numbers weights, const SolverOptions& options);
 
-    /// False if the arguments were unusable, and then nothing else may be called.
-    [[nodiscard]] bool is_usable() const { return matrix_.has_value(); }
+    /// On the constructor's arguments. After an invalid value, nothing else may be called.
+    [[nodiscard]] Verdict verdict() const {
+        return matrix_ ? Verdict::answered : Verdict::invalid_value;
+    }
     [[nodiscard]] Index rows() const { return rows_; }
     [[nodiscard]] Index columns() const { return columns_; }
 
     /// The last answer or the first guess; null if there has been neither.
     [[nodiscard]] const double* start() const { return settings_.start; }
 
-    /// b holds floats. False, with nothing changed but `solution`, if it is unusable.
-    bool solve(Numbers b, Solution& solution, Workspace& workspace);
+    /// b holds floats. Fails as solve_nnls does, and then changes nothing but `solution`.
+    Verdict solve(Numbers b, Solution& solution, Workspace& workspace);
 
 private:
     Workspace memory_;

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/values.hpp"
 #include "kernels/nnls/table.hpp"
 #include "linalg/triangle.hpp"
 
@@ -230,9 +231,12 @@ private:
 
 }  // namespace
 
-bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
-                 Solution& solution, Diagnosis diagnosis, Workspace& workspace) {
-    return QrPath(rows, scan, settings, workspace).solve(solution, diagnosis);
+Verdict solve_by_qr(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                    Solution& solution, Diagnosis diagnosis, Workspace& workspace) {
+    if (QrPath(rows, scan, settings, workspace).solve(solution, diagnosis))
+        return Verdict::answered;
+    return failure(all_finite(rows.a) && all_finite(rows.b) &&
+                   all_non_negative(rows.weights, rows.a.rows));
 }
 
 }  // namespace partialmin

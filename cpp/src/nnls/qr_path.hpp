@@ -1,6 +1,7 @@
 // The safe way to a least-squares fit: orthogonal transformations of rescaled columns.
 #pragma once
 
+#include "base/verdict.hpp"
 #include "linalg/row_scan.hpp"
 #include "nnls/problem.hpp"
 
@@ -16,8 +17,9 @@ struct Diagnosis {
 /// a copy of them only if there are no more rows than columns.
 ///
 /// Grouped rows need finished centres.
-/// False if the rows hold NaN, infinity or a negative weight, or if the answer overflows.
-bool solve_by_qr(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
-                 Solution& solution, Diagnosis diagnosis, Workspace& workspace);
+/// NaN, infinity or a negative weight is an invalid value. An answer that overflows is out of
+/// range.
+Verdict solve_by_qr(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                    Solution& solution, Diagnosis diagnosis, Workspace& workspace);
 
 }  // namespace partialmin

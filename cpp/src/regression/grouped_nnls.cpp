@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/values.hpp"
 #include "linalg/row_sums.hpp"
 #include "nnls/gram_path.hpp"
 #include "nnls/qr_path.hpp"
@@ -24,14 +25,16 @@ public:
           settings_(settings),
           workspace_(workspace) {}
 
-    bool solve(GroupedSolution& solution) {
+    Verdict solve(GroupedSolution& solution) {
         active_kernels().scans->to_doubles(groups_.totals, groups_.count(), solution.group_weights);
         std::fill_n(solution.unidentified, size_, false);
-        if (!try_gram(solution) && !fall_back(solution)) return false;
+        const Verdict verdict = try_gram(solution) ? Verdict::answered : fall_back(solution);
+        if (verdict != Verdict::answered) return verdict;
         if (groups_.rescaled) restore_group_weights(solution.group_weights);
         tidy_dual(settings_, size_, solution.slopes);
-        return active_kernels().row_passes->find_intercepts(rows_, solution.slopes.x,
-                                                            solution.intercepts);
+        const bool finite = active_kernels().row_passes->find_intercepts(rows_, solution.slopes.x,
+                                                                         solution.intercepts);
+        return finite ? Verdict::answered : Verdict::out_of_range;
     }
 
 private:
@@ -59,7 +62,7 @@ private:
         return active_kernels().solvers->is_definite(gram, margins, workspace_);
     }
 
-    bool fall_back(GroupedSolution& solution) {
+    Verdict fall_back(GroupedSolution& solution) {
         if (!has_centres_) {
             rows_.a_centres = find_centres(rows_.a, groups_, workspace_);
             rows_.b_centres = find_centres(rows_.b, groups_, workspace_);
@@ -71,10 +74,7 @@ private:
     void restore_group_weights(double* group_weights) const {
         for (Index group = 0; group < groups_.count(); ++group) {
             if (groups_.anchors[group] < 0) continue;
-            double anchor_weight = 0;
-            active_kernels().scans->gather(rows_.weights, groups_.anchors + group, 1,
-                                           &anchor_weight);
-            group_weights[group] *= anchor_weight;
+            group_weights[group] *= number_at(rows_.weights, groups_.anchors[group]);
         }
     }
 
@@ -89,13 +89,13 @@ private:
 
 }  // namespace
 
-bool solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
-                        const SolverOptions& options, GroupedSolution& solution,
-                        Workspace& workspace) {
+Verdict solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
+                           const SolverOptions& options, GroupedSolution& solution,
+                           Workspace& workspace) {
     const std::optional<Settings> settings = read_options(options, z.columns, workspace);
     const std::optional<WeightedGroups> groups =
         WeightedGroups::make(partition, weights, workspace);
-    if (!settings || !groups || options.total) return false;
+    if (!settings || !groups || options.total) return Verdict::invalid_value;
     return GroupedFit(z, p, *groups, weights, *settings, workspace).solve(solution);
 }
 

@@ -1,6 +1,7 @@
 // Least squares with bounds on the slopes, and a free intercept for each group.
 #pragma once
 
+#include "base/verdict.hpp"
 #include "groups/partition.hpp"
 #include "nnls/options.hpp"
 
@@ -15,9 +16,9 @@ struct GroupedSolution {
 };
 
 /// min sum w (Z coef + intercepts[group] - p)^2 + l2 |coef|^2, with no copy of Z.
-/// Well-conditioned data is read once. The options may not have a total.
-bool solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
-                        const SolverOptions& options, GroupedSolution& solution,
-                        Workspace& workspace);
+/// Well-conditioned data is read once. Fails as solve_nnls does, and a total is invalid too.
+Verdict solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
+                           const SolverOptions& options, GroupedSolution& solution,
+                           Workspace& workspace);
 
 }  // namespace partialmin

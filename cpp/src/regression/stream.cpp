@@ -8,27 +8,13 @@
 
 #include "base/dispatch.hpp"
 #include "base/interrupt.hpp"
+#include "base/values.hpp"
 
 namespace partialmin {
 namespace {
 
 /// A group whose newest row has decayed to this is dropped.
 constexpr double faded_weight = 1e-60;
-
-double number_at(Numbers numbers, Index at) {
-    if (numbers.dtype == Dtype::float64) {
-        return static_cast<const double*>(numbers.data)[at * numbers.stride];
-    }
-    double value = 0;
-    active_kernels().scans->to_doubles(numbers.skip(at), 1, &value);
-    return value;
-}
-
-Index key_at(const StreamRows& rows, Index at) {
-    const void* key = rows.keys.skip(at).data;
-    return rows.keys.dtype == Dtype::int32 ? *static_cast<const std::int32_t*>(key)
-                                           : *static_cast<const Index*>(key);
-}
 
 double weight_at(const StreamRows& rows, Index at) {
     return rows.weights ? number_at(rows.weights, at) : 1;
@@ -116,7 +102,7 @@ Refusal Stream::add(const StreamRows& rows, Workspace& workspace) {
     }
     Index strangers = 0;
     for (Index at = 0; at < count; ++at) {
-        strangers += groups.find(key_at(rows, at)) == GroupTable::absent ? 1 : 0;
+        strangers += groups.find(id_at(rows.keys, at)) == GroupTable::absent ? 1 : 0;
     }
     if (strangers > 0) groups.reserve(groups.size() + strangers);
     add_rows(rows, workspace, false);
@@ -131,7 +117,7 @@ void Stream::add_rows(const StreamRows& rows, Workspace& workspace, bool interru
             summary_.groups.reserve(summary_.groups.size() + 1);
         }
         read_row(rows, at, row);
-        const Index key = key_at(rows, at);
+        const Index key = id_at(rows.keys, at);
         const double weight = weight_at(rows, at);
         add_row(key, row, weight);
         if (shape_.window > 0) slide(key, row, weight);
@@ -220,14 +206,14 @@ Refusal Stream::check_removal(const StreamRows& rows, Workspace& workspace) cons
     const Index count = rows.z.rows;
     auto* order = workspace.take<Index>(count);
     std::iota(order, order + count, 0);
-    std::ranges::sort(order, order + count, {}, [&](Index at) { return key_at(rows, at); });
+    std::ranges::sort(order, order + count, {}, [&](Index at) { return id_at(rows.keys, at); });
     for (Index next = 0; next < count;) {
-        const Index at = summary_.groups.find(key_at(rows, order[next]));
+        const Index at = summary_.groups.find(id_at(rows.keys, order[next]));
         if (at == GroupTable::absent) return Refusal::unknown_group;
         LiveGroup group = summary_.groups[at];
         // Weights that were rounded to float32 on the way still match.
         const double slack = 1e-6 * group.weight.high + 1e-15 * group.turnover;
-        for (; next < count && key_at(rows, order[next]) == group.key; ++next) {
+        for (; next < count && id_at(rows.keys, order[next]) == group.key; ++next) {
             const double weight = weight_at(rows, order[next]);
             --group.rows;
             group.weighted_rows -= weight > 0 ? 1 : 0;
@@ -251,7 +237,7 @@ Refusal Stream::remove(const StreamRows& rows, Workspace& workspace) {
     if (refusal != Refusal::none) return refusal;
     for (Index at = 0; at < rows.z.rows; ++at) {
         read_row(rows, at, row);
-        has_spoiled_mean_ |= !remove_row(key_at(rows, at), row, weight_at(rows, at));
+        has_spoiled_mean_ |= !remove_row(id_at(rows.keys, at), row, weight_at(rows, at));
     }
     if (rows_ == 0) {
         summary_.scatter.clear();

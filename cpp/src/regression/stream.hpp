@@ -61,11 +61,11 @@ public:
     Refusal remove(const StreamRows& rows, Workspace& workspace);
     Refusal merge(const Stream& other);
 
-    /// The coefficients alone, without the value. False if they overflow.
-    bool solve_slopes(Solution& solution, Workspace& workspace);
+    /// The coefficients alone, without the value. Out of range if they overflow.
+    Verdict solve_slopes(Solution& solution, Workspace& workspace);
 
-    /// Groups come in the order of live_groups().
-    bool solve(GroupedSolution& solution, Workspace& workspace);
+    /// Groups come in the order of live_groups(). Out of range if the answer overflows.
+    Verdict solve(GroupedSolution& solution, Workspace& workspace);
 
     /// False if manual removals cost the last solve more than seven digits.
     [[nodiscard]] bool was_accurate() const { return was_accurate_; }
@@ -102,7 +102,7 @@ private:
     void slide(Index key, const double* row, double weight);
     void sum_window_anew();
     void clear_residue();
-    bool solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace);
+    Verdict solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace);
 
     StreamShape shape_;
     Settings settings_;

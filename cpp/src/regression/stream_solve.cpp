@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/dispatch.hpp"
 #include "kernels/nnls/table.hpp"
-#include "nnls/qr_path.hpp"
+#include "nnls/nnls.hpp"
 #include "regression/stream.hpp"
 
 namespace partialmin {
@@ -24,7 +25,7 @@ std::vector<LiveGroup> Stream::live_groups() const {
     return live;
 }
 
-bool Stream::solve_slopes(Solution& solution, Workspace& workspace) {
+Verdict Stream::solve_slopes(Solution& solution, Workspace& workspace) {
     was_accurate_ =
         !has_spoiled_mean_ && (forgets() || !summary_.scatter.has_shrunk_by(manual_shrinkage));
     const Index size = features();
@@ -40,11 +41,11 @@ bool Stream::solve_slopes(Solution& solution, Workspace& workspace) {
                            [](double x) { return std::isfinite(x); });
     };
     if (!(gram.data != nullptr && solve_quickly()) &&
-        !solve_carefully(solution, workspace.take<bool>(size), workspace)) {
-        return false;
+        solve_carefully(solution, workspace.take<bool>(size), workspace) != Verdict::answered) {
+        return Verdict::out_of_range;
     }
     std::copy_n(solution.x, size, start_.begin());
-    return true;
+    return Verdict::answered;
 }
 
 /// Groups of one row have no scatter, so whatever removals have left of it is rounding. All that
@@ -66,7 +67,7 @@ void Stream::clear_residue() {
 }
 
 /// Starts cold, so that among several minimisers the choice does not depend on the past.
-bool Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace) {
+Verdict Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace) {
     clear_residue();
     Scatter::Root root = summary_.scatter.root(workspace);
     if (shape_.window > 0 &&
@@ -77,29 +78,26 @@ bool Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& 
     was_accurate_ = !has_spoiled_mean_ && root.kept_shrinkage <= manual_shrinkage &&
                     !summary_.scatter.has_shrunk_by(manual_shrinkage);
     const Matrix both = root.rows.matrix();
-    const kernels::Rows rows{
-        both.block(0, 0, width(), features()), both.block(0, features(), width(), 1), {}};
-    if (!solve_by_qr(rows, RowScan(rows.a, 1, workspace), settings_, solution,
-                     {unidentified, root.noise}, workspace)) {
-        return false;
-    }
-    tidy_dual(settings_, features(), solution);
-    return true;
+    return solve_noisy_nnls(both.block(0, 0, width(), features()),
+                            both.block(0, features(), width(), 1), root.noise, settings_, solution,
+                            unidentified, workspace);
 }
 
-bool Stream::solve(GroupedSolution& solution, Workspace& workspace) {
-    if (!solve_carefully(solution.slopes, solution.unidentified, workspace)) return false;
+Verdict Stream::solve(GroupedSolution& solution, Workspace& workspace) {
+    if (solve_carefully(solution.slopes, solution.unidentified, workspace) != Verdict::answered) {
+        return Verdict::out_of_range;
+    }
     const double* coef = solution.slopes.x;
     Index next = 0;
     for (const Index at : live_positions()) {
         const double* mean = summary_.groups.mean(at);
         double intercept = mean[features()];
         for (Index j = 0; j < features(); ++j) intercept -= mean[j] * coef[j];
-        if (!std::isfinite(intercept)) return false;
+        if (!std::isfinite(intercept)) return Verdict::out_of_range;
         solution.intercepts[next] = intercept;
         solution.group_weights[next++] = current_weight(summary_.groups[at]);
     }
-    return true;
+    return Verdict::answered;
 }
 
 }  // namespace partialmin

@@ -54,7 +54,7 @@ private:
         double spread;
         double slope;
         double tolerance;
-        Verdict verdict;
+        Independence independence;
     };
 
     /// How far a step may go, and which variable stops it there.
@@ -131,7 +131,7 @@ private:
     void free_if_independent(Index column) {
         if (size_ >= 128) check_interrupt();
         const Probe probe = examine(column);
-        is_free_[column] = probe.verdict == Verdict::independent;
+        is_free_[column] = probe.independence == Independence::independent;
         if (is_free_[column]) model_.append(column, probe.curvature);
     }
 
@@ -173,7 +173,7 @@ private:
         const double* slopes = model_.slopes();
         const double* tolerances = model_.tolerances();
         Probe probe{model_.curvature(column), errors[column] * errors[column], slopes[column],
-                    tolerances[column], Verdict::independent};
+                    tolerances[column], Independence::independent};
         factor_.read_column(column, direction_);
         factor_.solve(direction_);
         for (Index i = 0; i < factor_.size(); ++i) {
@@ -184,8 +184,8 @@ private:
             probe.tolerance += abs(direction_[i]) * tolerances[j];
         }
         probe.tolerance = Model::tolerance_along(tolerances[column], probe.tolerance);
-        probe.verdict = model_.judge(probe.curvature, probe.spread);
-        if (probe.verdict == Verdict::untrusted) trusted_ = false;
+        probe.independence = model_.judge(probe.curvature, probe.spread);
+        if (probe.independence == Independence::untrusted) trusted_ = false;
         return probe;
     }
 
@@ -199,7 +199,7 @@ private:
         const Probe probe = examine(column);
         const double sign = model_.slopes()[column] < 0 ? 1 : -1;
         const double descent = -sign * probe.slope;
-        const bool flat = probe.verdict != Verdict::independent;
+        const bool flat = probe.independence != Independence::independent;
         if (!trusted_ || !(descent > slack_ * probe.tolerance)) return skip(column);
 
         const double to_minimum = flat ? infinity<double> : descent / probe.curvature;

@@ -92,8 +92,9 @@ public:
     }
 
     /// `spread` is the sum of the squared error scales along the column's direction.
-    [[nodiscard]] static Verdict judge(double curvature, double spread) {
-        return curvature > max(spread, 0x1p-900) ? Verdict::independent : Verdict::dependent;
+    [[nodiscard]] static Independence judge(double curvature, double spread) {
+        return curvature > max(spread, 0x1p-900) ? Independence::independent
+                                                 : Independence::dependent;
     }
 
     /// The slopes are exact for nearby data, so one far beyond its own column's noise is worth

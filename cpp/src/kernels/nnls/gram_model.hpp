@@ -117,9 +117,10 @@ public:
     }
 
     /// `spread` is the sum of the squared error scales along the column's direction.
-    [[nodiscard]] PARTIALMIN_INLINE Verdict judge(double curvature, double spread) const {
-        if (problem_.has_fallback && spread > trusted_growth * curvature) return Verdict::untrusted;
-        return curvature > flat_below(spread) ? Verdict::independent : Verdict::dependent;
+    [[nodiscard]] PARTIALMIN_INLINE Independence judge(double curvature, double spread) const {
+        if (problem_.has_fallback && spread > trusted_growth * curvature)
+            return Independence::untrusted;
+        return curvature > flat_below(spread) ? Independence::independent : Independence::dependent;
     }
 
     /// The free variables' slopes are rounding, which a direction carries in full.

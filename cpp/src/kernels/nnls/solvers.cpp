@@ -75,7 +75,7 @@ void find_dependent(const DataProblem& problem, bool* dependent, Workspace& work
         check_interrupt();
         const double curvature = model.curvature(j);
         dependent[j] =
-            DataModel::judge(curvature, express(model, j, weights)) == Verdict::dependent;
+            DataModel::judge(curvature, express(model, j, weights)) == Independence::dependent;
         if (!dependent[j]) model.append(j, curvature);
     }
     if (factor.size() == model.size()) return;

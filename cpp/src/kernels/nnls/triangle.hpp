@@ -87,7 +87,7 @@ private:
 };
 
 /// What a model says of a column that might be freed.
-enum class Verdict : std::uint8_t { independent, dependent, untrusted };
+enum class Independence : std::uint8_t { independent, dependent, untrusted };
 
 constexpr Index no_column = -1;
 

@@ -1,0 +1,26 @@
+#include "base/values.hpp"
+
+#include <limits>
+
+namespace partialmin {
+
+constexpr double largest_double = std::numeric_limits<double>::max();
+
+bool all_finite(Numbers numbers, Index count) {
+    return active_kernels().scans->all_within(numbers, count, -largest_double, largest_double);
+}
+
+bool all_finite(Matrix matrix) {
+    const bool by_rows = matrix.has_adjacent_columns() && matrix.columns >= padded(1);
+    for (Index at = 0; at < (by_rows ? matrix.rows : matrix.columns); ++at) {
+        const Numbers line = by_rows ? matrix.row(at) : matrix.column(at);
+        if (!all_finite(line, by_rows ? matrix.columns : matrix.rows)) return false;
+    }
+    return true;
+}
+
+bool all_non_negative(Numbers numbers, Index count) {
+    return !numbers || active_kernels().scans->all_within(numbers, count, 0, largest_double);
+}
+
+}  // namespace partialmin
