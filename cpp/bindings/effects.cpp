@@ -14,9 +14,9 @@ struct CellsHandle : Cells {
     using Cells::Cells;
 };
 
-struct FactorHandle : SparseFactor {
+struct FactorHandle : SparseCholesky {
     static constexpr char name[] = "partialmin.SparseFactor";
-    using SparseFactor::SparseFactor;
+    using SparseCholesky::SparseCholesky;
 };
 
 struct MatrixHandle : SparseMatrix {
@@ -177,13 +177,13 @@ py::object factor_create(const Vector<Index>& offsets, const Vector<Code>& colum
         const CoreCall call(10 * values.size());
         owned = std::make_unique<FactorHandle>(matrix, sizes.data(), most_steps, most_entries);
     }
-    const SparseFactor& factor = *owned;
+    const SparseCholesky& factor = *owned;
     return py::make_tuple(make_handle(std::move(owned)), factor.entries(), factor.nullity(),
                           factor.is_complete());
 }
 
 py::object factor_solve(py::handle handle, py::handle b_object) {
-    const SparseFactor& factor = object_behind<FactorHandle>(handle);
+    const SparseCholesky& factor = object_behind<FactorHandle>(handle);
     const Matrix b = table_of(b_object, factor.size()).matrix();
     return filled_table(
         b.rows, b.columns, 2 * factor.entries(),

@@ -30,20 +30,20 @@ py::object ranker_sums(py::handle x_object, py::handle labels, py::handle handle
     if (arguments.declined() || size == 0) return py::none();
 
     const py::object hessian = Array::create(Dtype::float64, size, size);
-    const py::object spread = Array::create(Dtype::float64, size, size);
+    const py::object gradient_products = Array::create(Dtype::float64, size, size);
     const py::object gradient = Array::create(Dtype::float64, size);
-    const py::object levels = Array::create(Dtype::float64, size);
+    const py::object raw_squares = Array::create(Dtype::float64, size);
     RankerSums sums{};
     {
         CoreCall call(x->rows() * (8 + size) / every);
         sums = sum_ranker(problem, *lists, every, call.workspace());
         Array::fill(hessian, sums.hessian);
-        Array::fill(spread, sums.spread);
+        Array::fill(gradient_products, sums.gradient_products);
         std::copy_n(sums.gradient, size, Array::data_of<double>(gradient));
-        std::copy_n(sums.levels, size, Array::data_of<double>(levels));
+        std::copy_n(sums.raw_squares, size, Array::data_of<double>(raw_squares));
     }
-    return py::make_tuple(sums.loglik, sums.exposure_term, sums.weight, gradient, hessian, spread,
-                          levels);
+    return py::make_tuple(sums.loglik, sums.exposure_term, sums.weight, gradient, hessian,
+                          gradient_products, raw_squares);
 }
 
 py::object measure(py::handle scores_object, py::handle labels_object, py::handle handle,

@@ -21,7 +21,7 @@ Cells::Cells(const Partition& groups, Factors factors, const double* weights)
       offsets_(groups.groups() + 1),
       cell_levels_(with_huge_pages(new Code[groups.rows() * factors_], groups.rows() * factors_)),
       weights_(with_huge_pages(new double[groups.rows()], groups.rows())),
-      anchors_(groups.groups() * factors_),
+      heaviest_levels_(groups.groups() * factors_),
       inverse_totals_(groups.groups()) {
     sort_rows(groups, factors, weights);
     diagonal_.resize(levels_ + 1);
@@ -95,13 +95,13 @@ void Cells::finish_group(Index group, Index first, Index last, Scratch& scratch)
     const double total = std::accumulate(weights_.get() + first, weights_.get() + last, 0.0);
     const double inverse = inverse_totals_[group] = 1 / total;
     for (Index k = 0; k < factors_; ++k) {
-        const Code anchor = anchors_[group * factors_ + k] = levels_of(first)[k];
-        // Summed apart, since subtracting the anchor's weight from the total could leave nothing.
+        const Code heaviest_level = heaviest_levels_[group * factors_ + k] = levels_of(first)[k];
+        // Summed apart, since subtracting that level's weight from the total could leave nothing.
         double others = 0;
         double own = 0;
         for (Index cell = first; cell < last; ++cell) {
             const Code level = levels_of(cell)[k];
-            if (level == anchor) {
+            if (level == heaviest_level) {
                 own += weights_[cell];
             } else {
                 others += weights_[cell];
@@ -114,7 +114,7 @@ void Cells::finish_group(Index group, Index first, Index last, Scratch& scratch)
             }
             continue;
         }
-        diagonal_[anchor] += own * inverse * others;
+        diagonal_[heaviest_level] += own * inverse * others;
         for (Index cell = first + 1; cell < last; ++cell) {
             const Code level = levels_of(cell)[k];
             const double tally = std::exchange(scratch.tallies[level], 0);
@@ -160,8 +160,8 @@ void Cells::find_means(Matrix x, MutableMatrix out, Workspace& workspace) const 
         if (inverse_totals_[group] == 0) continue;
         double* mean = static_cast<double*>(out.data) + group * x.columns;
         for (Index k = 0; k < factors_; ++k) {
-            const auto* effect =
-                static_cast<const double*>(x.data) + anchors_[group * factors_ + k] * x.columns;
+            const auto* effect = static_cast<const double*>(x.data) +
+                                 heaviest_levels_[group * factors_ + k] * x.columns;
             for (Index column = 0; column < x.columns; ++column) mean[column] += effect[column];
         }
     }

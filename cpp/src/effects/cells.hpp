@@ -20,6 +20,8 @@ using Factors = std::span<const Partition* const>;
 ///
 /// A group's heaviest cell comes first. A factor that is constant within a group adds nothing to
 /// S, so there the cells name a spare level instead, and a group of one cell keeps none.
+///
+/// A product centres sums that exist only while a group is visited, so it needs no stored centres.
 class Cells {
 public:
     /// Requires a factor, fewer than 2^31 - 1 levels, and weights that are null or non-negative.
@@ -64,7 +66,7 @@ private:
     std::unique_ptr<Code[]> cell_levels_;
     std::unique_ptr<double[]> weights_;
     // NOLINTEND(*-avoid-c-arrays)
-    std::vector<Code> anchors_;  ///< The true levels of each group's heaviest cell.
+    std::vector<Code> heaviest_levels_;  ///< The true levels of each group's heaviest cell.
     std::vector<double> inverse_totals_;
     std::vector<double> diagonal_;
 };

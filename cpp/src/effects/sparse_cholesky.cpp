@@ -65,6 +65,8 @@ struct Pivot {
                         std::inner_product(probes.begin(), probes.end(), probes.begin(), 0.0));
     }
 
+    /// The dense test of rank finds the noise of a pivot by a triangular solve, which here would
+    /// cost more than the elimination. The probes estimate it instead.
     [[nodiscard]] bool is_rounding() const { return current <= 1e-13 * mass(); }
 
     /// A null direction gets a firm pivot, which keeps rounding errors from growing along it.
@@ -77,11 +79,11 @@ struct Pivot {
 
 /// Left-looking, with lazy degrees: the queue holds lower bounds, and a node's degree is found only
 /// when it comes up. So a hub costs next to nothing until its neighbours have gone.
-class SparseFactor::Elimination {
+class SparseCholesky::Elimination {
 public:
-    Elimination(SparseView matrix, const double* sizes, SparseFactor& factor)
+    Elimination(SparseView matrix, const double* sizes, SparseCholesky& cholesky)
         : matrix_(matrix),
-          factor_(factor),
+          cholesky_(cholesky),
           queue_(matrix.size),
           pivots_(matrix.size),
           marks_(matrix.size),
@@ -116,7 +118,7 @@ public:
             const Code node = queue_.pop();
             const Index bound = queue_.key(node);
             const bool is_affordable = bound * bound / 3 <= (most_steps - steps_) / left;
-            if (!is_affordable || steps_ > most_steps || factor_.entries() > most_entries) break;
+            if (!is_affordable || steps_ > most_steps || cholesky_.entries() > most_entries) break;
             const Index degree = find_degree(node);
             if (degree > bound + bound / 32) {
                 queue_.insert(node, static_cast<Code>(degree));
@@ -126,11 +128,11 @@ public:
             eliminate(node);
             --left;
         }
-        std::ranges::transform(pivots_, factor_.inverse_diagonal_.begin(), &Pivot::inverse);
+        std::ranges::transform(pivots_, cholesky_.inverse_diagonal_.begin(), &Pivot::inverse);
     }
 
 private:
-    /// Where an entry of the factor lies, and the entry before it in the same row.
+    /// Where an entry of the triangle lies, and the entry before it in the same row.
     struct Link {
         Index previous;
         Index previous_unabsorbed;
@@ -155,7 +157,7 @@ private:
             if (is_absorbed_[link.column]) {
                 *entry = link.previous_unabsorbed;
             } else {
-                count_new(factor_.lower_.columns.data(), &factor_.lower_.offsets[link.column]);
+                count_new(cholesky_.lower_.columns.data(), &cholesky_.lower_.offsets[link.column]);
                 entry = &link.previous_unabsorbed;
             }
         }
@@ -169,11 +171,11 @@ private:
             sum_.add(matrix_.columns[at], matrix_.values[at]);
         }
         steps_ += matrix_.offsets[node + 1] - matrix_.offsets[node];
-        const SparseMatrix& lower = factor_.lower_;
+        const SparseMatrix& lower = cholesky_.lower_;
         for (Index entry = latest_entries_[node]; entry >= 0; entry = links_[entry].previous) {
             const Code k = links_[entry].column;
             is_absorbed_[k] = true;
-            const double multiple = -lower.values[entry] * pivots_[factor_.pivots_[k]].current;
+            const double multiple = -lower.values[entry] * pivots_[cholesky_.pivots_[k]].current;
             for (Index at = lower.offsets[k]; at < lower.offsets[k + 1]; ++at) {
                 sum_.add(lower.columns[at], multiple * lower.values[at]);
             }
@@ -186,7 +188,7 @@ private:
 
     void eliminate(Code node) {
         const Pivot pivot = pivots_[node];
-        SparseMatrix& lower = factor_.lower_;
+        SparseMatrix& lower = cholesky_.lower_;
         for (const auto& [row, value] : column_) {
             const double multiple = value / pivot.current;
             Pivot& later = pivots_[row];
@@ -194,22 +196,22 @@ private:
             for (std::size_t k = 0; k < pivot.probes.size(); ++k) {
                 later.probes[k] -= multiple * pivot.probes[k];
             }
-            links_.push_back({std::exchange(latest_entries_[row], factor_.entries()),
-                              std::exchange(latest_unabsorbed_[row], factor_.entries()),
-                              static_cast<Code>(factor_.pivots_.size())});
+            links_.push_back({std::exchange(latest_entries_[row], cholesky_.entries()),
+                              std::exchange(latest_unabsorbed_[row], cholesky_.entries()),
+                              static_cast<Code>(cholesky_.pivots_.size())});
             lower.columns.push_back(row);
             lower.values.push_back(multiple);
             queue_.remove(row);
             queue_.insert(row, std::max(queue_.key(row), static_cast<Code>(column_.size())) - 1);
         }
-        lower.offsets.push_back(factor_.entries());
-        factor_.pivots_.push_back(node);
-        factor_.nullity_ += pivot.size > 0 && pivot.is_rounding() ? 1 : 0;
+        lower.offsets.push_back(cholesky_.entries());
+        cholesky_.pivots_.push_back(node);
+        cholesky_.nullity_ += pivot.size > 0 && pivot.is_rounding() ? 1 : 0;
         marks_[node] = gone;
     }
 
     SparseView matrix_;
-    SparseFactor& factor_;
+    SparseCholesky& cholesky_;
     BucketQueue queue_;
     std::vector<Pivot> pivots_;
     static constexpr Index gone = INT64_MAX;
@@ -223,16 +225,16 @@ private:
     Index steps_ = 0;
 };
 
-SparseFactor::SparseFactor(SparseView matrix, const double* sizes, Index most_steps,
-                           Index most_entries)
+SparseCholesky::SparseCholesky(SparseView matrix, const double* sizes, Index most_steps,
+                               Index most_entries)
     : inverse_diagonal_(matrix.size) {
     Elimination(matrix, sizes, *this).run(most_steps, most_entries);
 }
 
-void SparseFactor::solve(Matrix b, MutableMatrix out, Workspace& workspace) const {
-    const kernels::FactorView view{std::ssize(pivots_),   pivots_.data(),
-                                   lower_.offsets.data(), lower_.columns.data(),
-                                   lower_.values.data(),  inverse_diagonal_.data()};
+void SparseCholesky::solve(Matrix b, MutableMatrix out, Workspace& workspace) const {
+    const kernels::CholeskyView view{std::ssize(pivots_),   pivots_.data(),
+                                     lower_.offsets.data(), lower_.columns.data(),
+                                     lower_.values.data(),  inverse_diagonal_.data()};
     active_kernels().effects->solve(view, b, out, workspace);
 }
 

@@ -10,11 +10,11 @@ namespace partialmin {
 ///
 /// Chains, trees and bands are what make iterations crawl, and they cost little to eliminate. What
 /// would fill in is well connected, and needs no help.
-class SparseFactor {
+class SparseCholesky {
 public:
     /// Entry (i, j) must be accurate to 1e-13 of the root of sizes[i] * sizes[j].
     /// Takes about `most_steps` at most, and stores about `most_entries` at most.
-    SparseFactor(SparseView matrix, const double* sizes, Index most_steps, Index most_entries);
+    SparseCholesky(SparseView matrix, const double* sizes, Index most_steps, Index most_entries);
 
     [[nodiscard]] Index size() const { return std::ssize(inverse_diagonal_); }
     [[nodiscard]] Index entries() const { return std::ssize(lower_.values); }
@@ -29,7 +29,7 @@ private:
     class Elimination;
 
     std::vector<Code> pivots_;
-    SparseMatrix lower_;  ///< Row k is the factor's column for pivot k, less its 1.
+    SparseMatrix lower_;  ///< Row k is the triangle's column for pivot k, less its 1.
     std::vector<double> inverse_diagonal_;
     Index nullity_ = 0;
 };

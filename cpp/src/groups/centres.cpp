@@ -27,7 +27,7 @@ bool for_each_weight(Numbers weights, Index rows, const Visitor& visit) {
 
 struct WeightTally {
     double total;
-    double too_heavy;  ///< For the anchor to stay.
+    double too_heavy;  ///< For the shift row to stay.
 };
 
 }  // namespace
@@ -41,10 +41,10 @@ std::optional<WeightedGroups> WeightedGroups::make(const Partition& partition, N
     const Index groups = partition.groups();
     const Code* codes = partition.codes();
 
-    // An anchor is replaced only by a much heavier row, which is rare enough to predict.
+    // A shift row is replaced only by a much heavier row, which is rare enough to predict.
     constexpr double heaviness = 4;
-    auto* anchors = workspace.take<Index>(groups);
-    std::fill_n(anchors, groups, -1);
+    auto* shift_rows = workspace.take<Index>(groups);
+    std::fill_n(shift_rows, groups, -1);
     auto* tallies = workspace.take<WeightTally>(groups);
     std::fill_n(tallies, groups, WeightTally{0, 0});
     const bool usable = for_each_weight(weights, rows, [=](Index row, double weight) {
@@ -52,7 +52,7 @@ std::optional<WeightedGroups> WeightedGroups::make(const Partition& partition, N
         tally.total += weight;
         if (weight > tally.too_heavy) [[unlikely]] {
             tally = {tally.total, heaviness * weight};
-            anchors[codes[row]] = row;
+            shift_rows[codes[row]] = row;
         }
     });
     if (!usable) return {};
@@ -65,12 +65,12 @@ std::optional<WeightedGroups> WeightedGroups::make(const Partition& partition, N
         auto* ratios = workspace.take<double>(rows);
         for (Index group = 0; group < groups; ++group) tallies[group].total = 0;
         for_each_weight(weights, rows, [=](Index row, double weight) {
-            ratios[row] = weight > 0 ? weight / number_at(weights, anchors[codes[row]]) : 0;
+            ratios[row] = weight > 0 ? weight / number_at(weights, shift_rows[codes[row]]) : 0;
             tallies[codes[row]].total += ratios[row];
         });
         weights = {ratios};
     }
-    return {{&partition, weights, {tallies, Dtype::float64, 2}, anchors, rescaled}};
+    return {{&partition, weights, {tallies, Dtype::float64, 2}, shift_rows, rescaled}};
 }
 
 PartialCentres::PartialCentres(const WeightedGroups& groups, Index columns, int parts,
@@ -88,7 +88,7 @@ int PartialCentres::affordable_parts(const Partition& partition, int wanted) {
 }
 
 void PartialCentres::start(Matrix z, int part) const {
-    active_kernels().projection->start(z, groups_.anchors, groups_.count(), (*this)[part]);
+    active_kernels().projection->start(z, groups_.shift_rows, groups_.count(), (*this)[part]);
 }
 
 void PartialCentres::merge() const {

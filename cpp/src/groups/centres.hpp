@@ -15,10 +15,10 @@ namespace partialmin {
 /// A partition with the weights of its rows.
 struct WeightedGroups {
     const Partition* partition;
-    Numbers weights;       ///< Absent for equal weights.
-    Numbers totals;        ///< One per group.
-    const Index* anchors;  ///< One of each group's heaviest rows, or -1 if it has no weight.
-    bool rescaled;         ///< Whether extreme weights were divided by that of their anchor.
+    Numbers weights;          ///< Absent for equal weights.
+    Numbers totals;           ///< One per group.
+    const Index* shift_rows;  ///< One of each group's heaviest rows, or -1 if it has no weight.
+    bool rescaled;            ///< Whether extreme weights were divided by that of their shift row.
 
     /// Empty if a weight is negative or not finite.
     static std::optional<WeightedGroups> make(const Partition& partition, Numbers weights,

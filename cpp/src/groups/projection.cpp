@@ -46,12 +46,12 @@ void apply(ProjectionOp op, Matrix z, const Partition& partition, const double* 
     const kernels::Projection& kernel = *active_kernels().projection;
     const Index groups = partition.groups();
     if (op == ProjectionOp::means) {
-        kernel.spread(nullptr, groups, centres, out, false);
+        kernel.broadcast(nullptr, groups, centres, out, false);
         return;
     }
     const auto write = [&](Matrix rows, const Code* codes, MutableMatrix to, bool past_caches) {
         if (op == ProjectionOp::project) {
-            kernel.spread(codes, groups, centres, to, past_caches);
+            kernel.broadcast(codes, groups, centres, to, past_caches);
         } else {
             kernel.subtract(rows, codes, groups, centres, to, past_caches);
         }

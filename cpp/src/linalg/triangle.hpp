@@ -5,7 +5,7 @@
 
 namespace partialmin {
 
-/// The R factor of the rows, whose squares must be safe. Grouped rows need finished centres.
+/// The QR triangle of the rows, whose squares must be safe. Grouped rows need finished centres.
 Tile find_triangle(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
 
 }  // namespace partialmin

@@ -18,9 +18,9 @@ struct RankerProblem {
 /// Sums over lists, with v a list's weight, Y its label total and P its probabilities.
 struct RankerSums {
     Tile hessian;
-    Tile spread;       ///< The outer products of the lists' gradients.
-    double* gradient;  ///< Padded, like the next.
-    double* levels;    ///< v Y times the square of one of the list's rows.
+    Tile gradient_products;  ///< The outer products of the lists' gradients.
+    double* gradient;        ///< Padded, like the next.
+    double* raw_squares;     ///< v Y times the square of one of the list's rows.
     double loglik = 0;
     double exposure_term = 0;  ///< v y log(e), by which the loss differs from -loglik.
     double weight = 0;         ///< v Y.

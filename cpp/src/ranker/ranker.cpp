@@ -23,9 +23,10 @@ void add_to(RankerSums& sums, const RankerSums& other) {
     };
     const Index stride = sums.hessian.stride;
     add(sums.hessian.data, other.hessian.data, sums.hessian.rows * stride);
-    add(sums.spread.data, other.spread.data, sums.spread.rows * stride);
+    add(sums.gradient_products.data, other.gradient_products.data,
+        sums.gradient_products.rows * stride);
     add(sums.gradient, other.gradient, stride);
-    add(sums.levels, other.levels, stride);
+    add(sums.raw_squares, other.raw_squares, stride);
     sums.loglik += other.loglik;
     sums.exposure_term += other.exposure_term;
     sums.weight += other.weight;
@@ -66,7 +67,7 @@ RankerSums sum_ranker(const RankerProblem& problem, const Partition& lists, Inde
     }
     for (int part = 1; part < parts; ++part) add_to(sums[0], sums[part]);
     mirror(sums[0].hessian);
-    mirror(sums[0].spread);
+    mirror(sums[0].gradient_products);
     return sums[0];
 }
 

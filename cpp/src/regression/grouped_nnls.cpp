@@ -73,8 +73,8 @@ private:
 
     void restore_group_weights(double* group_weights) const {
         for (Index group = 0; group < groups_.count(); ++group) {
-            if (groups_.anchors[group] < 0) continue;
-            group_weights[group] *= number_at(rows_.weights, groups_.anchors[group]);
+            if (groups_.shift_rows[group] < 0) continue;
+            group_weights[group] *= number_at(rows_.weights, groups_.shift_rows[group]);
         }
     }
 

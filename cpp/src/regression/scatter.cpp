@@ -58,18 +58,18 @@ double Scatter::rounding(Index j) const {
     return std::min(sums(added)[2 * size_][j], std::max(allowed, 0.0));
 }
 
-void Scatter::add_level(const double* row, double weight) {
-    double* __restrict levels = sums(removed)[2 * size_];
-    for (Index j = 0; j < size_; ++j) levels[j] += weight * row[j] * row[j];
+void Scatter::add_raw_squares(const double* row, double weight) {
+    double* __restrict raw_squares = sums(removed)[2 * size_];
+    for (Index j = 0; j < size_; ++j) raw_squares[j] += weight * row[j] * row[j];
 }
 
 void Scatter::add(Side side, const double* vector, const double* errors) {
     active_kernels().moments->add(sums(side), vector, errors);
 }
 
-void Scatter::decay(double factor) {
-    active_kernels().moments->scale(sums(added), factor);
-    for (Index j = 0; j < size_; ++j) sums(removed)[2 * size_][j] *= factor;
+void Scatter::decay(double multiplier) {
+    active_kernels().moments->scale(sums(added), multiplier);
+    for (Index j = 0; j < size_; ++j) sums(removed)[2 * size_][j] *= multiplier;
 }
 
 void Scatter::merge(const Scatter& other) {

@@ -24,8 +24,8 @@ public:
     void add(Side side, const double* vector, const double* errors);
 
     /// Counts a raw row in, or with a negative weight out, of the squares of the rows held.
-    void add_level(const double* row, double weight);
-    void decay(double factor);
+    void add_raw_squares(const double* row, double weight);
+    void decay(double multiplier);
     void merge(const Scatter& other);
     void clear();
 
@@ -46,10 +46,11 @@ public:
         double lost_shrinkage;  ///< The same for those that were dropped as noise.
     };
 
-    /// By Cholesky's method with pivoting, in O(size^3).
+    /// By Cholesky's method with pivoting, in O(size^3). It drops only the directions that removals
+    /// have drowned, which needs both sums. The solver judges the rank of what is left.
     [[nodiscard]] Root root(Workspace& workspace) const;
 
-    /// For each side: the high parts, the low parts, and the squared errors or the levels.
+    /// For each side: the high parts, the low parts, and the squared errors or the raw squares.
     [[nodiscard]] std::vector<double> store() const;
     bool restore(const std::vector<double>& stored);
 

@@ -62,7 +62,7 @@ void Stream::clear_residue() {
         summary_.scatter.throughput(features()) > manual_shrinkage * manual_shrinkage * squares;
     summary_.scatter.clear();
     for (Index at = 0; at < groups.size(); ++at) {
-        summary_.scatter.add_level(groups.mean(at), groups[at].weight.high);
+        summary_.scatter.add_raw_squares(groups.mean(at), groups[at].weight.high);
     }
 }
 

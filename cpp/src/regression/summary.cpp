@@ -71,13 +71,13 @@ void Summary::absorb(Index at, const double* high, const double* low, Wide<doubl
 void Summary::add(Index at, const double* row, double weight) {
     if (weight == 0) return;
     ++groups[at].weighted_rows;
-    scatter.add_level(row, weight);
+    scatter.add_raw_squares(row, weight);
     absorb(at, row, zeros(), {weight});
 }
 
 bool Summary::remove(Index at, const double* row, double weight) {
     if (weight == 0) return true;
-    scatter.add_level(row, -weight);
+    scatter.add_raw_squares(row, -weight);
     LiveGroup& group = groups[at];
     if (--group.weighted_rows <= 0) {
         groups.empty(at);

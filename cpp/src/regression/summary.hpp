@@ -1,4 +1,7 @@
 // All that a grouped fit needs of its rows: each group's mean, and the scatter about the means.
+//
+// Unlike the centres of groups, these means move with each row, since any row that served as a
+// shift could leave.
 #pragma once
 
 #include "regression/group_table.hpp"

@@ -168,11 +168,11 @@ PARTIALMIN_INLINE void finish_streaming() {
 }
 
 /// Starts to fetch the line `bytes` after `base`, which need not be a valid address.
-template <int CacheLevel = 1>
+template <int Cache = 1>
 PARTIALMIN_INLINE void prefetch(const void* base, Index bytes = 0) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<Index>(base) + bytes), 0,
-                       4 - CacheLevel);
+                       4 - Cache);
 }
 
 template <class T>

@@ -1,4 +1,4 @@
-// Passes over rows, cells and a sparse factor, for several fixed effects.
+// Passes over rows, cells and a sparse triangle, for several fixed effects.
 #include "kernels/base/simd.hpp"
 #include "kernels/effects/table.hpp"
 
@@ -89,10 +89,10 @@ PARTIALMIN_INLINE Vec<double, N> find_rises(const CellView& cells, Factors facto
     const Index count = cells.offsets[group + 1] - first;
     Vec<double, N> total{};
     if (count == 0) return total;
-    const auto anchor = sum_at(first);
+    const auto heaviest = sum_at(first);
     store(rises, total);
     for (Index at = 1; at < count; ++at) {
-        const auto rise = sum_at(first + at) - anchor;
+        const auto rise = sum_at(first + at) - heaviest;
         store(rises + at * N, rise);
         total += cells.weights[first + at] * rise;
     }
@@ -136,25 +136,25 @@ void find_drifts(const CellView& cells, Matrix x, MutableMatrix out, Workspace& 
     });
 }
 
-void solve(const FactorView& view, Matrix b, MutableMatrix out, Workspace& workspace) {
+void solve(const CholeskyView& view, Matrix b, MutableMatrix out, Workspace& workspace) {
     for_each_panel(b, workspace, [=]<int N>(double* x, Index column) {
-        const FactorView factor = view;
-        for (Index k = 0; k < factor.columns; ++k) {
-            const auto known = load<double, N>(x + Index{factor.pivots[k]} * N);
-            for (Index at = factor.offsets[k]; at < factor.offsets[k + 1]; ++at) {
-                double* later = x + Index{factor.rows[at]} * N;
-                store(later, load<double, N>(later) - factor.values[at] * known);
+        const CholeskyView cholesky = view;
+        for (Index k = 0; k < cholesky.columns; ++k) {
+            const auto known = load<double, N>(x + Index{cholesky.pivots[k]} * N);
+            for (Index at = cholesky.offsets[k]; at < cholesky.offsets[k + 1]; ++at) {
+                double* later = x + Index{cholesky.rows[at]} * N;
+                store(later, load<double, N>(later) - cholesky.values[at] * known);
             }
         }
         for (Index row = 0; row < b.rows; ++row) {
-            store(x + row * N, load<double, N>(x + row * N) * factor.inverse_diagonal[row]);
+            store(x + row * N, load<double, N>(x + row * N) * cholesky.inverse_diagonal[row]);
         }
-        for (Index k = factor.columns - 1; k >= 0; --k) {
-            auto unknown = load<double, N>(x + Index{factor.pivots[k]} * N);
-            for (Index at = factor.offsets[k]; at < factor.offsets[k + 1]; ++at) {
-                unknown -= factor.values[at] * load<double, N>(x + Index{factor.rows[at]} * N);
+        for (Index k = cholesky.columns - 1; k >= 0; --k) {
+            auto unknown = load<double, N>(x + Index{cholesky.pivots[k]} * N);
+            for (Index at = cholesky.offsets[k]; at < cholesky.offsets[k + 1]; ++at) {
+                unknown -= cholesky.values[at] * load<double, N>(x + Index{cholesky.rows[at]} * N);
             }
-            store(x + Index{factor.pivots[k]} * N, unknown);
+            store(x + Index{cholesky.pivots[k]} * N, unknown);
         }
         for (Index row = 0; row < b.rows; ++row) {
             put<N>(out, row, column, load<double, N>(x + row * N));

@@ -18,7 +18,7 @@ struct CellView {
 };
 
 /// L D L', where column k of L has a 1 in row pivots[k], and rows that are no pivot have no column.
-struct FactorView {
+struct CholeskyView {
     Index columns;
     const Code* pivots;
     const Index* offsets;
@@ -42,7 +42,7 @@ struct Effects {
     /// How far each group's mean of that sum lies above its first cell's.
     void (*find_drifts)(const CellView&, Matrix x, MutableMatrix out, Workspace&);
 
-    void (*solve)(const FactorView&, Matrix b, MutableMatrix out, Workspace&);
+    void (*solve)(const CholeskyView&, Matrix b, MutableMatrix out, Workspace&);
 };
 
 }  // namespace partialmin::kernels

@@ -6,7 +6,7 @@
 namespace partialmin::kernels {
 namespace {
 
-/// Whether a table of centres is too large to stay in the first-level cache.
+/// Whether a table of centres is too large to stay in the L1 cache.
 PARTIALMIN_INLINE bool outgrows_cache(Index doubles) {
     return doubles * Index{sizeof(double)} > (Index{32} << 10);
 }

@@ -58,13 +58,13 @@ PARTIALMIN_INLINE void for_each_narrow_piece(Matrix z, const Code* codes, Centre
     });
 }
 
-void start(Matrix z, const Index* anchors, Index groups, double* centres) {
+void start(Matrix z, const Index* shift_rows, Index groups, double* centres) {
     with_row_type(z, [&]<class T>(T, auto width) {
         const auto* data = static_cast<const T*>(z.data);
         for (Index group = 0; group < groups; ++group) {
             double* centre = centres + group * 2 * width;
-            const bool empty = anchors[group] < 0;
-            const T* row = data + (empty ? 0 : anchors[group] * z.row_stride);
+            const bool empty = shift_rows[group] < 0;
+            const T* row = data + (empty ? 0 : shift_rows[group] * z.row_stride);
             const bool adjacent = z.column_stride == 1 && !empty;
             for_each_piece(width, [&]<int N>(Index at) {
                 store(centre + at, adjacent ? load_doubles<N>(row + at) : Vec<double, N>{});
@@ -212,8 +212,8 @@ void subtract_adjacent(Matrix z, const Code* codes, Index groups, const double* 
     });
 }
 
-void spread_adjacent(const Code* codes, Index groups, const double* centres, MutableMatrix out,
-                     bool past_caches) {
+void broadcast_adjacent(const Code* codes, Index groups, const double* centres, MutableMatrix out,
+                        bool past_caches) {
     with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
         auto* results = static_cast<T*>(out.data);
         const Index stride = out.row_stride;
@@ -258,14 +258,14 @@ void subtract(Matrix z, const Code* codes, Index groups, const double* centres, 
     });
 }
 
-void spread(const Code* codes, Index groups, const double* centres, MutableMatrix out,
-            bool past_caches) {
+void broadcast(const Code* codes, Index groups, const double* centres, MutableMatrix out,
+               bool past_caches) {
     if (out.has_adjacent_columns())
-        return spread_adjacent(codes, groups, centres, out, past_caches);
+        return broadcast_adjacent(codes, groups, centres, out, past_caches);
     for_each_stage(out.rows, out.columns, [&](Index first, Tile tile) {
-        spread_adjacent(codes != nullptr ? codes + first : nullptr, groups,
-                        codes != nullptr ? centres : centres + first * 2 * out.columns,
-                        tile.matrix<void>(), false);
+        broadcast_adjacent(codes != nullptr ? codes + first : nullptr, groups,
+                           codes != nullptr ? centres : centres + first * 2 * out.columns,
+                           tile.matrix<void>(), false);
         unpack(tile, out.block(first, 0, tile.rows, out.columns));
     });
 }
@@ -273,6 +273,6 @@ void spread(const Code* codes, Index groups, const double* centres, MutableMatri
 }  // namespace
 
 constinit const Projection PARTIALMIN_ISA::projection = {
-    start, add, finish, subtract, spread, add_floats, divide_sums, subtract_adjacent<1>};
+    start, add, finish, subtract, broadcast, add_floats, divide_sums, subtract_adjacent<1>};
 
 }  // namespace partialmin::kernels

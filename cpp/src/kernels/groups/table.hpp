@@ -16,9 +16,9 @@ constexpr Index narrow_panel = 4;
 /// `centres` has 2 * columns doubles per group: a shift for each column, then an offset from it.
 /// While the rows are being added, the offsets hold weighted sums.
 struct Projection {
-    /// Takes the shifts from the groups' anchor rows, or 0 for row -1, and zeroes the sums.
+    /// Takes the shifts from the groups' shift rows, or 0 for row -1, and zeroes the sums.
     /// This one accepts any matrix.
-    void (*start)(Matrix, const Index* anchors, Index groups, double* centres);
+    void (*start)(Matrix, const Index* shift_rows, Index groups, double* centres);
     void (*add)(Matrix, const Code*, Numbers weights, Index groups, double* centres);
 
     /// Divides the sums by the groups' total weights. False if an offset is not finite.
@@ -29,8 +29,8 @@ struct Projection {
                      bool past_caches);
 
     /// out = shift + offset. With null codes, row i is group i.
-    void (*spread)(const Code*, Index groups, const double* centres, MutableMatrix out,
-                   bool past_caches);
+    void (*broadcast)(const Code*, Index groups, const double* centres, MutableMatrix out,
+                      bool past_caches);
 
     /// For float32 in adjacent columns, whose sums in doubles need no shift: one double per column.
     void (*add_floats)(Matrix, const Code*, Index groups, double* sums);

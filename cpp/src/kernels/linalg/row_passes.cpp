@@ -105,10 +105,10 @@ void shift_and_square(const Rows& rows, Tile tile, Weigh weigh, Tile gram) {
     sums.add_to(gram);
 }
 
-void scale_rows(Tile tile, const double* factors) {
+void scale_rows(Tile tile, const double* multipliers) {
     for (Index row = 0; row < tile.rows; ++row) {
         for (Index at = 0; at < tile.columns; at += step) {
-            store(tile[row] + at, factors[row] * load(tile[row] + at));
+            store(tile[row] + at, multipliers[row] * load(tile[row] + at));
         }
     }
 }
@@ -217,12 +217,12 @@ void add_gram_of_sums(const Rows& rows, Numbers totals, Tile scratch, Tile gram)
     const Matrix b_sums{rows.b_centres + 1, Dtype::float64, rows.groups, 1, 2, 1};
     Index first = 0;
     for_each_tile({a_sums, b_sums, {}}, scratch, nullptr, [&](Tile tile) {
-        double factors[most_tile_rows];
-        convert(totals.skip(first), tile.rows, factors);
+        double multipliers[most_tile_rows];
+        convert(totals.skip(first), tile.rows, multipliers);
         for (Index row = 0; row < tile.rows; ++row) {
-            factors[row] = 1 / sqrt(max(factors[row], smallest_normal<double>));
+            multipliers[row] = 1 / sqrt(max(multipliers[row], smallest_normal<double>));
         }
-        scale_rows(tile, factors);
+        scale_rows(tile, multipliers);
         add_tile_gram(tile, gram);
         first += tile.rows;
     });

@@ -22,9 +22,10 @@ void add_products(Tile tile, Index first, Index column, Tile gram) {
         for (int v = 0; v < Vectors; ++v) values[v] = load(tile[row] + column + v * step);
 #pragma GCC unroll 8
         for (int j = 0; j < Count; ++j) {
-            const Doubles factor = splat(tile[row][first + j]);
+            const Doubles multiplier = splat(tile[row][first + j]);
 #pragma GCC unroll 3
-            for (int v = 0; v < Vectors; ++v) sums[j][v] = mul_add(factor, values[v], sums[j][v]);
+            for (int v = 0; v < Vectors; ++v)
+                sums[j][v] = mul_add(multiplier, values[v], sums[j][v]);
         }
     }
 #pragma GCC unroll 8
@@ -106,10 +107,10 @@ inline void reflect(double* top, Tile rest, Index column, Index from, double* sc
         const double length = sqrt(pivot * pivot + below);
         const double diagonal = pivot > 0 ? -length : length;
         const double lead = pivot - diagonal;
-        const double factor = 1 / (diagonal * lead);
+        const double multiplier = 1 / (diagonal * lead);
         for (Index at = vector_start(from); at < rest.columns; at += step) {
             const Doubles change =
-                (lead * load(top + at) + combine_rows(rest, scratch, at)) * factor;
+                (lead * load(top + at) + combine_rows(rest, scratch, at)) * multiplier;
             store(top + at, load(top + at) + lead * change);
             for (Index row = 0; row < rest.rows; ++row) {
                 store(rest[row] + at, mul_add(splat(scratch[row]), change, load(rest[row] + at)));
@@ -120,7 +121,7 @@ inline void reflect(double* top, Tile rest, Index column, Index from, double* sc
     for (Index row = 0; row < rest.rows; ++row) rest[row][column] = 0;
 }
 
-/// Replaces `triangle` by the R factor of itself stacked on `tile`, which is spent.
+/// Replaces `triangle` by the QR triangle of itself stacked on `tile`, which is spent.
 inline void fold_into_triangle(Tile tile, Tile triangle) {
     constexpr Index most_rows = 256;
     alignas(cache_line) double scratch[most_rows + step];

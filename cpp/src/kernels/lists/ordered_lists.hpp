@@ -38,7 +38,7 @@ public:
 private:
     using V = Vec<T>;
     using Sums = Array<V, Op::sums>;
-    using Factors = Array<V, Op::factors>;
+    using Constants = Array<V, Op::constants>;
     static constexpr int width = lanes<T>;
     static constexpr int capacity = Window<T, Op, Exposed>::capacity;
     static constexpr int block_lists = 32;
@@ -124,16 +124,16 @@ private:
         for (int list = 0; list < lists; list += width) {
             Sums sums;
             for (int k = 0; k < Op::sums; ++k) sums[k] = reduce_each(sums_[k] + list, plus);
-            const Factors factors =
+            const Constants constants =
                 finisher_.finish(first + list, min(width, lists - list), load(peaks_ + list), sums);
-            for (int k = 0; k < Op::factors; ++k) store(factors_[k] + list, factors[k]);
+            for (int k = 0; k < Op::constants; ++k) store(constants_[k] + list, constants[k]);
         }
     }
 
-    [[nodiscard]] PARTIALMIN_INLINE Factors factors_of(int list) const {
-        Factors factors;
-        for (int k = 0; k < Op::factors; ++k) factors[k] = splat(factors_[k][list]);
-        return factors;
+    [[nodiscard]] PARTIALMIN_INLINE Constants constants_of(int list) const {
+        Constants constants;
+        for (int k = 0; k < Op::constants; ++k) constants[k] = splat(constants_[k][list]);
+        return constants;
     }
 
     /// Whole vectors are stored. What spills past a list lands on later heads, so those come last.
@@ -141,14 +141,14 @@ private:
         const V* kept = kept_ + lists;
         for (int tail = 0; tail < tails_; ++tail) {
             const int list = tailed_[tail];
-            const Factors factors = factors_of(list);
+            const Constants constants = constants_of(list);
             for (int at = starts_[list] + width; at < starts_[list + 1]; at += width) {
-                store(results_ + at, Op::emit(*kept++, window_.read(at), factors));
+                store(results_ + at, Op::emit(*kept++, window_.read(at), constants));
             }
         }
         for (int list = 0; list < lists; ++list) {
             const int at = starts_[list];
-            store(results_ + at, Op::emit(kept_[list], window_.read(at), factors_of(list)));
+            store(results_ + at, Op::emit(kept_[list], window_.read(at), constants_of(list)));
         }
         copy(out_ + offsets_[first], results_, starts_[lists]);
     }
@@ -190,14 +190,14 @@ private:
         for (int k = 0; k < Op::sums; ++k) {
             sums[k] = splat(static_cast<T>(reduce(wide_sums[k], plus)));
         }
-        Factors factors = finisher_.finish(list, 1, peak, sums);
+        Constants constants = finisher_.finish(list, 1, peak, sums);
         if constexpr (Op::emits) {
-            for (int k = 0; k < Op::factors; ++k) factors[k] = splat<T>(factors[k][0]);
+            for (int k = 0; k < Op::constants; ++k) constants[k] = splat<T>(constants[k][0]);
             for_each_stretch(list, [&](Index row, int count) {
                 for (int at = 0; at < count; at += width) {
                     T* out = out_ + row + at;
                     const V result =
-                        Op::emit(load_first(out, count - at), window_.read(at), factors);
+                        Op::emit(load_first(out, count - at), window_.read(at), constants);
                     store_first(out, result, count - at);
                 }
             });
@@ -213,7 +213,7 @@ private:
     int tailed_[block_lists];
     int tails_ = 0;
     alignas(cache_line) T peaks_[block_lists];
-    alignas(cache_line) T factors_[Op::factors][block_lists];
+    alignas(cache_line) T constants_[Op::constants][block_lists];
     V sums_[Op::sums][block_lists];
     V kept_[block_lists + capacity / width];  ///< The heads, then the tails.
     alignas(cache_line) T results_[capacity + width];

@@ -19,7 +19,7 @@ public:
           out_(static_cast<T*>(problem.per_item)),
           peaks_(workspace.take<T>(lists + width)),
           sums_(workspace.zeros<double>((lists + width) * Op::sums)),
-          factors_(workspace.take<T>((lists + width) * Op::factors)) {}
+          constants_(workspace.take<T>((lists + width) * Op::constants)) {}
 
     double run() {
         find_peaks();
@@ -89,27 +89,27 @@ private:
                 sums[k] = load(across_lists);
             }
             const auto count = static_cast<int>(min<Index>(width, lists_ - list));
-            const auto factors = finisher_.finish(list, count, load(peaks_ + list), sums);
-            for (int k = 0; k < Op::factors; ++k) {
+            const auto constants = finisher_.finish(list, count, load(peaks_ + list), sums);
+            for (int k = 0; k < Op::constants; ++k) {
                 for (int lane = 0; lane < width; ++lane) {
-                    factors_[(list + lane) * Op::factors + k] = factors[k][lane];
+                    constants_[(list + lane) * Op::constants + k] = constants[k][lane];
                 }
             }
         }
     }
 
     void emit() {
-        T gathered[Op::factors][block] = {};
+        T gathered[Op::constants][block] = {};
         for_each_block([&](Index row, const Code* codes, int count) {
             for (int i = 0; i < count; ++i) {
-                const T* factors = factors_ + Index{codes[i]} * Op::factors;
-                for (int k = 0; k < Op::factors; ++k) gathered[k][i] = factors[k];
+                const T* constants = constants_ + Index{codes[i]} * Op::constants;
+                for (int k = 0; k < Op::constants; ++k) gathered[k][i] = constants[k];
             }
             for (int at = 0; at < count; at += width) {
-                Array<V, Op::factors> factors;
-                for (int k = 0; k < Op::factors; ++k) factors[k] = load(gathered[k] + at);
+                Array<V, Op::constants> constants;
+                for (int k = 0; k < Op::constants; ++k) constants[k] = load(gathered[k] + at);
                 T* out = out_ + row + at;
-                const V result = Op::emit(load_first(out, count - at), window_.read(at), factors);
+                const V result = Op::emit(load_first(out, count - at), window_.read(at), constants);
                 store_first(out, result, count - at);
             }
         });
@@ -123,7 +123,7 @@ private:
     T* out_;
     T* peaks_;
     double* sums_;
-    T* factors_;
+    T* constants_;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 // thus keeps the digits of its tiny loss and gradient, which top + rest would round away.
 //
 // An op says what an item adds to its list's sums (contribute), what it remembers (keep), how the
-// sums become the list's value and factors (finish), and how those give the item's result (emit).
+// sums become the list's value and constants (finish), and how those give an item's result (emit).
 #pragma once
 
 #include "kernels/base/math.hpp"
@@ -53,15 +53,15 @@ PARTIALMIN_INLINE V unless_zero(V scale, V value) {
     return scale == 0 ? V{} : scale * value;
 }
 
-template <class V, int Factors>
+template <class V, int Constants>
 struct Finished {
     V value;
-    Array<V, Factors> factors;
+    Array<V, Constants> constants;
 };
 
 struct LogSumExp {
     static constexpr int sums = 2;
-    static constexpr int factors = 1;
+    static constexpr int constants = 1;
     static constexpr bool emits = false;
     static constexpr bool reads_labels = false;
     static constexpr bool reads_direction = false;
@@ -77,14 +77,14 @@ struct LogSumExp {
     }
 
     template <class V>
-    PARTIALMIN_INLINE static Finished<V, factors> finish(V peak, const Array<V, sums>& sum, V) {
+    PARTIALMIN_INLINE static Finished<V, constants> finish(V peak, const Array<V, sums>& sum, V) {
         return {peak + log_of_sum(sum[0], sum[1]), {}};
     }
 };
 
 struct OptimalU : LogSumExp {
     template <class V>
-    PARTIALMIN_INLINE static Finished<V, factors> finish(V peak, const Array<V, sums>& sum, V) {
+    PARTIALMIN_INLINE static Finished<V, constants> finish(V peak, const Array<V, sums>& sum, V) {
         return {sum[0] + sum[1] == 0 ? V{} : -peak - log_of_sum(sum[0], sum[1]), {}};
     }
 };
@@ -99,13 +99,13 @@ struct Softmax : LogSumExp {
     }
 
     template <class V>
-    PARTIALMIN_INLINE static Finished<V, factors> finish(V, const Array<V, sums>& sum, V) {
+    PARTIALMIN_INLINE static Finished<V, constants> finish(V, const Array<V, sums>& sum, V) {
         return {V{}, {sum[0] == 0 ? V{} : 1 / sum[0]}};
     }
 
     template <class V>
-    PARTIALMIN_INLINE static V emit(V term, const Item<V>&, const Array<V, factors>& factor) {
-        return term * factor[0];
+    PARTIALMIN_INLINE static V emit(V term, const Item<V>&, const Array<V, constants>& constant) {
+        return term * constant[0];
     }
 };
 
@@ -118,20 +118,20 @@ struct LogSoftmax : LogSumExp {
     }
 
     template <class V>
-    PARTIALMIN_INLINE static Finished<V, factors> finish(V, const Array<V, sums>& sum, V) {
+    PARTIALMIN_INLINE static Finished<V, constants> finish(V, const Array<V, sums>& sum, V) {
         return {V{}, {sum[0] + sum[1] == 0 ? V{} : log_of_sum(sum[0], sum[1])}};
     }
 
     template <class V>
-    PARTIALMIN_INLINE static V emit(V gap, const Item<V>&, const Array<V, factors>& factor) {
-        return gap - factor[0];
+    PARTIALMIN_INLINE static V emit(V gap, const Item<V>&, const Array<V, constants>& constant) {
+        return gap - constant[0];
     }
 };
 
 /// With S = top + rest, the value is v (Y log S - sum y (s - m)), and the gradient v (Y t / S - y).
 struct Loss : LogSumExp {
     static constexpr int sums = 4;
-    static constexpr int factors = 4;
+    static constexpr int constants = 4;
     static constexpr bool emits = true;
     static constexpr bool reads_labels = true;
 
@@ -141,7 +141,7 @@ struct Loss : LogSumExp {
     }
 
     template <class V>
-    PARTIALMIN_INLINE static Finished<V, factors> finish(V, const Array<V, sums>& sum, V weight) {
+    PARTIALMIN_INLINE static Finished<V, constants> finish(V, const Array<V, sums>& sum, V weight) {
         const auto [top, rest, total, reward] = sum.values;
         const auto masked = top + rest == 0;
         const V live_weight = total == 0 ? V{} : weight;
@@ -151,8 +151,9 @@ struct Loss : LogSumExp {
     }
 
     template <class V>
-    PARTIALMIN_INLINE static V emit(V term, const Item<V>& item, const Array<V, factors>& factor) {
-        const auto [top, rest, total, scale] = factor.values;
+    PARTIALMIN_INLINE static V emit(V term, const Item<V>& item,
+                                    const Array<V, constants>& constant) {
+        const auto [top, rest, total, scale] = constant.values;
         return unless_zero(scale, (total * term - item.label * top) - item.label * rest);
     }
 };
@@ -167,14 +168,14 @@ struct HessianDiagonal : Loss {
     }
 
     template <class V>
-    PARTIALMIN_INLINE static Finished<V, factors> finish(V, const Array<V, sums>& sum, V weight) {
+    PARTIALMIN_INLINE static Finished<V, constants> finish(V, const Array<V, sums>& sum, V weight) {
         const auto [top, rest, total] = sum.values;
         return {V{}, {top, rest, top + rest == 0 ? V{} : 1 / (top + rest), weight * total}};
     }
 
     template <class V>
-    PARTIALMIN_INLINE static V emit(V term, const Item<V>&, const Array<V, factors>& factor) {
-        const auto [top, rest, inverse, scale] = factor.values;
+    PARTIALMIN_INLINE static V emit(V term, const Item<V>&, const Array<V, constants>& constant) {
+        const auto [top, rest, inverse, scale] = constant.values;
         return unless_zero(scale, (term * inverse) * (((top - term) + rest) * inverse));
     }
 };
@@ -182,7 +183,7 @@ struct HessianDiagonal : Loss {
 /// v Y p (x - sum p x), for the direction x.
 struct HessianProduct : Loss {
     static constexpr int sums = 5;
-    static constexpr int factors = 6;
+    static constexpr int constants = 6;
     static constexpr bool reads_direction = true;
 
     template <class V>
@@ -192,15 +193,16 @@ struct HessianProduct : Loss {
     }
 
     template <class V>
-    PARTIALMIN_INLINE static Finished<V, factors> finish(V, const Array<V, sums>& sum, V weight) {
+    PARTIALMIN_INLINE static Finished<V, constants> finish(V, const Array<V, sums>& sum, V weight) {
         const auto [top, rest, total, top_moment, rest_moment] = sum.values;
         const V inverse = top + rest == 0 ? V{} : 1 / (top + rest);
         return {V{}, {top, rest, top_moment, rest_moment, inverse, weight * total}};
     }
 
     template <class V>
-    PARTIALMIN_INLINE static V emit(V term, const Item<V>& item, const Array<V, factors>& factor) {
-        const auto [top, rest, top_moment, rest_moment, inverse, scale] = factor.values;
+    PARTIALMIN_INLINE static V emit(V term, const Item<V>& item,
+                                    const Array<V, constants>& constant) {
+        const auto [top, rest, top_moment, rest_moment, inverse, scale] = constant.values;
         const V x = item.direction;
         const V excess = (x * top - top_moment) + (x * rest - rest_moment);
         return unless_zero(scale, (term * inverse) * (excess * inverse));

@@ -8,7 +8,7 @@
 namespace partialmin::kernels {
 namespace {
 
-/// A run of items small enough for the first-level cache, as contiguous T. Reading a whole vector
+/// A run of items small enough for the L1 cache, as contiguous T. Reading a whole vector
 /// from any of its positions is safe.
 template <class T, class Op, bool Exposed>
 class Window {
@@ -69,7 +69,7 @@ private:
     alignas(cache_line) T buffers_[4][room];
 };
 
-/// Turns the sums of up to a vector of lists into their factors, and records their values.
+/// Turns the sums of up to a vector of lists into their constants, and records their values.
 template <class T, class Op>
 class ListFinisher {
 public:
@@ -77,20 +77,20 @@ public:
 
     explicit ListFinisher(const SegmentProblem& problem) : problem_(problem) {}
 
-    PARTIALMIN_INLINE Array<V, Op::factors> finish(Index first, int count, V peaks,
-                                                   const Array<V, Op::sums>& sums) {
+    PARTIALMIN_INLINE Array<V, Op::constants> finish(Index first, int count, V peaks,
+                                                     const Array<V, Op::sums>& sums) {
         V weights = splat(static_cast<T>(problem_.scale));
         if (problem_.list_weights) {
             T buffer[lanes<T>] = {};
             convert(problem_.list_weights.skip(first), count, buffer);
             weights *= load(buffer);
         }
-        const auto [values, factors] = Op::finish(peaks, sums, weights);
+        const auto [values, constants] = Op::finish(peaks, sums, weights);
         total_ += widen_and_fold(first_lanes<T>(count) ? values : V{});
         if (problem_.per_list != nullptr) {
             store_first(static_cast<T*>(problem_.per_list) + first, values, count);
         }
-        return factors;
+        return constants;
     }
 
     [[nodiscard]] double total() const { return reduce(total_, plus); }

@@ -21,7 +21,7 @@ class ActiveSet {
 public:
     ActiveSet(Model& model, const Settings& settings, Workspace& workspace)
         : model_(model),
-          factor_(model.factor()),
+          triangle_(model.triangle()),
           settings_(settings),
           size_(model.size()),
           scales_{size_, model.plain_norms(), model.target_norm()},
@@ -51,7 +51,7 @@ private:
     /// A column's direction: it rises by 1, and the free variables fall by `direction_`.
     struct Probe {
         double curvature;
-        double spread;
+        double squared_noise;
         double slope;
         double tolerance;
         Independence independence;
@@ -141,7 +141,7 @@ private:
             const Doubles inverse = 1 / max(load(model_.norms() + at), splat(0x1p-500));
             store(priorities_ + at, inverse);
         }
-        for (Index i = 0; i < factor_.size(); ++i) priorities_[factor_.column_at(i)] = 0;
+        for (Index i = 0; i < triangle_.size(); ++i) priorities_[triangle_.column_at(i)] = 0;
         if (anchor_ != no_column) priorities_[anchor_] = 0;
         has_skipped_ = false;
     }
@@ -174,17 +174,17 @@ private:
         const double* tolerances = model_.tolerances();
         Probe probe{model_.curvature(column), errors[column] * errors[column], slopes[column],
                     tolerances[column], Independence::independent};
-        factor_.read_column(column, direction_);
-        factor_.solve(direction_);
-        for (Index i = 0; i < factor_.size(); ++i) {
-            const Index j = factor_.column_at(i);
+        triangle_.read_column(column, direction_);
+        triangle_.solve(direction_);
+        for (Index i = 0; i < triangle_.size(); ++i) {
+            const Index j = triangle_.column_at(i);
             const double error = direction_[i] * errors[j];
-            probe.spread += error * error;
+            probe.squared_noise += error * error;
             probe.slope -= direction_[i] * slopes[j];
             probe.tolerance += abs(direction_[i]) * tolerances[j];
         }
         probe.tolerance = Model::tolerance_along(tolerances[column], probe.tolerance);
-        probe.independence = model_.judge(probe.curvature, probe.spread);
+        probe.independence = model_.judge(probe.curvature, probe.squared_noise);
         if (probe.independence == Independence::untrusted) trusted_ = false;
         return probe;
     }
@@ -224,8 +224,9 @@ private:
                                                  const Limit& limit) const {
         if constexpr (requires { model_.flat_below(1.0); }) {
             // Curvature too small to resolve can hide a slope of the root of its size.
-            const bool beyond_doubt = descent > 1e-7 * sqrt(probe.spread) * scales_.magnitude(x_);
-            return beyond_doubt || limit.length * model_.flat_below(probe.spread) < descent;
+            const bool beyond_doubt =
+                descent > 1e-7 * sqrt(probe.squared_noise) * scales_.magnitude(x_);
+            return beyond_doubt || limit.length * model_.flat_below(probe.squared_noise) < descent;
         }
         return false;
     }
@@ -263,16 +264,16 @@ private:
         is_free_[column] = false;
         if (column == anchor_) return;
         Index position = 0;
-        while (factor_.column_at(position) != column) ++position;
-        factor_.remove(position);
+        while (triangle_.column_at(position) != column) ++position;
+        triangle_.remove(position);
     }
 
     /// The anchor's rate of change, when `column` (if any) changes at `sign`.
     [[nodiscard]] double anchor_rate(Index column, double sign) const {
         const double* shares = settings_.shares;
         double rate = column != no_column ? -shares[column] : 0;
-        for (Index i = 0; i < factor_.size(); ++i) {
-            rate += direction_[i] * shares[factor_.column_at(i)];
+        for (Index i = 0; i < triangle_.size(); ++i) {
+            rate += direction_[i] * shares[triangle_.column_at(i)];
         }
         return sign * rate / shares[anchor_];
     }
@@ -281,8 +282,8 @@ private:
     template <class Visitor>
     PARTIALMIN_INLINE void for_each_moving(Index column, double sign, const Visitor& visit) const {
         if (column != no_column) visit(column, sign);
-        for (Index i = 0; i < factor_.size(); ++i)
-            visit(factor_.column_at(i), -sign * direction_[i]);
+        for (Index i = 0; i < triangle_.size(); ++i)
+            visit(triangle_.column_at(i), -sign * direction_[i]);
         if (anchor_ != no_column) visit(anchor_, anchor_rate(column, sign));
     }
 
@@ -311,7 +312,7 @@ private:
         while (trusted_) {
             model_.refresh(x_);
             model_.project_residual(direction_);
-            factor_.solve(direction_);
+            triangle_.solve(direction_);
             const Limit limit = find_limit(no_column, 1, 1);
             move(no_column, 1, limit);
             const Index blocker = limit.column == no_column ? restore_total() : limit.column;
@@ -339,7 +340,7 @@ private:
         if (anchor_ == no_column || (!is_inside(anchor_) && !has_drifted())) return no_column;
         const double missing = (remaining_total_ - unparked_sum()) / settings_.shares[anchor_];
         x_[anchor_] = clamp(x_[anchor_] + missing, settings_, anchor_);
-        return !is_inside(anchor_) && factor_.size() > 0 && has_drifted() ? anchor_ : no_column;
+        return !is_inside(anchor_) && triangle_.size() > 0 && has_drifted() ? anchor_ : no_column;
     }
 
     /// No held variable wants to move. False if x had to be polished, so that one now might.
@@ -360,8 +361,8 @@ private:
 
     [[nodiscard]] bool is_stationary() const {
         bool stationary = Model::steps_are_accurate && anchor_ == no_column;
-        for (Index i = 0; i < factor_.size(); ++i) {
-            const Index j = factor_.column_at(i);
+        for (Index i = 0; i < triangle_.size(); ++i) {
+            const Index j = triangle_.column_at(i);
             stationary &= abs(model_.slopes()[j]) <= model_.tolerances()[j];
         }
         return stationary;
@@ -381,7 +382,7 @@ private:
     }
 
     Model& model_;
-    Factor& factor_;
+    Triangle& triangle_;
     const Settings& settings_;
     Index size_;
     Scales scales_;

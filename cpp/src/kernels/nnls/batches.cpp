@@ -57,7 +57,7 @@ private:
     [[nodiscard]] Doubles& change(Index j) const { return memory_[3 * size_ + j]; }
     [[nodiscard]] Doubles& inverse_pivot(Index j) const { return memory_[4 * size_ + j]; }
     [[nodiscard]] Doubles& scaled(Index j) const { return memory_[5 * size_ + j]; }
-    [[nodiscard]] Doubles& factor(Index i, Index j) const {
+    [[nodiscard]] Doubles& triangle(Index i, Index j) const {
         return memory_[6 * size_ + packed(i, j)];
     }
 
@@ -67,7 +67,7 @@ private:
         return min(max(value, lower(j)), upper(j));
     }
 
-    /// H = L D L', with L D in factor(). `invert(j, pivot)` gives 1 / D, or 0 to leave j out.
+    /// H = L D L', with L D in triangle(). `invert(j, pivot)` gives 1 / D, or 0 to leave j out.
     template <class Invert>
     PARTIALMIN_INLINE void factorize(const Invert& invert) {
         const Index size = size_;
@@ -76,16 +76,16 @@ private:
             Doubles pivot = diagonal(j);
 #pragma GCC unroll 8
             for (Index k = 0; k < j; ++k) {
-                scaled(k) = -factor(j, k) * inverse_pivot(k);
-                pivot = mul_add(scaled(k), factor(j, k), pivot);
+                scaled(k) = -triangle(j, k) * inverse_pivot(k);
+                pivot = mul_add(scaled(k), triangle(j, k), pivot);
             }
             inverse_pivot(j) = invert(j, pivot);
 #pragma GCC unroll 8
             for (Index i = j + 1; i < size; ++i) {
                 Doubles value = gram_[packed(i, j)];
 #pragma GCC unroll 8
-                for (Index k = 0; k < j; ++k) value = mul_add(scaled(k), factor(i, k), value);
-                factor(i, j) = value;
+                for (Index k = 0; k < j; ++k) value = mul_add(scaled(k), triangle(i, k), value);
+                triangle(i, j) = value;
             }
         }
     }
@@ -135,14 +135,14 @@ private:
         for (Index j = 0; j < size; ++j) {
             Doubles value = find_slope(j);
 #pragma GCC unroll 8
-            for (Index k = 0; k < j; ++k) value = mul_add(factor(j, k), change(k), value);
+            for (Index k = 0; k < j; ++k) value = mul_add(triangle(j, k), change(k), value);
             change(j) = -value * inverse_pivot(j);
         }
 #pragma GCC unroll 8
         for (Index j = size - 1; j >= 0; --j) {
             Doubles sum{};
 #pragma GCC unroll 8
-            for (Index i = size - 1; i > j; --i) sum = mul_add(factor(i, j), change(i), sum);
+            for (Index i = size - 1; i > j; --i) sum = mul_add(triangle(i, j), change(i), sum);
             change(j) -= sum * inverse_pivot(j);
             x(j) = clamp(x(j) + change(j), j);
         }

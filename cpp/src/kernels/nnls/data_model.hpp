@@ -1,6 +1,6 @@
 // A problem known by its rows, which orthogonal transformations keep partly triangular.
 //
-// The first rows are the factor. The others hold what the free columns cannot explain, so slopes
+// The first rows are the triangle. The others hold what the free columns cannot explain, so slopes
 // taken from them alone stay accurate however ill-conditioned the free columns are.
 #pragma once
 
@@ -19,7 +19,7 @@ public:
         : problem_(problem),
           size_(problem.rows.columns - 1),
           rows_(workspace.tile(problem.rows.rows, problem.rows.columns)),
-          factor_(rows_, workspace),
+          triangle_(rows_, workspace),
           plain_norms_(workspace.take<double>(rows_.stride)),
           norms_(workspace.take<double>(rows_.stride)),
           noise_(workspace.take<double>(rows_.stride)),
@@ -33,7 +33,7 @@ public:
     }
 
     [[nodiscard]] Index size() const { return size_; }
-    [[nodiscard]] Factor& factor() { return factor_; }
+    [[nodiscard]] Triangle& triangle() { return triangle_; }
     [[nodiscard]] static bool has_fallback() { return false; }
     [[nodiscard]] const double* plain_norms() const { return plain_norms_; }
     [[nodiscard]] double target_norm() const { return plain_norms_[size_]; }
@@ -42,9 +42,9 @@ public:
     [[nodiscard]] const double* slopes() const { return slopes_; }
     [[nodiscard]] const double* tolerances() const { return tolerances_; }
 
-    /// Empties the factor. The anchor, if any, is eliminated by means of the total.
+    /// Empties the triangle. The anchor, if any, is eliminated by means of the total.
     void restart(const Anchoring& anchoring) {
-        factor_.clear();
+        triangle_.clear();
         copy(rows_.data, problem_.rows.data, rows_.rows * rows_.stride);
         copy(norms_, plain_norms_, rows_.stride);
         copy(noise_, problem_.noise, rows_.stride);
@@ -61,7 +61,7 @@ public:
     /// Recomputes the slopes, and the most that the noise could have added to each.
     void refresh(const double* x) {
         set_point(x);
-        const Tile rest = factor_.spare_rows();
+        const Tile rest = triangle_.spare_rows();
         const double residual = sqrt(find_residuals(rest));
         double residual_noise = 0;
         for (Index column = 0; column <= size_; ++column) {
@@ -85,16 +85,16 @@ public:
 
     /// The squared distance of a column from the span of the free ones.
     [[nodiscard]] double curvature(Index column) const {
-        const Tile rest = factor_.spare_rows();
+        const Tile rest = triangle_.spare_rows();
         double value = 0;
         for (Index row = 0; row < rest.rows; ++row) value += rest[row][column] * rest[row][column];
         return value;
     }
 
-    /// `spread` is the sum of the squared error scales along the column's direction.
-    [[nodiscard]] static Independence judge(double curvature, double spread) {
-        return curvature > max(spread, 0x1p-900) ? Independence::independent
-                                                 : Independence::dependent;
+    /// `squared_noise` is the sum of the squared error scales along the column's direction.
+    [[nodiscard]] static Independence judge(double curvature, double squared_noise) {
+        return curvature > max(squared_noise, 0x1p-900) ? Independence::independent
+                                                        : Independence::dependent;
     }
 
     /// The slopes are exact for nearby data, so one far beyond its own column's noise is worth
@@ -104,15 +104,15 @@ public:
     }
 
     void append(Index column, double) {
-        const Tile rest = factor_.spare_rows();
+        const Tile rest = triangle_.spare_rows();
         reflect(rest[0], rest.slice(1, rest.rows - 1), column, 0, scratch_);
-        factor_.append(column, 1 / rest[0][column]);
+        triangle_.append(column, 1 / rest[0][column]);
     }
 
-    /// The residual's components along the factor's directions. Requires fresh slopes.
+    /// The residual's components along the triangle's directions. Requires fresh slopes.
     void project_residual(double* components) {
-        find_residuals(factor_.rows());
-        copy(components, scratch_, factor_.size());
+        find_residuals(triangle_.rows());
+        copy(components, scratch_, triangle_.size());
     }
 
     void gradient(const double* x, double* out) {
@@ -165,7 +165,7 @@ private:
     const DataProblem& problem_;
     Index size_;
     Tile rows_;
-    Factor factor_;
+    Triangle triangle_;
     Anchoring anchoring_;
     double* plain_norms_;
     double* norms_;

@@ -1,4 +1,4 @@
-// A problem known by its Gram matrix H. The factor is Cholesky's, and a step costs O(k^2).
+// A problem known by its Gram matrix H. The triangle is Cholesky's, and a step costs O(k^2).
 //
 // Forming H squares the condition number. If the data is at hand, this model gives up as soon as
 // a column it must look at is close to the span of the free ones.
@@ -60,14 +60,14 @@ public:
     GramModel(const GramProblem& problem, Workspace& workspace)
         : problem_(problem),
           size_(problem.gram.columns - 1),
-          factor_(workspace.tile(size_, size_), workspace),
+          triangle_(workspace.tile(size_, size_), workspace),
           norms_(problem.norms),
           relative_norms_(workspace.take<double>(padded(size_))),
           slopes_(workspace.take<double>(padded(size_))),
           tolerances_(workspace.take<double>(padded(size_))) {}
 
     [[nodiscard]] Index size() const { return size_; }
-    [[nodiscard]] Factor& factor() { return factor_; }
+    [[nodiscard]] Triangle& triangle() { return triangle_; }
     [[nodiscard]] bool has_fallback() const { return problem_.has_fallback; }
     [[nodiscard]] const double* plain_norms() const { return problem_.norms; }
     [[nodiscard]] double target_norm() const { return problem_.target_norm; }
@@ -76,10 +76,10 @@ public:
     [[nodiscard]] const double* slopes() const { return slopes_; }
     [[nodiscard]] const double* tolerances() const { return tolerances_; }
 
-    /// Empties the factor. From now on the anchor's column, if any, is taken from all the others.
+    /// Empties the triangle. From now on the anchor's column, if any, is taken from all the others.
     /// The shares of a Gram problem are all 1.
     void restart(const Anchoring& anchoring) {
-        factor_.clear();
+        triangle_.clear();
         anchor_ = anchoring.anchor;
         if (anchor_ == no_column) return;
         for (Index at = 0; at < size_; at += step) {
@@ -106,21 +106,23 @@ public:
         if (anchor_ != no_column) {
             value = (value - gram[anchor_][column]) - anchor_excess(column);
         }
-        const Tile rows = factor_.rows();
+        const Tile rows = triangle_.rows();
         for (Index i = 0; i < rows.rows; ++i) value -= rows[i][column] * rows[i][column];
         return value;
     }
 
     /// The curvature below which a direction cannot be told from a flat one.
-    [[nodiscard]] double flat_below(double spread) const {
-        return static_cast<double>(factor_.size() + 4) * epsilon * spread;
+    [[nodiscard]] double flat_below(double squared_noise) const {
+        return static_cast<double>(triangle_.size() + 4) * epsilon * squared_noise;
     }
 
-    /// `spread` is the sum of the squared error scales along the column's direction.
-    [[nodiscard]] PARTIALMIN_INLINE Independence judge(double curvature, double spread) const {
-        if (problem_.has_fallback && spread > trusted_growth * curvature)
+    /// `squared_noise` is the sum of the squared error scales along the column's direction.
+    [[nodiscard]] PARTIALMIN_INLINE Independence judge(double curvature,
+                                                       double squared_noise) const {
+        if (problem_.has_fallback && squared_noise > trusted_growth * curvature)
             return Independence::untrusted;
-        return curvature > flat_below(spread) ? Independence::independent : Independence::dependent;
+        return curvature > flat_below(squared_noise) ? Independence::independent
+                                                     : Independence::dependent;
     }
 
     /// The free variables' slopes are rounding, which a direction carries in full.
@@ -128,9 +130,9 @@ public:
 
     PARTIALMIN_INLINE void append(Index column, double curvature) {
         const Tile gram = problem_.gram;
-        const Tile rows = factor_.rows();
+        const Tile rows = triangle_.rows();
         const double inverse_pivot = 1 / sqrt(curvature);
-        double* row = factor_.spare_rows()[0];
+        double* row = triangle_.spare_rows()[0];
         for_each_band(rows, [&](Tile band, Index first) {
             const double scale = first + band.rows == rows.rows ? inverse_pivot : 1;
             for (Index at = 0; at < size_; at += step) {
@@ -144,13 +146,14 @@ public:
                 store(row + at, entries * scale);
             }
         });
-        factor_.append(column, inverse_pivot);
+        triangle_.append(column, inverse_pivot);
     }
 
-    /// The residual's components along the factor's directions. Requires fresh slopes.
+    /// The residual's components along the triangle's directions. Requires fresh slopes.
     void project_residual(double* components) const {
-        for (Index i = 0; i < factor_.size(); ++i) components[i] = slopes_[factor_.column_at(i)];
-        factor_.solve_transposed(components);
+        for (Index i = 0; i < triangle_.size(); ++i)
+            components[i] = slopes_[triangle_.column_at(i)];
+        triangle_.solve_transposed(components);
     }
 
     void gradient(const double* x, double* out) {
@@ -168,7 +171,7 @@ private:
 
     const GramProblem& problem_;
     Index size_;
-    Factor factor_;
+    Triangle triangle_;
     Index anchor_ = no_column;
     const double* norms_;
     double* relative_norms_;

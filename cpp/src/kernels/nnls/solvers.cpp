@@ -20,20 +20,20 @@ void solve_data(const DataProblem& problem, const Settings& settings, Solution& 
 
 bool is_definite(Tile gram, const double* margins, Workspace& workspace) {
     const Index size = gram.columns - 1;
-    const Tile factor = workspace.tile(size, size);
+    const Tile triangle = workspace.tile(size, size);
     double* components = workspace.take<double>(size);
     for (Index j = 0; j < size; ++j) {
         if (size >= 128) check_interrupt();
         double pivot = gram[j][j] + margins[j];
         for (Index i = 0; i < j; ++i) {
-            components[i] = factor[i][j];
+            components[i] = triangle[i][j];
             pivot -= components[i] * components[i];
         }
         if (!(pivot > 0)) return false;
         const double inverse = 1 / sqrt(pivot);
         for (Index at = vector_start(j); at < size; at += step) {
-            const Doubles explained = combine_rows(factor.slice(0, j), components, at);
-            store(factor[j] + at, (load(gram[j] + at) - explained) * inverse);
+            const Doubles explained = combine_rows(triangle.slice(0, j), components, at);
+            store(triangle[j] + at, (load(gram[j] + at) - explained) * inverse);
         }
     }
     return true;
@@ -41,27 +41,27 @@ bool is_definite(Tile gram, const double* margins, Workspace& workspace) {
 
 /// Expresses a column in the free ones, and returns the squared noise of that combination.
 double express(DataModel& model, Index column, double* weights) {
-    const Factor& factor = model.factor();
+    const Triangle& triangle = model.triangle();
     const double* noise = model.error_scales();
-    factor.read_column(column, weights);
-    factor.solve(weights);
-    double spread = noise[column] * noise[column];
-    for (Index i = 0; i < factor.size(); ++i) {
-        const double error = weights[i] * noise[factor.column_at(i)];
-        spread += error * error;
+    triangle.read_column(column, weights);
+    triangle.solve(weights);
+    double squared_noise = noise[column] * noise[column];
+    for (Index i = 0; i < triangle.size(); ++i) {
+        const double error = weights[i] * noise[triangle.column_at(i)];
+        squared_noise += error * error;
     }
-    return spread;
+    return squared_noise;
 }
 
 /// For each free column, the squared reciprocal of its distance from the span of the others.
-double* inverse_distances(const Factor& factor, Workspace& workspace) {
-    double* squares = workspace.zeros<double>(factor.size());
-    double* unit = workspace.take<double>(factor.size());
-    for (Index position = 0; position < factor.size(); ++position) {
+double* inverse_distances(const Triangle& triangle, Workspace& workspace) {
+    double* squares = workspace.zeros<double>(triangle.size());
+    double* unit = workspace.take<double>(triangle.size());
+    for (Index position = 0; position < triangle.size(); ++position) {
         check_interrupt();
-        for (Index i = 0; i < factor.size(); ++i) unit[i] = i == position ? 1 : 0;
-        factor.solve(unit);
-        for (Index i = 0; i < factor.size(); ++i) squares[i] += unit[i] * unit[i];
+        for (Index i = 0; i < triangle.size(); ++i) unit[i] = i == position ? 1 : 0;
+        triangle.solve(unit);
+        for (Index i = 0; i < triangle.size(); ++i) squares[i] += unit[i] * unit[i];
     }
     return squares;
 }
@@ -69,7 +69,7 @@ double* inverse_distances(const Factor& factor, Workspace& workspace) {
 void find_dependent(const DataProblem& problem, bool* dependent, Workspace& workspace) {
     DataModel model(problem, workspace);
     model.restart({});
-    const Factor& factor = model.factor();
+    const Triangle& triangle = model.triangle();
     double* weights = workspace.take<double>(model.size());
     for (Index j = 0; j < model.size(); ++j) {
         check_interrupt();
@@ -78,19 +78,19 @@ void find_dependent(const DataProblem& problem, bool* dependent, Workspace& work
             DataModel::judge(curvature, express(model, j, weights)) == Independence::dependent;
         if (!dependent[j]) model.append(j, curvature);
     }
-    if (factor.size() == model.size()) return;
+    if (triangle.size() == model.size()) return;
 
     // A free column is part of a dependence if the dependence fails without it.
-    const double* inverse_squares = inverse_distances(factor, workspace);
-    bool* involved = workspace.zeros<bool>(factor.size());
+    const double* inverse_squares = inverse_distances(triangle, workspace);
+    bool* involved = workspace.zeros<bool>(triangle.size());
     for (Index j = 0; j < model.size(); ++j) {
         if (!dependent[j]) continue;
-        const double spread = express(model, j, weights);
-        for (Index i = 0; i < factor.size(); ++i) {
-            involved[i] |= weights[i] * weights[i] > spread * inverse_squares[i];
+        const double squared_noise = express(model, j, weights);
+        for (Index i = 0; i < triangle.size(); ++i) {
+            involved[i] |= weights[i] * weights[i] > squared_noise * inverse_squares[i];
         }
     }
-    for (Index i = 0; i < factor.size(); ++i) dependent[factor.column_at(i)] = involved[i];
+    for (Index i = 0; i < triangle.size(); ++i) dependent[triangle.column_at(i)] = involved[i];
 }
 
 }  // namespace

@@ -29,10 +29,13 @@ struct Solvers {
     bool (*solve_gram)(const GramProblem&, const Settings&, Solution&, Workspace&);
     void (*solve_data)(const DataProblem&, const Settings&, Solution&, Workspace&);
 
-    /// Whether H + diag(margins) has a Cholesky factor.
+    /// Whether H + diag(margins) is positive definite, by Cholesky's method.
     bool (*is_definite)(Tile gram, const double* margins, Workspace&);
 
     /// Marks each column of A that the others explain to within the noise.
+    ///
+    /// This alone decides what a fit reports as unidentified. The tests on Gram matrices only
+    /// choose a path: they have half the digits, so they can show full rank but not its absence.
     void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
 };
 

@@ -141,8 +141,8 @@ private:
             const Doubles error = load(column(j) + at) * load(freedom() + at);
             squares = mul_add(error, error, squares);
         });
-        const double spread = problem_.norms[j] * problem_.norms[j] + reduce(squares, plus);
-        return spread < trusted_growth * column(j)[j];
+        const double squared_noise = problem_.norms[j] * problem_.norms[j] + reduce(squares, plus);
+        return squared_noise < trusted_growth * column(j)[j];
     }
 
     PARTIALMIN_INLINE bool pivot(Index j) {

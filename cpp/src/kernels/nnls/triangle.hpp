@@ -1,4 +1,4 @@
-// The triangular factor of the free columns, kept up to date as they come and go.
+// The triangle of the free columns, kept up to date as they come and go.
 #pragma once
 
 #include "base/workspace.hpp"
@@ -9,9 +9,9 @@ namespace {
 
 /// Row i holds the component of every column, free or not, along the i-th orthonormal direction
 /// in the span of the free ones. The free columns, in order, make an upper triangle R.
-class Factor {
+class Triangle {
 public:
-    Factor(Tile rows, Workspace& workspace)
+    Triangle(Tile rows, Workspace& workspace)
         : rows_(rows),
           order_(workspace.take<Index>(rows.rows)),
           inverse_pivots_(workspace.take<double>(rows.rows)) {}
@@ -20,7 +20,7 @@ public:
     [[nodiscard]] Index column_at(Index position) const { return order_[position]; }
     [[nodiscard]] Tile rows() const { return rows_.slice(0, size_); }
 
-    /// The rows that are not part of the factor, the first of which append() will take.
+    /// The rows that are not part of the triangle, the first of which append() will take.
     [[nodiscard]] Tile spare_rows() const { return rows_.slice(size_, rows_.rows - size_); }
 
     void clear() { size_ = 0; }

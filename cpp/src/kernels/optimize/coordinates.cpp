@@ -88,15 +88,15 @@ private:
         if (change == 0) return 0;
         x_[j] = target;
         const double* row = problem_.h + j * size_;
-        const Doubles factor = splat(change);
+        const Doubles multiplier = splat(change);
         const Index whole = vector_start(size_);
         double* gradient = gradient_;
         for (Index at = 0; at < whole; at += step) {
-            store(gradient + at, mul_add(factor, load(row + at), load(gradient + at)));
+            store(gradient + at, mul_add(multiplier, load(row + at), load(gradient + at)));
         }
         if (whole < size_) {
             const Doubles rest = load_first(row + whole, static_cast<int>(size_ - whole));
-            store(gradient + whole, mul_add(factor, rest, load(gradient + whole)));
+            store(gradient + whole, mul_add(multiplier, rest, load(gradient + whole)));
         }
         return max(gain, 0.0);
     }

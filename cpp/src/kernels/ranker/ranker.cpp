@@ -1,8 +1,10 @@
 // The loss, gradient and Hessian of a linear ranker, with one read of each row from memory.
 //
-// Rows are taken relative to an anchor, the first positive of their list, so levels cost no digits
-// and a feature that is constant within a list vanishes exactly. With m the list's mean row under
-// P, the Hessian is the Gram matrix of the rows sqrt(v Y P) (x - m).
+// Rows are taken relative to an origin, the first positive of their list, so large values cost no
+// digits and a feature that is constant within a list vanishes exactly. With m the list's mean row
+// under P, the Hessian is the Gram matrix of the rows sqrt(v Y P) (x - m).
+//
+// The centres of groups cannot serve here: P is known only once the scores are, in the same read.
 #include "kernels/base/math.hpp"
 #include "kernels/base/numbers.hpp"
 #include "kernels/base/packing.hpp"
@@ -29,14 +31,14 @@ public:
           sums_(sums),
           height_(padded(min<Index>(max<Index>(2048 / max<Index>(width, 1), 96), 256))),
           tile_(workspace.zero_tile(height_, problem.x.columns)),
-          anchors_(workspace.tile(most_lists, problem.x.columns)),
+          origins_(workspace.tile(most_lists, problem.x.columns)),
           means_(workspace.tile(most_lists, problem.x.columns)),
           gradients_(workspace.tile(most_lists, problem.x.columns)),
           coef_(workspace.zeros<double>(tile_.stride)),
           scales_(workspace.zeros<double>(tile_.stride)),
           room_(padded(max(longest, height_)) + step),
           per_row_(workspace.take<double>(4 * room_)) {
-        clear_padding(anchors_);
+        clear_padding(origins_);
         convert(problem.coef, problem.x.columns, coef_);
         if (problem.scales) convert(problem.scales, problem.x.columns, scales_);
     }
@@ -89,7 +91,7 @@ private:
         if (at < width_) visit.template operator()<1>(at);
     }
 
-    /// Calls visit(piece, first row) on the run's rows less their anchors.
+    /// Calls visit(piece, first row) on the run's rows less their origins.
     template <class Visitor>
     PARTIALMIN_INLINE void for_each_tile(bool is_loaded, const Visitor& visit) {
         for (Index first = 0; first < rows_; first += height_) {
@@ -140,9 +142,9 @@ private:
             rows = piece.matrix();
         }
         if (first == 0 && rows_ > height_) {
-            convert(problem_.x.row(starts_[0] + static_cast<Index>(anchor_rows_[0])), tile_.columns,
-                    anchors_[0]);
-            rescale(anchors_.slice(0, 1));
+            convert(problem_.x.row(starts_[0] + static_cast<Index>(origin_rows_[0])), tile_.columns,
+                    origins_[0]);
+            rescale(origins_.slice(0, 1));
         }
         const auto* data = static_cast<const double*>(rows.data);
         for_each_list(piece, [&](Index list, Index begin, Index end) {
@@ -151,10 +153,10 @@ private:
                     return load_first(data + row * rows.row_stride + at, present);
                 };
                 if (rows_ <= height_)
-                    store(anchors_[list] + at, read(static_cast<Index>(anchor_rows_[list])));
-                const Doubles anchor = load(anchors_[list] + at);
+                    store(origins_[list] + at, read(static_cast<Index>(origin_rows_[list])));
+                const Doubles origin = load(origins_[list] + at);
                 for (Index row = begin; row < end; ++row)
-                    store(tile_row(row) + at, read(row) - anchor);
+                    store(tile_row(row) + at, read(row) - origin);
             });
         });
     }
@@ -195,13 +197,13 @@ private:
         for (Index at = 0; at < lists_; at += step) store(weights_ + at, splat(1.0));
         if (problem_.list_weights) convert(problem_.list_weights.skip(first), lists_, weights_);
         // Any row will do for a list without a positive.
-        const auto fold = [&](Index, Index row, Mask counts, Doubles& anchor, Doubles& total) {
+        const auto fold = [&](Index, Index row, Mask counts, Doubles& origin, Doubles& total) {
             const Doubles labels = counts ? load(labels_ + row) : Doubles{};
-            anchor = labels > 0 ? min(anchor, lane_numbers() + static_cast<double>(row)) : anchor;
+            origin = labels > 0 ? min(origin, lane_numbers() + static_cast<double>(row)) : origin;
             total += labels;
         };
         const auto smaller = [](Doubles a, Doubles b) { return min(a, b); };
-        reduce_lists(static_cast<double>(rows_ - 1), fold, smaller, anchor_rows_, plus, totals_);
+        reduce_lists(static_cast<double>(rows_ - 1), fold, smaller, origin_rows_, plus, totals_);
     }
 
     void find_scores() {
@@ -319,19 +321,19 @@ private:
         });
         for_each_vector([&](Index at) {
             Doubles sum{};
-            Doubles levels{};
+            Doubles raw_squares{};
             for (Index list = 0; list < lists_; ++list) {
                 const Doubles expected = totals_[list] * load(means_[list] + at);
                 const Doubles gradient = weights_[list] * (expected - load(gradients_[list] + at));
-                const Doubles anchor = load(anchors_[list] + at);
+                const Doubles origin = load(origins_[list] + at);
                 store(gradients_[list] + at, gradient);
                 sum += gradient;
-                levels = mul_add(weights_[list] * totals_[list] * anchor, anchor, levels);
+                raw_squares = mul_add(weights_[list] * totals_[list] * origin, origin, raw_squares);
             }
             store(sums_.gradient + at, load(sums_.gradient + at) + sum);
-            store(sums_.levels + at, load(sums_.levels + at) + levels);
+            store(sums_.raw_squares + at, load(sums_.raw_squares + at) + raw_squares);
         });
-        add_square(gradients_.slice(0, lists_), sums_.spread);
+        add_square(gradients_.slice(0, lists_), sums_.gradient_products);
     }
 
     const RankerProblem& problem_;
@@ -340,7 +342,7 @@ private:
     RankerSums& sums_;
     Index height_;
     Tile tile_;
-    Tile anchors_;
+    Tile origins_;
     Tile means_;
     Tile gradients_;
     double* coef_;
@@ -357,7 +359,7 @@ private:
     const double* labels_ = nullptr;
     double weights_[most_lists] = {};
     double totals_[most_lists] = {};
-    double anchor_rows_[most_lists] = {};
+    double origin_rows_[most_lists] = {};
     double inverse_masses_[most_lists] = {};
     double list_roots_[most_lists] = {};  ///< Of v Y / mass.
 };

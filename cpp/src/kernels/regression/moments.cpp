@@ -39,15 +39,15 @@ void add(Tile sums, const double* vector, const double* errors) {
     }
 }
 
-void scale(Tile sums, double factor) {
+void scale(Tile sums, double multiplier) {
     for_each_entry(sums.columns, [=](Index row, Index at) {
         const Wide<Doubles> sum = read(sums, row, at);
-        const Wide<Doubles> product = multiply(sum.high, splat(factor));
-        write(sums, row, at, normalised(product.high, product.low + factor * sum.low));
+        const Wide<Doubles> product = multiply(sum.high, splat(multiplier));
+        write(sums, row, at, normalised(product.high, product.low + multiplier * sum.low));
     });
     double* squares = sums[2 * sums.columns];
     for (Index at = 0; at < sums.columns; at += step)
-        store(squares + at, factor * load(squares + at));
+        store(squares + at, multiplier * load(squares + at));
 }
 
 void subtract(Tile added, Tile removed, Tile gram) {

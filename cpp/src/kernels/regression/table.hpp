@@ -13,7 +13,7 @@ namespace partialmin::kernels {
 struct Moments {
     /// `vector` and `errors` are padded.
     void (*add)(Tile sums, const double* vector, const double* errors);
-    void (*scale)(Tile sums, double factor);
+    void (*scale)(Tile sums, double multiplier);
 
     /// Rounds added - removed into `gram`.
     void (*subtract)(Tile added, Tile removed, Tile gram);
