@@ -3,11 +3,15 @@ file(READ python/partialmin/_version.py version_file)
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_file}")
 project(partialmin VERSION ${version} LANGUAGES CXX)
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-    set(CMAKE_BUILD_TYPE Release)
-endif()
-
+# A parent project shares the names of targets, functions and options, so ours have a prefix.
 option(PARTIALMIN_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+    if(NOT CMAKE_BUILD_TYPE)
+        set(CMAKE_BUILD_TYPE Release)
+    endif()
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,7 +19,6 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Some formulas rely on equal products cancelling, so the compiler may fuse nothing by itself.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
@@ -25,48 +28,82 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
 list(REMOVE_ITEM core_sources ${kernel_sources})
-add_library(core OBJECT ${core_sources})
-target_include_directories(core PUBLIC cpp/include cpp/src)
-target_link_libraries(core PUBLIC Threads::Threads)
+add_library(partialmin_core OBJECT ${core_sources})
+target_include_directories(partialmin_core PUBLIC cpp/include cpp/src)
+target_link_libraries(partialmin_core PUBLIC Threads::Threads)
 
 # Compiles the hot loops for one instruction set, with the flags that follow its name.
-function(add_kernels isa)
-    add_library(kernels_${isa} OBJECT ${kernel_sources})
-    target_compile_definitions(kernels_${isa} PRIVATE
+function(partialmin_add_kernels isa)
+    set(kernels partialmin_kernels_${isa})
+    add_library(${kernels} OBJECT ${kernel_sources})
+    target_compile_definitions(${kernels} PRIVATE
         PARTIALMIN_ISA=${isa} PARTIALMIN_ISA_NAME="${isa}")
-    target_include_directories(kernels_${isa} PRIVATE cpp/src)
-    target_compile_options(kernels_${isa} PRIVATE ${ARGN})
-    target_sources(core INTERFACE $<TARGET_OBJECTS:kernels_${isa}>)
+    target_include_directories(${kernels} PRIVATE cpp/src)
+    target_compile_options(${kernels} PRIVATE ${ARGN})
+    target_sources(partialmin_core INTERFACE $<TARGET_OBJECTS:${kernels}>)
 endfunction()
 
-add_kernels(baseline)
+partialmin_add_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    add_kernels(avx2 -mavx2 -mfma)
-    add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
-    target_compile_definitions(core PRIVATE PARTIALMIN_X86_KERNELS)
+    partialmin_add_kernels(avx2 -mavx2 -mfma)
+    partialmin_add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+    target_compile_definitions(partialmin_core PRIVATE PARTIALMIN_X86_KERNELS)
 endif()
 
 # The library for C and C++ exports the C API and nothing else.
 add_library(partialmin SHARED)
 add_library(partialmin::partialmin ALIAS partialmin)
-target_link_libraries(partialmin PRIVATE core)
+target_link_libraries(partialmin PRIVATE partialmin_core)
 target_include_directories(partialmin INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include> $<INSTALL_INTERFACE:include>)
+# CMake refuses a C++ feature in a project that has only C.
+target_compile_features(partialmin INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
+
+# Raise this only for a change that breaks programs which are linked already.
+set(soversion 1)
+if(PROJECT_IS_TOP_LEVEL AND SKBUILD)
+    set(is_wheel TRUE)
+else()
+    set(is_wheel FALSE)
+endif()
+if(is_wheel AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+    # A wheel cannot hold a symbolic link. Linkers, and programs linked before there was a version,
+    # open libpartialmin.so, so that is the library. The file that its soname names is an empty
+    # library which loads it.
+    set(soname libpartialmin.so.${soversion})
+    set_target_properties(partialmin PROPERTIES NO_SONAME ON)
+    target_link_options(partialmin PRIVATE LINKER:-soname,${soname})
+
+    # Linking to the real library would record its soname, and so the loader would need itself.
+    file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+    add_library(partialmin_stand_in SHARED ${PROJECT_BINARY_DIR}/empty.cpp)
+    set_target_properties(partialmin_stand_in PROPERTIES
+        OUTPUT_NAME partialmin LIBRARY_OUTPUT_DIRECTORY stand_in)
+    add_library(partialmin_loader SHARED ${PROJECT_BINARY_DIR}/empty.cpp)
+    set_target_properties(partialmin_loader PROPERTIES
+        OUTPUT_NAME partialmin SUFFIX .so.${soversion}
+        BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+    target_link_options(partialmin_loader PRIVATE LINKER:--no-as-needed)
+    target_link_libraries(partialmin_loader PRIVATE partialmin_stand_in)
+    install(TARGETS partialmin_loader LIBRARY DESTINATION lib)
+else()
+    set_target_properties(partialmin PROPERTIES SOVERSION ${soversion})
+endif()
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(partialminConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS partialmin EXPORT targets LIBRARY DESTINATION lib)
+install(TARGETS partialmin EXPORT partialmin_targets LIBRARY DESTINATION lib)
 install(DIRECTORY cpp/include/ DESTINATION include)
-install(EXPORT targets FILE partialminConfig.cmake NAMESPACE partialmin::
+install(EXPORT partialmin_targets FILE partialminConfig.cmake NAMESPACE partialmin::
         DESTINATION lib/cmake/partialmin)
 install(FILES ${PROJECT_BINARY_DIR}/partialminConfigVersion.cmake DESTINATION lib/cmake/partialmin)
 
-if(SKBUILD)
+if(is_wheel)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
     find_package(pybind11 CONFIG REQUIRED)
     file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
     # threadpoolctl finds a library by its file name, so this one is distinctive.
     pybind11_add_module(_partialmin NO_EXTRAS ${binding_sources})
-    target_link_libraries(_partialmin PRIVATE core)
+    target_link_libraries(_partialmin PRIVATE partialmin_core)
     install(TARGETS _partialmin DESTINATION .)
 endif()
