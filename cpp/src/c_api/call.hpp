@@ -3,9 +3,15 @@
 
 #include <array>
 
-#include "../overlap.hpp"
-#include "handles.hpp"
+#include "base/exclusive.hpp"
+#include "base/overlap.hpp"
+#include "base/verdict.hpp"
+#include "base/workspace.hpp"
 #include "partialmin/partialmin.h"
+
+struct pm_workspace : partialmin::Exclusive<partialmin::Workspace> {
+    using Exclusive::Exclusive;
+};
 
 namespace partialmin::c_api {
 
@@ -20,6 +26,11 @@ inline void require(bool condition, const char* message) {
     if (!condition) throw Invalid{message};
 }
 
+/// The released statuses do not tell an invalid value from one that is out of range.
+inline void require(Verdict verdict, const char* message) {
+    require(verdict == Verdict::answered, message);
+}
+
 template <class T>
 T& present(T* pointer) {
     require(pointer != nullptr, "a required argument is NULL");
@@ -28,8 +39,8 @@ T& present(T* pointer) {
 
 /// Records the message for pm_last_error, and returns the status.
 pm_status report(pm_status status, const char* message) noexcept;
-pm_status report(Status status) noexcept;
 pm_status report_current_exception() noexcept;
+const char* last_error() noexcept;
 
 template <class Body>
 pm_status guarded(const Body& body) noexcept {
@@ -56,7 +67,6 @@ public:
     Numbers float_vector(const pm_array* array, Index size, const char* message);
     Numbers optional_vector(const pm_array* array, Index size, const char* message);
     Numbers weights(const pm_array* array, Index rows);
-    SolverOptions options(const pm_options* given, Index size);
     void also_reads(Matrix input);
 
     /// It may be the very view that was named first, if `in_place`.
@@ -78,37 +88,6 @@ private:
     bool is_own_;
     std::array<Matrix, 12> named_;
     std::size_t count_ = 0;
-};
-
-/// Has the solver write to scratch, so that a refusal leaves the caller's arrays alone.
-class Outputs {
-public:
-    Outputs(Call& call, pm_solution* given, Index size);
-    pm_status deliver(const Solution& solution) const;
-
-    Solution scratch;
-
-private:
-    pm_solution& given_;
-    Index size_;
-    double* x_;
-    double* dual_;
-};
-
-class GroupedOutputs {
-public:
-    GroupedOutputs(Call& call, pm_solution* given, Index size, const pm_array* intercepts,
-                   Index groups, const pm_array* unidentified);
-    [[nodiscard]] pm_status deliver() const;
-
-    GroupedSolution scratch{};
-
-private:
-    Outputs slopes_;
-    Index size_;
-    Index groups_;
-    double* intercepts_;
-    std::uint8_t* unidentified_;
 };
 
 }  // namespace partialmin::c_api

@@ -1,0 +1,27 @@
+// The fast way to a least-squares fit: one pass for the Gram matrix, then work on that alone.
+#pragma once
+
+#include "kernels/nnls/table.hpp"
+#include "linalg/gram.hpp"
+
+namespace partialmin {
+
+/// Too few rows make the Gram matrix singular, and larger than the data.
+inline bool gram_may_serve(Matrix a, const Settings& settings) {
+    return a.rows >= a.columns || settings.l2 > 0;
+}
+
+/// The weighted sum of the squared residuals at x, from the rows themselves.
+double squared_residual(const kernels::Rows& rows, const RowScan& scan, const double* x,
+                        Workspace& workspace);
+
+/// The diagonal, padded, or null if squares of that size may have overflowed or underflowed.
+double* safe_diagonal(Tile gram, Workspace& workspace);
+
+/// Solves from the symmetric Gram matrix of the rows, to which it adds l2. `squares` bounds the
+/// terms that were summed into each diagonal entry. Reads the rows again only for a residual too
+/// small to take from the Gram matrix. False if the answer cannot be trusted.
+bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
+                   const Settings& settings, Solution& solution, Workspace& workspace);
+
+}  // namespace partialmin
