@@ -7,14 +7,20 @@ export PATH := $(BIN):$(PATH)
 
 CPP_FILES := $(shell find cpp examples tests -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: demo test bench docs lint format sanitize emulate package soak clean
+.PHONY: demo test test-all bench docs lint format sanitize emulate package soak clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
+# A worker for each core leaves none for BLAS's own threads.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
+
 test: $(VENV)/built $(VENV)/has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/built $(VENV)/has-test
+	$(PYTEST) $(ARGS)
 
 bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python -m pytest bench $(or $(ARGS),--write-docs)
@@ -33,12 +39,13 @@ package: $(VENV)/has-package
 
 # Too long and too large for CI: about 15 minutes and 18 GB.
 soak: $(VENV)/built $(VENV)/has-test
-	$(BIN)/python -m pytest tests/soak_*.py $(ARGS)
+	$(BIN)/python -m pytest tests/*/soak_*.py $(ARGS)
 
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(BIN)/python .ci/clang_tidy.py build
 	.ci/check-weak-symbols build

@@ -1,9 +1,10 @@
 // Reading a binding's arguments.
 //
-// A binding either accepts its arguments as they are, or declines by returning None before it has
-// written anything. Python then converts them and tries again, or explains what is wrong.
+// A binding either accepts its arguments as they are, or says why not before it has written
+// anything. Python then converts them and tries again, or explains what is wrong.
 #pragma once
 
+#include <stdexcept>
 #include <string_view>
 
 #include "arrays.hpp"
@@ -32,10 +33,26 @@ inline std::optional<double> read_number(py::handle object) {
     return PyFloat_AsDouble(object.ptr());
 }
 
+/// For the functions that only the package calls, with arguments that it has checked.
+[[noreturn]] inline void refuse() {
+    throw std::invalid_argument("an argument of a private function does not fit");
+}
+
+inline void require(bool fits) {
+    if (!fits) refuse();
+}
+
 /// Reads the arguments of one call, and remembers whether it has to be declined.
 class Arguments {
 public:
     [[nodiscard]] bool declined() const { return declined_; }
+
+    /// What a reader of one argument found.
+    template <class T>
+    T required(std::optional<T> value) {
+        declined_ |= !value;
+        return value.value_or(T{});
+    }
 
     Numbers vector(py::handle object, Index size) {
         const std::optional<Array> array = Array::borrow_vector(object, size);

@@ -114,6 +114,10 @@ public:
         return dtype() == Dtype::float32 || dtype() == Dtype::float64;
     }
 
+    [[nodiscard]] bool can_be_keys() const {
+        return numbers().are_ids() || dtype() == Dtype::float64;
+    }
+
     /// Whether the core may write here. Contiguity rules out entries that share memory.
     [[nodiscard]] bool is_writable_block() const {
         constexpr int contiguous = Api::NPY_ARRAY_C_CONTIGUOUS_ | Api::NPY_ARRAY_F_CONTIGUOUS_;

@@ -12,15 +12,13 @@ namespace partialmin::bindings {
 
 void bind_runtime(py::module_& module);
 void bind_groups(py::module_& module);
-void bind_projection(py::module_& module);
-void bind_least_squares(py::module_& module);
-void bind_prepared(py::module_& module);
-void bind_stream(py::module_& module);
-void bind_ranking(py::module_& module);
-void bind_ranker(py::module_& module);
-void bind_row_sums(py::module_& module);
-void bind_coordinates(py::module_& module);
+void bind_linalg(py::module_& module);
+void bind_lists(py::module_& module);
+void bind_nnls(py::module_& module);
 void bind_effects(py::module_& module);
+void bind_regression(py::module_& module);
+void bind_optimize(py::module_& module);
+void bind_ranker(py::module_& module);
 
 /// The scope of one call into the core. It lends the thread's workspace and, if the call is long
 /// enough to be worth it, lets other Python threads run and Ctrl-C end the call.
@@ -43,5 +41,12 @@ private:
     PyThreadState* released_ = nullptr;
     InterruptHook outer_hook_ = nullptr;
 };
+
+/// Returns work(workspace), which runs within a CoreCall.
+template <class Work>
+auto in_core(Index cost, const Work& work) {
+    CoreCall call(cost);
+    return work(call.workspace());
+}
 
 }  // namespace partialmin::bindings

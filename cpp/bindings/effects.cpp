@@ -1,7 +1,5 @@
 // Only the package's own code calls these, with arrays that it has made itself. So an argument that
 // does not fit is an error here, and not a reason to decline.
-#include <stdexcept>
-
 #include "bindings.hpp"
 #include "effects/levels.hpp"
 #include "effects/sparse_cholesky.hpp"
@@ -14,25 +12,14 @@ struct CellsHandle : Cells {
     using Cells::Cells;
 };
 
-struct FactorHandle : SparseCholesky {
-    static constexpr char name[] = "partialmin.SparseFactor";
+struct CholeskyHandle : SparseCholesky {
+    static constexpr char name[] = "partialmin.SparseCholesky";
     using SparseCholesky::SparseCholesky;
 };
 
 struct MatrixHandle : SparseMatrix {
     static constexpr char name[] = "partialmin.SparseMatrix";
 };
-
-[[noreturn]] void refuse() {
-    throw std::invalid_argument("an argument of a private function does not fit");
-}
-
-template <class T>
-const T& object_behind(py::handle handle) {
-    const T* object = behind<T>(handle);
-    if (object == nullptr) refuse();
-    return *object;
-}
 
 /// Doubles in C order.
 Array table_of(py::handle object, Index rows) {
@@ -50,11 +37,11 @@ const double* weights_of(py::handle object, Index rows) {
                             : static_cast<const double*>(table_of(object, rows).matrix().data);
 }
 
-std::vector<const Partition*> factors_of(const py::tuple& handles) {
+std::vector<const Partition*> factors_of(py::handle records) {
     std::vector<const Partition*> factors;
-    for (const py::handle handle : handles) {
-        factors.push_back(&object_behind<pm_groups>(handle).partition);
-        if (factors.back()->rows() != factors[0]->rows()) refuse();
+    for (const py::handle record : records) {
+        factors.push_back(partition_of(record));
+        require(factors.back() != nullptr && factors.back()->rows() == factors[0]->rows());
     }
     if (factors.empty() || count_levels(factors) >= INT32_MAX) refuse();
     return factors;
@@ -72,30 +59,35 @@ py::object filled_table(Index rows, Index columns, Index cost, const Fill& fill)
     return table;
 }
 
-py::object sum_levels(py::handle rows_object, const py::tuple& handles, py::handle weights_object) {
-    const auto factors = factors_of(handles);
+py::object sum_levels(py::handle rows_object, py::handle records, py::handle weights_object) {
+    const auto factors = factors_of(records);
     const Matrix rows = table_of(rows_object, factors[0]->rows()).matrix();
     const double* weights = weights_of(weights_object, rows.rows);
     const py::object squares = Array::create(Dtype::float64, rows.columns);
     const auto fill = [&](MutableMatrix sums, Workspace& workspace) {
         sum_by_level(rows, factors, weights, sums, Array::data_of<double>(squares), workspace);
     };
-    return py::make_tuple(
-        filled_table(count_levels(factors), rows.columns, rows.rows * rows.columns, fill), squares);
+    return Exchanged<"LevelSums">()
+        .set<"by_level">(
+            filled_table(count_levels(factors), rows.columns, rows.rows * rows.columns, fill))
+        .set<"squares">(squares)
+        .done();
 }
 
-bool subtract_levels(py::handle rows_object, const py::tuple& handles, py::handle effects_object) {
-    const auto factors = factors_of(handles);
+py::object subtract_levels(py::handle rows_object, py::handle records, py::handle effects_object) {
+    const auto factors = factors_of(records);
     const Array rows = table_of(rows_object, factors[0]->rows());
     const Array effects = table_of(effects_object, count_levels(factors));
     if (!rows.is_writable_block() || effects.columns() != rows.columns()) refuse();
-    const CoreCall call(rows.rows() * rows.columns());
-    subtract_by_level(rows.mutable_matrix(), factors, effects.matrix());
-    return true;
+    {
+        const CoreCall call(rows.rows() * rows.columns());
+        subtract_by_level(rows.mutable_matrix(), factors, effects.matrix());
+    }
+    return py::none();
 }
 
-py::object connect_levels(const py::tuple& handles, py::handle weights_object) {
-    const auto factors = factors_of(handles);
+py::object connect_levels(py::handle records, py::handle weights_object) {
+    const auto factors = factors_of(records);
     const double* weights = weights_of(weights_object, factors[0]->rows());
     py::object sets = Array::create(Dtype::int32, count_levels(factors));
     {
@@ -105,9 +97,13 @@ py::object connect_levels(const py::tuple& handles, py::handle weights_object) {
     return sets;
 }
 
-/// The first factor is the one to eliminate. Returns the handle, the cell count and the diagonal.
-py::object cells_create(const py::tuple& handles, py::handle weights_object) {
-    const auto factors = factors_of(handles);
+py::object diagonal_of(const Cells& cells, py::handle handle) {
+    return Array::expose(cells.diagonal(), Dtype::float64, cells.levels(), handle);
+}
+
+/// The first factor is the one to eliminate.
+py::object cells_create(py::handle records, py::handle weights_object) {
+    const auto factors = factors_of(records);
     if (factors.size() < 2) refuse();
     const double* weights = weights_of(weights_object, factors[0]->rows());
     std::unique_ptr<CellsHandle> owned;
@@ -117,12 +113,15 @@ py::object cells_create(const py::tuple& handles, py::handle weights_object) {
     }
     const Cells& cells = *owned;
     const py::object handle = make_handle(std::move(owned));
-    return py::make_tuple(handle, cells.count(),
-                          Array::expose(cells.diagonal(), Dtype::float64, cells.levels(), handle));
+    return Exchanged<"Cells">()
+        .set<"handle">(handle)
+        .set<"count">(py::int_(cells.count()))
+        .set<"diagonal">(diagonal_of(cells, handle))
+        .done();
 }
 
 py::object cells_multiply(py::handle handle, py::handle x_object) {
-    const Cells& cells = object_behind<CellsHandle>(handle);
+    const Cells& cells = required_behind<CellsHandle>(handle);
     const Matrix x = table_of(x_object, cells.levels()).matrix();
     return filled_table(
         x.rows, x.columns, 2 * cells.count(),
@@ -130,79 +129,89 @@ py::object cells_multiply(py::handle handle, py::handle x_object) {
 }
 
 py::object cells_means(py::handle handle, py::handle x_object) {
-    const Cells& cells = object_behind<CellsHandle>(handle);
+    const Cells& cells = required_behind<CellsHandle>(handle);
     const Matrix x = table_of(x_object, cells.levels()).matrix();
     return filled_table(
         cells.groups(), x.columns, 2 * cells.count(),
         [&](MutableMatrix out, Workspace& workspace) { cells.find_means(x, out, workspace); });
 }
 
-Index cells_cost_to_form(py::handle handle, Index widest) {
-    return object_behind<CellsHandle>(handle).cost_to_form(widest);
+py::object cells_cost_to_form(py::handle handle, py::handle widest) {
+    return py::int_(required_behind<CellsHandle>(handle).cost_to_form(widest.cast<Index>()));
 }
 
-/// The offsets, columns and values, or None if there are too many.
-py::object cells_form(py::handle cells_handle, Index widest, Index most) {
-    const Cells& cells = object_behind<CellsHandle>(cells_handle);
+py::object cells_form(py::handle cells_handle, py::handle widest_object, py::handle most_object) {
+    const Cells& cells = required_behind<CellsHandle>(cells_handle);
+    const auto widest = widest_object.cast<Index>();
+    const auto most = most_object.cast<Index>();
     std::optional<SparseMatrix> formed;
     {
         const CoreCall call(20 * cells.count());
         formed = cells.form(widest, most);
     }
-    if (!formed) return py::none();
+    if (!formed) return declined(Verdict::out_of_range);
     auto owned = std::make_unique<MatrixHandle>(MatrixHandle{std::move(*formed)});
     const SparseMatrix& matrix = *owned;
     const py::object handle = make_handle(std::move(owned));
     const Index entries = matrix.offsets.back();
-    return py::make_tuple(
-        Array::expose(matrix.offsets.data(), Dtype::int64, cells.levels() + 1, handle),
-        Array::expose(matrix.columns.data(), Dtype::int32, entries, handle),
-        Array::expose(matrix.values.data(), Dtype::float64, entries, handle));
+    return Exchanged<"SparseRows">()
+        .set<"offsets">(
+            Array::expose(matrix.offsets.data(), Dtype::int64, cells.levels() + 1, handle))
+        .set<"columns">(Array::expose(matrix.columns.data(), Dtype::int32, entries, handle))
+        .set<"values">(Array::expose(matrix.values.data(), Dtype::float64, entries, handle))
+        .set<"diagonal">(diagonal_of(cells, cells_handle))
+        .done();
 }
 
 template <class T>
 using Vector = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
-/// Returns the handle, the number of entries, the nullity, and whether the factor is complete.
-py::object factor_create(const Vector<Index>& offsets, const Vector<Code>& columns,
-                         const Vector<double>& values, const Vector<double>& sizes,
-                         Index most_steps, Index most_entries) {
+py::object cholesky_create(py::handle rows, py::handle sizes_object, py::handle steps_object,
+                           py::handle entries_object) {
+    const Vector<Index> offsets(Exchanged<"SparseRows">::get<"offsets">(rows));
+    const Vector<Code> columns(Exchanged<"SparseRows">::get<"columns">(rows));
+    const Vector<double> values(Exchanged<"SparseRows">::get<"values">(rows));
+    const Vector<double> sizes(py::reinterpret_borrow<py::object>(sizes_object));
+    const auto most_steps = steps_object.cast<Index>();
+    const auto most_entries = entries_object.cast<Index>();
     const SparseView matrix{offsets.size() - 1, offsets.data(), columns.data(), values.data()};
-    if (matrix.size != sizes.size() || offsets.data()[matrix.size] != columns.size() ||
-        columns.size() != values.size()) {
-        refuse();
-    }
-    std::unique_ptr<FactorHandle> owned;
+    require(matrix.size == sizes.size() && offsets.data()[matrix.size] == columns.size() &&
+            columns.size() == values.size());
+    std::unique_ptr<CholeskyHandle> owned;
     {
         const CoreCall call(10 * values.size());
-        owned = std::make_unique<FactorHandle>(matrix, sizes.data(), most_steps, most_entries);
+        owned = std::make_unique<CholeskyHandle>(matrix, sizes.data(), most_steps, most_entries);
     }
-    const SparseCholesky& factor = *owned;
-    return py::make_tuple(make_handle(std::move(owned)), factor.entries(), factor.nullity(),
-                          factor.is_complete());
+    const SparseCholesky& cholesky = *owned;
+    return Exchanged<"SparseCholesky">()
+        .set<"handle">(make_handle(std::move(owned)))
+        .set<"entries">(py::int_(cholesky.entries()))
+        .set<"nullity">(py::int_(cholesky.nullity()))
+        .set<"is_complete">(py::bool_(cholesky.is_complete()))
+        .done();
 }
 
-py::object factor_solve(py::handle handle, py::handle b_object) {
-    const SparseCholesky& factor = object_behind<FactorHandle>(handle);
-    const Matrix b = table_of(b_object, factor.size()).matrix();
+py::object cholesky_solve(py::handle handle, py::handle b_object) {
+    const SparseCholesky& cholesky = required_behind<CholeskyHandle>(handle);
+    const Matrix b = table_of(b_object, cholesky.size()).matrix();
     return filled_table(
-        b.rows, b.columns, 2 * factor.entries(),
-        [&](MutableMatrix out, Workspace& workspace) { factor.solve(b, out, workspace); });
+        b.rows, b.columns, 2 * cholesky.entries(),
+        [&](MutableMatrix out, Workspace& workspace) { cholesky.solve(b, out, workspace); });
 }
 
 }  // namespace
 
 void bind_effects(py::module_& module) {
-    module.def("sum_levels", sum_levels);
-    module.def("subtract_levels", subtract_levels);
-    module.def("connect_levels", connect_levels);
-    module.def("cells_create", cells_create);
-    module.def("cells_multiply", cells_multiply);
-    module.def("cells_means", cells_means);
-    module.def("cells_cost_to_form", cells_cost_to_form);
-    module.def("cells_form", cells_form);
-    module.def("factor_create", factor_create);
-    module.def("factor_solve", factor_solve);
+    define<sum_levels, "rows, factors, weights">(module, "sum_levels");
+    define<subtract_levels, "rows, factors, effects">(module, "subtract_levels");
+    define<connect_levels, "factors, weights">(module, "connect_levels");
+    define<cells_create, "factors, weights">(module, "cells_create");
+    define<cells_multiply, "handle, x">(module, "cells_multiply");
+    define<cells_means, "handle, x">(module, "cells_means");
+    define<cells_cost_to_form, "handle, widest">(module, "cells_cost_to_form");
+    define<cells_form, "handle, widest, most">(module, "cells_form");
+    define<cholesky_create, "matrix, sizes, most_steps, most_entries">(module, "cholesky_create");
+    define<cholesky_solve, "handle, b">(module, "cholesky_solve");
 }
 
 }  // namespace partialmin::bindings

@@ -1,46 +1,79 @@
 // Functions of plain handles, called without pybind11's dispatcher, which costs 100 ns or more.
 #pragma once
 
-#include <pybind11/pybind11.h>
-
 #include <new>
+#include <string>
 #include <utility>
+
+#include "records.hpp"
 
 namespace partialmin::bindings {
 
-namespace py = pybind11;
+/// The keyword arguments of a call. A binding that takes them has this as its first parameter.
+struct Keywords {
+    PyObject* names;  ///< A tuple, or null for none.
+    PyObject* const* values;
 
-template <class... Handles>
-constexpr std::size_t arity(py::object (*)(Handles...)) {
-    return sizeof...(Handles);
+    [[nodiscard]] Py_ssize_t size() const { return names != nullptr ? PyTuple_GET_SIZE(names) : 0; }
+
+    template <Name Word>
+    [[nodiscard]] bool is(Py_ssize_t at) const {
+        static PyObject* interned = nullptr;
+        if (interned == nullptr) interned = PyUnicode_InternFromString(Word.text);
+        PyObject* name = PyTuple_GET_ITEM(names, at);
+        return name == interned || (PyUnicode_CHECK_INTERNED(name) == 0 &&
+                                    PyUnicode_CompareWithASCIIString(name, Word.text) == 0);
+    }
+};
+
+template <class... Parameters>
+constexpr bool takes_keywords(py::object (*)(Parameters...)) {
+    return (std::is_same_v<Parameters, Keywords> || ...);
 }
 
+template <class... Parameters>
+constexpr std::size_t arity(py::object (*function)(Parameters...)) {
+    return sizeof...(Parameters) - (takes_keywords(function) ? 1 : 0);
+}
+
+/// Sets Python's error for one of C++.
+void report_exception(std::exception& error);
+
 template <auto Function>
-PyObject* fast_call(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
+PyObject* fast_call(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
+    const Keywords keywords{names, arguments + count};
+    if (std::cmp_not_equal(count, arity(Function)) ||
+        (!takes_keywords(Function) && keywords.size() > 0)) {
+        return PyErr_Format(PyExc_TypeError, "expected %zu arguments", arity(Function));
+    }
     // No catch (...), which would swallow the unwinding that ends a daemon thread.
     try {
-        if (std::cmp_not_equal(count, arity(Function))) {
-            return PyErr_Format(PyExc_TypeError, "expected %zu arguments", arity(Function));
-        }
         return [&]<std::size_t... At>(std::index_sequence<At...>) {
-            return Function(py::handle(arguments[At])...).release().ptr();
+            if constexpr (takes_keywords(Function)) {
+                return Function(keywords, py::handle(arguments[At])...).release().ptr();
+            } else {
+                return Function(py::handle(arguments[At])...).release().ptr();
+            }
         }(std::make_index_sequence<arity(Function)>{});
-    } catch (py::error_already_set& error) {
-        error.restore();
-    } catch (const std::bad_alloc&) {
-        PyErr_SetString(PyExc_MemoryError, "the sizes in this call need more memory than there is");
-    } catch (const std::exception& error) {
-        PyErr_SetString(PyExc_RuntimeError, error.what());
+    } catch (std::exception& error) {
+        report_exception(error);
+        return nullptr;
     }
-    return nullptr;
 }
 
-template <auto Function>
-void def_fast(py::module_& module, const char* name) {
-    static PyMethodDef definition{
-        name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(fast_call<Function>)),
-        METH_FASTCALL, nullptr};
-    module.attr(name) = py::reinterpret_steal<py::object>(PyCFunction_New(&definition, nullptr));
+using FastFunction = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+
+void add_function(py::module_& module, FastFunction function, std::string_view name,
+                  std::string_view parameters, bool has_options);
+
+/// `Parameters` names the positional ones. Python shows them as the function's signature, and a
+/// test compares that with the backend protocol.
+template <auto Function, Name Parameters>
+void define(py::module_& module, std::string_view name) {
+    constexpr std::string_view parameters = Parameters.text;
+    static_assert(arity(Function) ==
+                  (parameters.empty() ? 0 : 1 + std::ranges::count(parameters, ',')));
+    add_function(module, fast_call<Function>, name, parameters, takes_keywords(Function));
 }
 
 }  // namespace partialmin::bindings

@@ -5,7 +5,9 @@
 
 #include <memory>
 
+#include "arguments.hpp"
 #include "c_api/handles.hpp"
+#include "records.hpp"
 
 namespace partialmin::bindings {
 
@@ -28,9 +30,24 @@ py::object make_handle(std::unique_ptr<T> owned) {
     return handle;
 }
 
-inline const Partition* partition_of(py::handle handle) {
-    const pm_groups* groups = behind<pm_groups>(handle);
+template <class T>
+T& required_behind(py::handle handle) {
+    T* object = behind<T>(handle);
+    require(object != nullptr);
+    return *object;
+}
+
+/// What lies behind one of Python's Partition records, or null.
+inline const Partition* partition_of(py::handle record) {
+    if (!Exchanged<"Partition">::holds(record)) return nullptr;
+    const pm_groups* groups = behind<pm_groups>(Exchanged<"Partition">::get<"native">(record));
     return groups != nullptr ? &groups->partition : nullptr;
+}
+
+inline const Partition& required_in_order(py::handle record) {
+    const Partition* lists = partition_of(record);
+    require(lists != nullptr && lists->offsets() != nullptr);
+    return *lists;
 }
 
 }  // namespace partialmin::bindings

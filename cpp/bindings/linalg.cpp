@@ -5,18 +5,17 @@
 namespace partialmin::bindings {
 namespace {
 
-/// In the order of Python's RowSums. Without a handle, the rows are not centred.
-py::object sum_rows(py::handle a, py::handle b, py::handle handle, py::handle weights_object,
+py::object sum_rows(py::handle a, py::handle b, py::handle groups_object, py::handle weights_object,
                     py::handle as_triangle) {
     const std::optional<System> system = System::borrow(a, b);
-    const Partition* partition = partition_of(handle);
-    if (!system || system->a.rows == 0) return py::none();
-    if (partition != nullptr ? partition->rows() != system->a.rows : !handle.is_none()) {
-        return py::none();
+    const Partition* partition = partition_of(groups_object);
+    if (!system || system->a.rows == 0) return wrong_form();
+    if (partition != nullptr ? partition->rows() != system->a.rows : !groups_object.is_none()) {
+        return wrong_form();
     }
     Arguments arguments;
     const Numbers weights = arguments.optional_vector(weights_object, system->a.rows);
-    if (arguments.declined()) return py::none();
+    if (arguments.declined()) return wrong_form();
 
     const Index size = system->a.columns + 1;
     const Index groups = partition != nullptr ? partition->groups() : 0;
@@ -29,20 +28,24 @@ py::object sum_rows(py::handle a, py::handle b, py::handle handle, py::handle we
                              Array::data_of<double>(offsets), Array::data_of<double>(matrix),
                              Array::data_of<double>(squares)};
     const bool triangle = as_triangle.ptr() == Py_True;
-    bool accepted = false;
-    {
-        CoreCall call(system->cost());
-        accepted = summarise_rows(system->a, system->b, partition, weights, triangle, summary,
-                                  call.workspace()) == Verdict::answered;
-    }
-    if (!accepted) return py::none();
-    return py::make_tuple(totals, shifts, offsets, matrix, triangle ? py::none() : squares);
+    const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
+        return summarise_rows(system->a, system->b, partition, weights, triangle, summary,
+                              workspace);
+    });
+    if (verdict != Verdict::answered) return declined(verdict);
+    return Exchanged<"RowSums">()
+        .set<"totals">(totals)
+        .set<"shifts">(shifts)
+        .set<"offsets">(offsets)
+        .set<"matrix">(matrix)
+        .set<"squares">(triangle ? py::none() : squares)
+        .done();
 }
 
 }  // namespace
 
-void bind_row_sums(py::module_& module) {
-    def_fast<sum_rows>(module, "sum_rows");
+void bind_linalg(py::module_& module) {
+    define<sum_rows, "a, b, groups, weights, as_triangle">(module, "sum_rows");
 }
 
 }  // namespace partialmin::bindings

@@ -1,6 +1,7 @@
 
 #include "bindings.hpp"
 #include "lists/flattened.hpp"
+#include "lists/metrics.hpp"
 #include "lists/segments.hpp"
 
 namespace partialmin::bindings {
@@ -23,13 +24,9 @@ struct Reduction {
     }
 };
 
-std::optional<double> sum_of(Evaluation evaluation) {
-    return evaluation.verdict == Verdict::answered ? std::optional(evaluation.sum) : std::nullopt;
-}
-
-std::optional<double> evaluate(const SegmentProblem& problem, const Partition& lists) {
+Evaluation evaluate(const SegmentProblem& problem, const Partition& lists) {
     CoreCall call(lists.rows() + lists.groups());
-    return sum_of(evaluate_segments(problem, lists, call.workspace()));
+    return evaluate_segments(problem, lists, call.workspace());
 }
 
 template <SegmentOp Op>
@@ -37,7 +34,7 @@ py::object segments(py::handle scores_object, py::handle groups, py::handle expo
                     py::handle given_out) {
     const std::optional<Array> scores = Array::borrow_floats(scores_object);
     const Partition* lists = partition_of(groups);
-    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return py::none();
+    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return wrong_form();
 
     constexpr bool per_item = Op == SegmentOp::softmax || Op == SegmentOp::log_softmax;
     Arguments arguments;
@@ -47,9 +44,10 @@ py::object segments(py::handle scores_object, py::handle groups, py::handle expo
     problem.op = Op;
     problem.scores = scores->numbers();
     problem.exposure = arguments.optional_vector(exposure, lists->rows());
-    if (arguments.declined()) return py::none();
+    if (arguments.declined()) return wrong_form();
     (per_item ? problem.per_item : problem.per_list) = Array::data_of(result);
-    return evaluate(problem, *lists) ? std::move(result) : py::none();
+    const Verdict verdict = evaluate(problem, *lists).verdict;
+    return verdict == Verdict::answered ? std::move(result) : declined(verdict);
 }
 
 template <SegmentOp Op>
@@ -58,7 +56,7 @@ py::object listwise(py::handle scores_object, py::handle labels, py::handle grou
                     py::handle reduction_name, py::handle given_out) {
     const std::optional<Array> scores = Array::borrow_floats(scores_object);
     const Partition* lists = partition_of(groups);
-    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return py::none();
+    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return wrong_form();
     const std::optional<Reduction> reduction = Reduction::read(reduction_name, lists->groups());
 
     Arguments arguments;
@@ -71,7 +69,7 @@ py::object listwise(py::handle scores_object, py::handle labels, py::handle grou
     problem.list_weights = arguments.optional_vector(list_weights, lists->groups());
     if (Op == SegmentOp::hessian_product)
         problem.direction = arguments.vector(direction, lists->rows());
-    if (arguments.declined() || !reduction) return py::none();
+    if (arguments.declined() || !reduction) return wrong_form();
     problem.scale = reduction->scale;
     problem.per_item = Array::data_of(result);
 
@@ -80,10 +78,10 @@ py::object listwise(py::handle scores_object, py::handle labels, py::handle grou
         losses = Array::create(scores->dtype(), lists->groups());
         problem.per_list = Array::data_of(losses);
     }
-    const std::optional<double> loss = evaluate(problem, *lists);
-    if (!loss) return py::none();
+    const Evaluation loss = evaluate(problem, *lists);
+    if (loss.verdict != Verdict::answered) return declined(loss.verdict);
     if (Op != SegmentOp::loss) return result;
-    return py::make_tuple(losses ? losses : Array::scalar(*loss, scores->dtype()), result);
+    return py::make_tuple(losses ? losses : Array::scalar(loss.sum, scores->dtype()), result);
 }
 
 py::object flattened_loss(py::handle scores_object, py::handle labels, py::handle list_id,
@@ -93,16 +91,16 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
                           py::handle given_grad_u) {
     const std::optional<Array> scores = Array::borrow_floats(scores_object);
     const std::optional<Array> u = Array::borrow(u_object);
-    if (!scores || !u || !scores->is_vector() || !PyBool_Check(sparse.ptr())) return py::none();
+    if (!scores || !u || !scores->is_vector() || !PyBool_Check(sparse.ptr())) return wrong_form();
     FlattenedProblem problem;
     const Index rows = problem.rows = scores->rows();
     const Index lists = problem.lists = u->rows();
     problem.sparse = sparse.ptr() == Py_True;
-    problem.linear_above = linear_above.is_none() ? std::numeric_limits<double>::infinity()
-                                                  : read_number(linear_above).value_or(-1);
     const std::optional<Reduction> reduction = Reduction::read(reduction_name, rows);
 
     Arguments arguments;
+    problem.linear_above = linear_above.is_none() ? std::numeric_limits<double>::infinity()
+                                                  : arguments.required(read_number(linear_above));
     const py::object grad = arguments.output(given_grad, *scores, true, rows);
     const py::object grad_u =
         arguments.output(given_grad_u, *scores, false, problem.sparse ? rows : lists);
@@ -116,7 +114,7 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
     problem.list_weights = arguments.optional_vector(list_weights, lists);
     if (arguments.declined() || !reduction || !problem.list_id.are_ids() ||
         problem.list_id.stride != 1)
-        return py::none();
+        return wrong_form();
     problem.scale = reduction->scale;
     problem.grad = Array::data_of(grad);
     problem.grad_u = Array::data_of(grad_u);
@@ -126,26 +124,48 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
         losses = Array::create(scores->dtype(), rows);
         problem.losses = Array::data_of(losses);
     }
-    std::optional<double> loss;
+    const Evaluation loss =
+        in_core(2 * rows + (problem.sparse ? 0 : lists),
+                [&](Workspace& workspace) { return evaluate_flattened(problem, workspace); });
+    if (loss.verdict != Verdict::answered) return declined(loss.verdict);
+    return py::make_tuple(losses ? losses : Array::scalar(loss.sum, scores->dtype()), grad, grad_u);
+}
+
+py::object measure(py::handle scores_object, py::handle labels_object, py::handle lists_record,
+                   py::handle metric, py::handle cutoff) {
+    const Partition& lists = required_in_order(lists_record);
+    Arguments arguments;
+    const Numbers scores = arguments.vector(scores_object, lists.rows());
+    const Numbers labels = arguments.vector(labels_object, lists.rows());
+    require(!arguments.declined());
+    const auto kind = static_cast<Metric>(metric.cast<std::uint8_t>());
+    const auto most = cutoff.cast<Index>();
+    py::object values = Array::create(Dtype::float64, lists.groups());
     {
-        CoreCall call(2 * rows + (problem.sparse ? 0 : lists));
-        loss = sum_of(evaluate_flattened(problem, call.workspace()));
+        CoreCall call(20 * lists.rows());
+        measure_lists(kind, scores, labels, lists, most, Array::data_of<double>(values),
+                      call.workspace());
     }
-    if (!loss) return py::none();
-    return py::make_tuple(losses ? losses : Array::scalar(*loss, scores->dtype()), grad, grad_u);
+    return values;
 }
 
 }  // namespace
 
-void bind_ranking(py::module_& module) {
-    def_fast<segments<SegmentOp::logsumexp>>(module, "segment_logsumexp");
-    def_fast<segments<SegmentOp::softmax>>(module, "segment_softmax");
-    def_fast<segments<SegmentOp::log_softmax>>(module, "segment_log_softmax");
-    def_fast<segments<SegmentOp::optimal_u>>(module, "optimal_u");
-    def_fast<listwise<SegmentOp::loss>>(module, "listwise_loss");
-    def_fast<listwise<SegmentOp::hessian_diagonal>>(module, "listwise_hessian_diagonal");
-    def_fast<listwise<SegmentOp::hessian_product>>(module, "listwise_hvp");
-    def_fast<flattened_loss>(module, "flattened_loss");
+void bind_lists(py::module_& module) {
+    static constexpr Name of_segments = "x, lists, exposure, out";
+    static constexpr Name of_losses =
+        "scores, labels, lists, vector, exposure, list_weights, reduction, out";
+    define<segments<SegmentOp::logsumexp>, of_segments>(module, "segment_logsumexp");
+    define<segments<SegmentOp::softmax>, of_segments>(module, "segment_softmax");
+    define<segments<SegmentOp::log_softmax>, of_segments>(module, "segment_log_softmax");
+    define<segments<SegmentOp::optimal_u>, of_segments>(module, "optimal_u");
+    define<listwise<SegmentOp::loss>, of_losses>(module, "listwise_loss");
+    define<listwise<SegmentOp::hessian_diagonal>, of_losses>(module, "listwise_hessian_diagonal");
+    define<listwise<SegmentOp::hessian_product>, of_losses>(module, "listwise_hvp");
+    define<flattened_loss,
+           "scores, labels, list_id, u, sizes, totals, exposure, list_weights, "
+           "linear_above, reduction, sparse, grad, grad_u">(module, "flattened_loss");
+    define<measure, "scores, labels, lists, metric, cutoff">(module, "measure_lists");
 }
 
 }  // namespace partialmin::bindings

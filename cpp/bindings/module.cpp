@@ -6,13 +6,11 @@ PYBIND11_MODULE(_partialmin, module) {
     Array::load_numpy();
     bind_runtime(module);
     bind_groups(module);
-    bind_projection(module);
-    bind_least_squares(module);
-    bind_prepared(module);
-    bind_stream(module);
-    bind_ranking(module);
-    bind_ranker(module);
-    bind_row_sums(module);
-    bind_coordinates(module);
+    bind_linalg(module);
+    bind_lists(module);
+    bind_nnls(module);
     bind_effects(module);
+    bind_regression(module);
+    bind_optimize(module);
+    bind_ranker(module);
 }

@@ -1,100 +1,155 @@
+#include "nnls/batch.hpp"
 #include "solvers.hpp"
 
 namespace partialmin::bindings {
 namespace {
 
-py::object nnls(py::handle a, py::handle b, py::handle weights_object, py::handle lower,
-                py::handle upper, py::handle total, py::handle l2, py::handle start,
-                py::handle maxiter) {
+py::object nnls(Keywords given, py::handle a, py::handle b, py::handle weights_object) {
     const std::optional<System> system = System::borrow(a, b);
-    if (!system) return py::none();
+    if (!system) return wrong_form();
     Arguments arguments;
     const Numbers weights = arguments.optional_vector(weights_object, system->a.rows);
-    Options options(arguments, system->a.columns, lower, upper, l2, start);
-    options.read_limits(total, maxiter);
-    if (arguments.declined()) return py::none();
+    const Options options(arguments, given, system->a.columns);
+    if (arguments.declined()) return wrong_form();
 
     Answer answer(system->a.columns);
-    bool accepted = false;
-    {
-        CoreCall call(system->cost());
-        accepted = solve_nnls(system->a, system->b, weights, options.values, answer.solution,
-                              call.workspace()) == Verdict::answered;
-    }
-    return accepted ? answer.to_tuple() : py::none();
+    return answer.result(in_core(system->cost(), [&](Workspace& workspace) {
+        return solve_nnls(system->a, system->b, weights, options.values, answer.solution,
+                          workspace);
+    }));
 }
 
-py::object nnls_gram(py::handle h, py::handle c, py::handle lower, py::handle upper,
-                     py::handle total, py::handle l2, py::handle start, py::handle maxiter) {
+py::object nnls_gram(Keywords given, py::handle h, py::handle c) {
     const std::optional<System> system = System::borrow(h, c);
-    if (!system || system->a.rows != system->a.columns) return py::none();
+    if (!system || system->a.rows != system->a.columns) return wrong_form();
     Arguments arguments;
-    Options options(arguments, system->a.columns, lower, upper, l2, start);
-    options.read_limits(total, maxiter);
-    if (arguments.declined()) return py::none();
+    const Options options(arguments, given, system->a.columns);
+    if (arguments.declined()) return wrong_form();
 
     Answer answer(system->a.columns);
-    bool accepted = false;
-    {
-        CoreCall call(system->cost());
-        accepted = solve_nnls_gram(system->a, system->b, options.values, answer.solution,
-                                   call.workspace()) == Verdict::answered;
-    }
-    return accepted ? answer.to_tuple() : py::none();
+    const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
+        return solve_nnls_gram(system->a, system->b, options.values, answer.solution, workspace);
+    });
+    return answer.result<"GramResult", "objective">(verdict);
 }
 
-/// The distinct labels, in the order of the partition's groups.
-py::object distinct_labels(Numbers labels, const Partition& partition) {
-    py::object distinct = Array::create(labels.dtype, partition.groups());
-    const auto gather = [&]<class Word>(Word) {
-        const auto* words = static_cast<const Word*>(labels.data);
-        std::transform(partition.first_rows(), partition.first_rows() + partition.groups(),
-                       Array::data_of<Word>(distinct),
-                       [&](Index row) { return words[row * labels.stride]; });
-    };
-    item_size(labels.dtype) == 4 ? gather(std::int32_t{}) : gather(std::int64_t{});
-    Array::make_read_only(distinct);
-    return distinct;
-}
-
-/// `groups` is a handle or a vector of labels. Only for the latter are the labels returned.
-py::object grouped_nnls(py::handle z, py::handle p, py::handle groups, py::handle weights_object,
-                        py::handle lower, py::handle upper, py::handle l2, py::handle start) {
-    const std::optional<System> system = System::borrow(z, p);
-    if (!system) return py::none();
-    const Index rows = system->a.rows;
+py::object nnls_noisy(Keywords given, py::handle a, py::handle b, py::handle noise_object) {
+    const std::optional<System> system = System::borrow(a, b);
+    if (!system) return wrong_form();
     const Index size = system->a.columns;
     Arguments arguments;
-    const Numbers weights = arguments.optional_vector(weights_object, rows);
-    const Options options(arguments, size, lower, upper, l2, start);
-    if (arguments.declined()) return py::none();
+    const Numbers noise = arguments.vector(noise_object, size);
+    const Options options(arguments, given, size);
+    if (arguments.declined()) return wrong_form();
 
-    std::optional<Partition> factorized;
-    const std::optional<Array> labels = Array::borrow_vector(groups, rows);
-    if (labels) {
-        const CoreCall call(2 * rows);
-        factorized = Partition::factorize(labels->numbers(), rows);
-    }
-    const Partition* partition = factorized ? &*factorized : partition_of(groups);
-    if (partition == nullptr || partition->rows() != rows) return py::none();
+    Answer answer(size);
+    const py::object unidentified = Array::create(Dtype::uint8, size);
+    const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
+        return solve_noisy_nnls(system->a, system->b, noise, options.values, answer.solution,
+                                Array::data_of<bool>(unidentified), workspace);
+    });
+    if (verdict != Verdict::answered) return declined(verdict);
+    return Record<solutions_module, "NoisySolution">()
+        .set<"slopes">(answer.result(verdict))
+        .set<"unidentified">(unidentified)
+        .done();
+}
 
-    GroupedAnswer answer(size, partition->groups());
-    bool accepted = false;
-    {
-        CoreCall call(system->cost());
-        accepted = solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,
-                                      answer.solution, call.workspace()) == Verdict::answered;
-    }
-    if (!accepted) return py::none();
-    return answer.to_tuple(labels ? distinct_labels(labels->numbers(), *partition) : py::none());
+py::object solver_create(Keywords given, py::handle a_object, py::handle weights_object) {
+    const std::optional<Array> a = Array::borrow_floats(a_object);
+    if (!a || a->is_vector()) return wrong_form();
+    Arguments arguments;
+    const Numbers weights = arguments.optional_vector(weights_object, a->rows());
+    const Options options(arguments, given, a->columns());
+    if (arguments.declined()) return wrong_form();
+
+    auto solver = in_core(System::cost_of(a->matrix()), [&](Workspace&) {
+        return std::make_unique<pm_solver>(std::in_place, a->matrix(), weights, options.values);
+    });
+    const Verdict verdict = solver->lease()->verdict();
+    return verdict == Verdict::answered ? make_handle(std::move(solver)) : declined(verdict);
+}
+
+py::object solver_solve(py::handle handle, py::handle b_object, py::handle out) {
+    pm_solver* shared = behind<pm_solver>(handle);
+    const std::optional<Array> b = Array::borrow_floats(b_object);
+    if (shared == nullptr || !b) return wrong_form();
+    const auto solver = shared->lease();
+    const Index size = solver->columns();
+    Arguments arguments;
+    py::object x = arguments.answer(out, size);
+    const Numbers target = arguments.vector(b_object, solver->rows());
+    if (arguments.declined()) return wrong_form();
+
+    Answer answer(size, std::move(x));
+    const Index cost = System::cost_of({nullptr, Dtype::float64, solver->rows(), size});
+    return answer.result(in_core(cost, [&](Workspace& workspace) {
+        // A refusal must leave `out` as it was.
+        double* out_data = std::exchange(answer.solution.x, workspace.take<double>(size));
+        const Verdict verdict = solver->solve(target, answer.solution, workspace);
+        if (verdict == Verdict::answered) std::copy_n(answer.solution.x, size, out_data);
+        return verdict;
+    }));
+}
+
+py::object solver_start(py::handle handle) {
+    const auto solver = required_behind<pm_solver>(handle).lease();
+    if (solver->start() == nullptr) return py::none();
+    py::object start = Array::create(Dtype::float64, solver->columns());
+    std::copy_n(solver->start(), solver->columns(), Array::data_of<double>(start));
+    return start;
+}
+
+/// Python has made sure that `out` overlaps no input.
+py::object nnls_batch(Keywords given, py::handle a_object, py::handle b_object, py::handle weights,
+                      py::handle starts, py::handle out) {
+    const std::optional<Array> b = Array::borrow_floats(b_object);
+    if (!b || b->is_vector()) return wrong_form();
+    const Index count = b->rows();
+    const std::optional<MatrixStack> a = Array::borrow_stack(a_object, count);
+    if (!a || a->first.rows != b->columns()) return wrong_form();
+    const Index size = a->first.columns;
+    Arguments arguments;
+    const py::object x = arguments.answer(out, count, size);
+    const BatchProblem problem{*a, b->matrix(),
+                               arguments.optional_rows(weights, count, b->columns()),
+                               arguments.optional_rows(starts, count, size)};
+    const Options options(arguments, given, size);
+    if (arguments.declined()) return wrong_form();
+
+    const py::object dual = Array::create(Dtype::float64, count, size);
+    const py::object rnorm = Array::create(Dtype::float64, count);
+    const py::object kkt = Array::create(Dtype::float64, count);
+    const py::object iterations = Array::create(Dtype::int64, count);
+    const py::object status = Array::create(Dtype::uint8, count).attr("view")("u1");
+    const BatchSolution solution{Array::data_of<double>(x),         Array::data_of<double>(dual),
+                                 Array::data_of<double>(rnorm),     Array::data_of<double>(kkt),
+                                 Array::data_of<Index>(iterations), Array::data_of<Status>(status)};
+    const Verdict verdict =
+        in_core(count * (100 + System::cost_of(a->first)), [&](Workspace& workspace) {
+            return solve_nnls_batch(problem, options.values, solution, workspace);
+        });
+    if (verdict != Verdict::answered) return declined(verdict);
+    return Record<solutions_module, "BatchResult">()
+        .set<"x">(x)
+        .set<"rnorm">(rnorm)
+        .set<"dual">(dual)
+        .set<"status">(status)
+        .set<"iterations">(iterations)
+        .set<"kkt">(kkt)
+        .done();
 }
 
 }  // namespace
 
-void bind_least_squares(py::module_& module) {
-    def_fast<nnls>(module, "nnls");
-    def_fast<nnls_gram>(module, "nnls_gram");
-    def_fast<grouped_nnls>(module, "grouped_nnls");
+void bind_nnls(py::module_& module) {
+    define<nnls, "a, b, weights">(module, "nnls");
+    define<nnls_gram, "h, c">(module, "nnls_gram");
+    define<nnls_noisy, "a, b, noise">(module, "nnls_noisy");
+    define<nnls_batch, "a, targets, weights, starts, out">(module, "nnls_batch");
+    define<solver_create, "a, weights">(module, "solver_create");
+    define<solver_solve, "handle, b, out">(module, "solver_solve");
+    define<solver_start, "handle">(module, "solver_start");
 }
 
 }  // namespace partialmin::bindings

@@ -5,12 +5,12 @@
 namespace partialmin::bindings {
 namespace {
 
-/// Changes x and the gradient in place, fills the start of `gains`, and returns how far.
-py::object sweep_coordinates(py::handle flat_h, py::handle c, py::handle lower, py::handle upper,
+py::object sweep_coordinates(py::handle h, py::handle c, py::handle lower, py::handle upper,
                              py::handle greedy, py::handle tolerance, py::handle x,
                              py::handle gradient, py::handle gains_object) {
     const auto size = static_cast<Index>(py::len(c));
     const auto most = static_cast<Index>(py::len(gains_object));
+    const py::object flat_h = h.attr("ravel")();
     Arguments arguments;
     const CoordinateProblem problem{size,
                                     arguments.doubles(flat_h, size * size),
@@ -22,7 +22,7 @@ py::object sweep_coordinates(py::handle flat_h, py::handle c, py::handle lower, 
                                     arguments.doubles(x, size),
                                     arguments.doubles(gradient, size)};
     double* gains = arguments.doubles(gains_object, most);
-    if (arguments.declined()) return py::none();
+    require(!arguments.declined());
     Index sweeps = 0;
     {
         CoreCall call(size * size * most / 16);
@@ -33,8 +33,9 @@ py::object sweep_coordinates(py::handle flat_h, py::handle c, py::handle lower, 
 
 }  // namespace
 
-void bind_coordinates(py::module_& module) {
-    def_fast<sweep_coordinates>(module, "sweep_coordinates");
+void bind_optimize(py::module_& module) {
+    define<sweep_coordinates, "h, c, lower, upper, greedy, tolerance, x, gradient, gains">(
+        module, "sweep_coordinates");
 }
 
 }  // namespace partialmin::bindings

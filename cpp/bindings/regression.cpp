@@ -1,8 +1,87 @@
-// Changes return the number of a Refusal, or None for arguments that cannot be read.
+// Grouped fits, of rows in memory and of a stream.
 #include "solvers.hpp"
 
 namespace partialmin::bindings {
 namespace {
+
+/// A GroupedSolution in new arrays.
+struct GroupedAnswer {
+    GroupedAnswer(Index size, Index groups)
+        : slopes(size),
+          intercepts(Array::create(Dtype::float64, groups)),
+          group_weights(Array::create(Dtype::float64, groups)),
+          unidentified(Array::create(Dtype::uint8, size)),
+          solution{slopes.solution, Array::data_of<double>(intercepts),
+                   Array::data_of<double>(group_weights), Array::data_of<bool>(unidentified)} {}
+
+    /// Python's GroupedSolution, of which what a fit shows is read-only.
+    [[nodiscard]] py::object result(py::handle labels, Index rows) {
+        slopes.solution = solution.slopes;
+        for (const py::handle array : {slopes.x, intercepts}) Array::make_read_only(array);
+        const py::object free = Exchanged<"Intercepts">()
+                                    .set<"values">(intercepts)
+                                    .set<"labels">(labels)
+                                    .set<"weights">(group_weights)
+                                    .set<"names">(py::none())
+                                    .done();
+        return Record<solutions_module, "GroupedSolution">()
+            .set<"slopes">(slopes.result(Verdict::answered))
+            .set<"unidentified">(unidentified)
+            .set<"intercepts">(free)
+            .set<"n_rows">(py::int_(rows))
+            .done();
+    }
+
+    Answer slopes;
+    py::object intercepts;
+    py::object group_weights;
+    py::object unidentified;
+    GroupedSolution solution;
+};
+
+/// The distinct labels, in the order of the partition's groups.
+py::object distinct_labels(Numbers labels, const Partition& partition) {
+    py::object distinct = Array::create(labels.dtype, partition.groups());
+    const auto gather = [&]<class Word>(Word) {
+        const auto* words = static_cast<const Word*>(labels.data);
+        std::transform(partition.first_rows(), partition.first_rows() + partition.groups(),
+                       Array::data_of<Word>(distinct),
+                       [&](Index row) { return words[row * labels.stride]; });
+    };
+    item_size(labels.dtype) == 4 ? gather(std::int32_t{}) : gather(std::int64_t{});
+    Array::make_read_only(distinct);
+    return distinct;
+}
+
+py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle groups,
+                        py::handle weights_object) {
+    const std::optional<System> system = System::borrow(z, p);
+    if (!system) return wrong_form();
+    const Index rows = system->a.rows;
+    Arguments arguments;
+    const Numbers weights = arguments.optional_vector(weights_object, rows);
+    const Options options(arguments, given, system->a.columns);
+    if (arguments.declined()) return wrong_form();
+
+    std::optional<Partition> factorized;
+    const std::optional<Array> labels = Array::borrow_vector(groups, rows);
+    if (labels && labels->can_be_keys()) {
+        factorized = in_core(
+            2 * rows, [&](Workspace&) { return Partition::factorize(labels->numbers(), rows); });
+        if (!factorized) return declined(Verdict::invalid_value);
+    }
+    const Partition* partition = factorized ? &*factorized : partition_of(groups);
+    if (partition == nullptr || partition->rows() != rows) return wrong_form();
+
+    GroupedAnswer answer(system->a.columns, partition->groups());
+    const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
+        return solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,
+                                  answer.solution, workspace);
+    });
+    if (verdict != Verdict::answered) return declined(verdict);
+    return answer.result(labels ? distinct_labels(labels->numbers(), *partition) : py::none(),
+                         rows);
+}
 
 /// A block of rows, or one row with the scalars that it points to.
 class GivenRows {
@@ -45,12 +124,22 @@ private:
     double weight_ = 1;
 };
 
-py::object to_python(Refusal refusal) {
-    return py::int_(static_cast<int>(refusal));
+/// None if the change was made.
+py::object to_outcome(Refusal refusal) {
+    switch (refusal) {
+        case Refusal::none:
+            return py::none();
+        case Refusal::unknown_group:
+            return enum_member<exchange_module, "Refusal", "UNKNOWN_GROUP">();
+        case Refusal::wrong_weight:
+            return enum_member<exchange_module, "Refusal", "WRONG_WEIGHT">();
+        default:
+            return declined(Verdict::invalid_value);
+    }
 }
 
 template <class T>
-py::object to_python(const std::vector<T>& values) {
+py::object to_array(const std::vector<T>& values) {
     py::object array =
         Array::create(std::is_integral_v<T> ? Dtype::int64 : Dtype::float64, std::ssize(values));
     std::ranges::copy(values, Array::data_of<T>(array));
@@ -58,7 +147,7 @@ py::object to_python(const std::vector<T>& values) {
 }
 
 template <class T>
-bool from_python(py::handle object, std::vector<T>& values) {
+bool from_array(py::handle object, std::vector<T>& values) {
     const std::optional<Array> array = Array::borrow(object);
     if (!array || !array->is_vector() || array->numbers().stride != 1 ||
         array->dtype() != (std::is_integral_v<T> ? Dtype::int64 : Dtype::float64)) {
@@ -69,66 +158,73 @@ bool from_python(py::handle object, std::vector<T>& values) {
     return true;
 }
 
+using StoredStream = Exchanged<"StreamState">;
+
 bool restore(Stream& stream, py::handle stored) {
-    if (!PyTuple_Check(stored.ptr()) || PyTuple_GET_SIZE(stored.ptr()) != 8) return false;
-    const auto field = [&](int at) { return py::handle(PyTuple_GET_ITEM(stored.ptr(), at)); };
     StreamState state;
-    state.has_spoiled_mean = field(7).ptr() == Py_True;
-    return from_python(field(0), state.scatter) && from_python(field(1), state.keys) &&
-           from_python(field(2), state.counts) && from_python(field(3), state.moments) &&
-           from_python(field(4), state.row_keys) && from_python(field(5), state.rows) &&
-           from_python(field(6), state.start) && stream.restore(state);
+    state.has_spoiled_mean = StoredStream::get<"has_spoiled_mean">(stored).ptr() == Py_True;
+    return from_array(StoredStream::get<"scatter">(stored), state.scatter) &&
+           from_array(StoredStream::get<"keys">(stored), state.keys) &&
+           from_array(StoredStream::get<"counts">(stored), state.counts) &&
+           from_array(StoredStream::get<"moments">(stored), state.moments) &&
+           from_array(StoredStream::get<"row_keys">(stored), state.row_keys) &&
+           from_array(StoredStream::get<"rows">(stored), state.rows) &&
+           from_array(StoredStream::get<"start">(stored), state.start) && stream.restore(state);
 }
 
-py::object stream_create(py::handle features, py::handle window, py::handle decay, py::handle lower,
-                         py::handle upper, py::handle l2, py::handle stored) {
-    const StreamShape shape{read_integer(features).value_or(-1), read_integer(window).value_or(-1),
-                            read_number(decay).value_or(-1)};
+py::object stream_create(Keywords given, py::handle features, py::handle window, py::handle decay,
+                         py::handle stored) {
     Arguments arguments;
-    const Options options(arguments, shape.features, lower, upper, l2, py::none());
-    if (arguments.declined()) return py::none();
+    const StreamShape shape{arguments.required(read_integer(features)),
+                            arguments.required(read_integer(window)),
+                            arguments.required(read_number(decay))};
+    const Options options(arguments, given, shape.features);
+    if (arguments.declined()) return wrong_form();
     std::optional<Stream> stream = Stream::make(shape, options.values);
-    if (!stream || (!stored.is_none() && !restore(*stream, stored))) return py::none();
+    if (!stream || (!stored.is_none() && !restore(*stream, stored))) {
+        return declined(Verdict::invalid_value);
+    }
     return make_handle(std::make_unique<pm_stream>(std::in_place, std::move(*stream)));
 }
 
 py::object stream_store(py::handle handle) {
-    pm_stream* shared = behind<pm_stream>(handle);
-    if (shared == nullptr) return py::none();
-    const StreamState state = shared->lease()->store();
-    return py::make_tuple(to_python(state.scatter), to_python(state.keys), to_python(state.counts),
-                          to_python(state.moments), to_python(state.row_keys),
-                          to_python(state.rows), to_python(state.start), state.has_spoiled_mean);
+    const StreamState state = required_behind<pm_stream>(handle).lease()->store();
+    return StoredStream()
+        .set<"scatter">(to_array(state.scatter))
+        .set<"keys">(to_array(state.keys))
+        .set<"counts">(to_array(state.counts))
+        .set<"moments">(to_array(state.moments))
+        .set<"row_keys">(to_array(state.row_keys))
+        .set<"rows">(to_array(state.rows))
+        .set<"start">(to_array(state.start))
+        .set<"has_spoiled_mean">(py::bool_(state.has_spoiled_mean))
+        .done();
 }
 
 template <auto Change>
 py::object change(py::handle handle, py::handle z, py::handle p, py::handle keys,
                   py::handle weights) {
     pm_stream* shared = behind<pm_stream>(handle);
-    if (shared == nullptr) return py::none();
+    if (shared == nullptr) return wrong_form();
     const auto stream = shared->lease();
     Arguments arguments;
     const GivenRows given(arguments, stream->features(), z, p, keys, weights);
-    if (!given.is_readable) return py::none();
-    Refusal refusal{};
-    {
-        CoreCall call(given.cost());
-        refusal = ((*stream).*Change)(given.rows, call.workspace());
-    }
-    return to_python(refusal);
+    if (!given.is_readable) return wrong_form();
+    return to_outcome(in_core(given.cost(), [&](Workspace& workspace) {
+        return ((*stream).*Change)(given.rows, workspace);
+    }));
 }
 
-/// The coefficients, or if there is more to say, (coefficients or None, status, whether accurate).
 py::object stream_update(py::handle handle, py::handle z, py::handle p, py::handle key,
                          py::handle weight, py::handle out) {
     pm_stream* shared = behind<pm_stream>(handle);
-    if (shared == nullptr) return py::none();
+    if (shared == nullptr) return wrong_form();
     const auto stream = shared->lease();
     const Index size = stream->features();
     Arguments arguments;
     py::object coef = arguments.answer(out, size);
     const GivenRows given(arguments, size, z, p, key, weight);
-    if (!given.is_readable || !Array::borrow_vector(z, size)) return py::none();
+    if (!given.is_readable || !Array::borrow_vector(z, size)) return wrong_form();
 
     Solution solution;
     bool added = false;
@@ -141,17 +237,20 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
         solved = added && stream->solve_slopes(solution, workspace) == Verdict::answered;
         if (solved) std::copy_n(solution.x, size, Array::data_of<double>(coef));
     }
-    if (!added) return py::none();
+    if (!added) return declined(Verdict::invalid_value);
     if (solved && solution.status == Status::optimal && stream->was_accurate()) return coef;
-    return py::make_tuple(solved ? coef : py::none(), static_cast<int>(solution.status),
-                          stream->was_accurate());
+    return Record<solutions_module, "Tick">()
+        .set<"coef">(coef)
+        .set<"has_overflowed">(py::bool_(!solved))
+        .set<"status">(to_python(solution.status))
+        .set<"is_accurate">(py::bool_(stream->was_accurate()))
+        .done();
 }
 
-py::object stream_merge(py::handle handle, py::handle other_handle) {
-    pm_stream* shared = behind<pm_stream>(handle);
-    pm_stream* other = behind<pm_stream>(other_handle);
-    if (shared == nullptr || other == nullptr) return py::none();
-    return to_python(shared->lease()->merge(*other->lease()));
+py::object stream_merge(py::handle handle, py::handle other) {
+    const auto stream = required_behind<pm_stream>(handle).lease();
+    require(stream->merge(*required_behind<pm_stream>(other).lease()) == Refusal::none);
+    return py::none();
 }
 
 py::object keys_of(const std::vector<LiveGroup>& groups) {
@@ -161,40 +260,38 @@ py::object keys_of(const std::vector<LiveGroup>& groups) {
 }
 
 py::object stream_keys(py::handle handle) {
-    pm_stream* shared = behind<pm_stream>(handle);
-    return shared != nullptr ? keys_of(shared->lease()->live_groups()) : py::none();
+    return keys_of(required_behind<pm_stream>(handle).lease()->live_groups());
 }
 
-/// A GroupedSolution, and then (keys, number of rows, whether accurate). None if it overflows.
 py::object stream_solve(py::handle handle) {
-    pm_stream* shared = behind<pm_stream>(handle);
-    if (shared == nullptr) return py::none();
-    const auto stream = shared->lease();
+    const auto stream = required_behind<pm_stream>(handle).lease();
     const std::vector<LiveGroup> groups = stream->live_groups();
     const Index size = stream->features();
     GroupedAnswer answer(size, std::ssize(groups));
-    bool solved = false;
-    {
-        CoreCall call(size * (4 * size * size + std::ssize(groups)));
-        solved = stream->solve(answer.solution, call.workspace()) == Verdict::answered;
-    }
-    if (!solved) return py::none();
+    const Verdict verdict =
+        in_core(size * (4 * size * size + std::ssize(groups)),
+                [&](Workspace& workspace) { return stream->solve(answer.solution, workspace); });
+    if (verdict != Verdict::answered) return declined(verdict);
     Index rows = 0;
     for (const LiveGroup& group : groups) rows += group.rows;
-    return answer.to_tuple(py::make_tuple(keys_of(groups), rows, stream->was_accurate()));
+    return Record<solutions_module, "StreamSolution">()
+        .set<"fit">(answer.result(keys_of(groups), rows))
+        .set<"is_accurate">(py::bool_(stream->was_accurate()))
+        .done();
 }
 
 }  // namespace
 
-void bind_stream(py::module_& module) {
-    def_fast<stream_create>(module, "stream_create");
-    def_fast<stream_store>(module, "stream_store");
-    def_fast<change<&Stream::add>>(module, "stream_add");
-    def_fast<change<&Stream::remove>>(module, "stream_remove");
-    def_fast<stream_update>(module, "stream_update");
-    def_fast<stream_merge>(module, "stream_merge");
-    def_fast<stream_keys>(module, "stream_keys");
-    def_fast<stream_solve>(module, "stream_solve");
+void bind_regression(py::module_& module) {
+    define<grouped_nnls, "z, p, groups, weights">(module, "grouped_nnls");
+    define<stream_create, "features, window, decay, state">(module, "stream_create");
+    define<stream_store, "handle">(module, "stream_store");
+    define<stream_keys, "handle">(module, "stream_keys");
+    define<change<&Stream::add>, "handle, z, p, keys, weights">(module, "stream_add");
+    define<change<&Stream::remove>, "handle, z, p, keys, weights">(module, "stream_remove");
+    define<stream_update, "handle, z, p, key, weight, out">(module, "stream_update");
+    define<stream_merge, "handle, other">(module, "stream_merge");
+    define<stream_solve, "handle">(module, "stream_solve");
 }
 
 }  // namespace partialmin::bindings

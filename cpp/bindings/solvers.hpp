@@ -2,37 +2,42 @@
 #pragma once
 
 #include "bindings.hpp"
-#include "nnls/batch.hpp"
 #include "nnls/nnls.hpp"
-#include "regression/grouped_nnls.hpp"
 
 namespace partialmin::bindings {
 
-/// SolverOptions, and the scalar bounds that they may point to.
+/// The one reader of Python's options. It owns the scalar bounds that they may point to.
 class Options {
 public:
-    Options(Arguments& arguments, Index size, py::handle lower, py::handle upper, py::handle l2,
-            py::handle start) {
-        values.lower = read_bound(arguments, lower, size, lower_);
-        values.upper = read_bound(arguments, upper, size, upper_);
-        values.l2 = read_number(l2).value_or(unusable);
-        values.start = arguments.optional_vector(start, size);
+    Options(Arguments& arguments, Keywords given, Index size) {
+        for (Py_ssize_t at = 0; at < given.size(); ++at) {
+            const py::handle value = given.values[at];
+            if (given.is<"lower">(at)) {
+                values.lower = read_bound(arguments, value, size, lower_);
+            } else if (given.is<"upper">(at)) {
+                values.upper = read_bound(arguments, value, size, upper_);
+            } else if (given.is<"l2">(at)) {
+                values.l2 = arguments.required(read_number(value));
+            } else if (value.is_none()) {
+                continue;  // For each of the others, that is the default.
+            } else if (given.is<"total">(at)) {
+                values.total = arguments.required(read_number(value));
+            } else if (given.is<"x0">(at)) {
+                values.start = arguments.vector(value, size);
+            } else {
+                require(given.is<"maxiter">(at));
+                values.max_iterations = arguments.required(read_integer(value));
+            }
+        }
     }
 
     Options(const Options&) = delete;
     Options& operator=(const Options&) = delete;
     ~Options() = default;
 
-    void read_limits(py::handle total, py::handle maxiter) {
-        if (!total.is_none()) values.total = read_number(total).value_or(unusable);
-        if (!maxiter.is_none()) values.max_iterations = read_integer(maxiter).value_or(-1);
-    }
-
     SolverOptions values;
 
 private:
-    static constexpr double unusable = std::numeric_limits<double>::quiet_NaN();
-
     static Numbers read_bound(Arguments& arguments, py::handle bound, Index size, double& scalar) {
         const std::optional<double> number = read_number(bound);
         if (!number) return arguments.vector(bound, size);
@@ -44,6 +49,11 @@ private:
     double upper_ = 0;
 };
 
+inline py::object to_python(Status status) {
+    if (status == Status::optimal) return enum_member<status_module, "Status", "OPTIMAL">();
+    return attribute<status_module, "Status">()(static_cast<int>(status));
+}
+
 /// A Solution in Python objects. The dual is seldom read, so it stays in bytes, which are cheaper.
 struct Answer {
     explicit Answer(Index size) : Answer(size, Array::create(Dtype::float64, size)) {}
@@ -54,39 +64,23 @@ struct Answer {
           solution{Array::data_of<double>(x),
                    reinterpret_cast<double*>(PyBytes_AS_STRING(dual.ptr()))} {}
 
-    /// The order is that of Python's Solution.
-    [[nodiscard]] py::object to_tuple() const {
-        return py::make_tuple(x, solution.value, dual, static_cast<int>(solution.status),
-                              solution.iterations, solution.kkt);
+    /// `Value` is the field for the solution's value.
+    template <Name Type = "NNLSResult", Name Value = "rnorm">
+    [[nodiscard]] py::object result(Verdict verdict) const {
+        if (verdict != Verdict::answered) return declined(verdict);
+        return Record<solutions_module, Type>()
+            .template set<"x">(x)
+            .template set<Value>(py::float_(solution.value))
+            .template set<"_dual">(dual)
+            .template set<"status">(to_python(solution.status))
+            .template set<"iterations">(py::int_(solution.iterations))
+            .template set<"kkt">(py::float_(solution.kkt))
+            .done();
     }
 
     py::object x;
     py::object dual;
     Solution solution;
-};
-
-/// A GroupedSolution in new arrays.
-struct GroupedAnswer {
-    GroupedAnswer(Index size, Index groups)
-        : slopes(size),
-          intercepts(Array::create(Dtype::float64, groups)),
-          group_weights(Array::create(Dtype::float64, groups)),
-          unidentified(Array::create(Dtype::uint8, size)),
-          solution{slopes.solution, Array::data_of<double>(intercepts),
-                   Array::data_of<double>(group_weights), Array::data_of<bool>(unidentified)} {}
-
-    /// Python's GroupedSolution, read-only, and then `extra`.
-    [[nodiscard]] py::object to_tuple(py::handle extra) {
-        slopes.solution = solution.slopes;
-        for (const py::handle array : {slopes.x, intercepts}) Array::make_read_only(array);
-        return py::make_tuple(slopes.to_tuple(), intercepts, group_weights, unidentified, extra);
-    }
-
-    Answer slopes;
-    py::object intercepts;
-    py::object group_weights;
-    py::object unidentified;
-    GroupedSolution solution;
 };
 
 struct System {

@@ -17,7 +17,7 @@ import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-import_module("._base._backend", __name__)  # It reads the environment, and may have to complain.
+import_module("._base._threads", __name__)  # This reads the environment, and may have to complain.
 import_module("._base._released_paths", __name__)
 with suppress(ImportError):  # Whoever sets a limit cannot know to import this first.
     import_module(".integrations._threadpoolctl", __name__)

@@ -1,10 +1,13 @@
 # The public names. `__init__.py` reads this list, and loads each name on its first use.
 from . import optimize as optimize
-from ._base._backend import Info as Info
 from ._base._backend import cmake_prefix as cmake_prefix
-from ._base._backend import info as info
-from ._base._backend import set_num_threads as set_num_threads
 from ._base._backend import use_backend as use_backend
+from ._base._info import Info as Info
+from ._base._info import info as info
+from ._base._threads import set_num_threads as set_num_threads
+from ._base._warnings import AccuracyWarning as AccuracyWarning
+from ._base._warnings import ConvergenceWarning as ConvergenceWarning
+from ._base._warnings import FallbackWarning as FallbackWarning
 from ._dictionaries._fits import OrthogonalNMFFit as OrthogonalNMFFit
 from ._dictionaries._fits import PCAFit as PCAFit
 from ._dictionaries._nmf import orthogonal_nmf as orthogonal_nmf
@@ -25,11 +28,8 @@ from ._lists._segments import optimal_u as optimal_u
 from ._lists._segments import segment_log_softmax as segment_log_softmax
 from ._lists._segments import segment_logsumexp as segment_logsumexp
 from ._lists._segments import segment_softmax as segment_softmax
-from ._nnls._batch import BatchResult as BatchResult
 from ._nnls._batch import nnls_batch as nnls_batch
 from ._nnls._prepared import NNLS as NNLS
-from ._nnls._single import GramResult as GramResult
-from ._nnls._single import NNLSResult as NNLSResult
 from ._nnls._single import nnls as nnls
 from ._nnls._single import nnls_gram as nnls_gram
 from ._ranker import fit_ranker as fit_ranker
@@ -37,9 +37,11 @@ from ._ranker._fit import RankerFit as RankerFit
 from ._regression._grouped_fit import GroupedFit as GroupedFit
 from ._regression._grouped_nnls import grouped_nnls as grouped_nnls
 from ._regression._stream import StreamingGroupedNNLS as StreamingGroupedNNLS
-from ._results._status import AccuracyWarning as AccuracyWarning
-from ._results._status import ConvergenceWarning as ConvergenceWarning
+from ._results._solutions import BatchResult as BatchResult
+from ._results._solutions import GramResult as GramResult
+from ._results._solutions import NNLSResult as NNLSResult
 from ._results._status import Status as Status
+from ._results._summary import Summary as Summary
 from ._scoring import optimal_scoring as optimal_scoring
 from ._scoring._fit import ScoringFit as ScoringFit
 from ._version import __version__ as __version__

@@ -1,30 +1,39 @@
-"""Which code runs: the backend, the instruction set and the number of threads.
+"""Which code runs: the extension or its NumPy reference, and on which instruction set.
 
-Every public function first offers its arguments, as they are, to `compiled()`. If that declines,
-by returning None, the function converts them and offers them again. If it declines once more,
-the function looks for the fault and raises. Finding none, it calls the NumPy reference. So the
-NumPy backend is just a stand-in for the extension that declines everything.
+`compiled()` may be offered arguments as the user gave them, and declines what it cannot take. On
+the NumPy backend it is a stand-in that declines everything. docs/architecture.md has the rest.
 """
 
+import enum
 import os
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, final
 
-from .._version import __version__
 from ._public import public
-from ._scalars import as_count, check_choice
+from ._scalars import check_choice
+from ._warnings import warn
+
+if TYPE_CHECKING:
+    from ._protocol import Backend, Extension
 
 _BACKENDS = ("native", "numpy")
-_MOST_THREADS = 1024
+
+
+@final
+class Declined(enum.Enum):
+    """Why a kernel gave no answer. It has then written nothing."""
+
+    WRONG_FORM = "an argument has a type, shape or layout that the kernel cannot read"
+    INVALID_VALUE = "the kernel holds a value to be invalid"
+    OUT_OF_RANGE = "a value is beyond the range of the kernel"
 
 
 class _Declining:
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *arguments: None
+    def __getattr__(self, name: str) -> Callable[..., Declined]:
+        return lambda *arguments, **options: Declined.WRONG_FORM
 
 
 def _load_extension() -> tuple[Any, ImportError | None]:
@@ -35,8 +44,8 @@ def _load_extension() -> tuple[Any, ImportError | None]:
 
 
 _DECLINING = _Declining()
-_extension, _load_error = _load_extension()
-_threads = 1
+extension: "Extension"  # The stand-in, if it cannot be loaded.
+extension, _load_error = _load_extension()
 
 
 def _resolve(name: str, source: str) -> Any:
@@ -45,54 +54,42 @@ def _resolve(name: str, source: str) -> Any:
         raise ImportError(
             f"{source} is 'native', but the extension cannot be loaded: {_load_error}"
         ) from _load_error
-    return _extension if name == "native" else _DECLINING
+    return extension if name == "native" else _DECLINING
 
 
 def _default_backend() -> Any:
     if name := os.environ.get("PARTIALMIN_BACKEND"):
         return _resolve(name, "PARTIALMIN_BACKEND")
     if _load_error is not None:
-        warnings.warn(
+        warn(
             f"partialmin's extension cannot be loaded ({_load_error}), so the much slower NumPy "
             "reference is running. Reinstall the package, or set PARTIALMIN_BACKEND=numpy.",
             RuntimeWarning,
-            stacklevel=2,
         )
-    return _extension
+    return extension
 
 
-_current: ContextVar[Any] = ContextVar("partialmin_backend", default=_default_backend())  # noqa: B039
+_current: "ContextVar[Backend]" = ContextVar("partialmin_backend", default=_default_backend())  # noqa: B039
 compiled = _current.get
 
 
+def is_native() -> bool:
+    return not isinstance(compiled(), _Declining)
+
+
+def native_extension() -> "Extension":
+    """For what has no twin. Raises if the extension cannot be loaded."""
+    found: Extension = _resolve("native", "the backend needed")
+    return found
+
+
 @public
-class Info(NamedTuple):
-    """What `info` returns. On the NumPy backend, `isa` is None."""
-
-    backend: str
-    isa: str | None
-    threads: int
-    version: str
-
-
-def info() -> Info:
-    """Report the backend, instruction set, thread count and version in use.
-
-    Examples
-    --------
-    >>> with pm.use_backend("numpy"):
-    ...     pm.info().backend
-    'numpy'
-    """
-    backend = "numpy" if compiled() is _DECLINING else "native"
-    return Info(backend, compiled().isa(), _threads, __version__)
-
-
 def cmake_prefix() -> str:
     """Return the folder to put on ``CMAKE_PREFIX_PATH`` for ``find_package(partialmin)``."""
-    return os.path.dirname(str(import_module(".._partialmin", __package__).__file__))
+    return os.path.dirname(native_extension().__file__)
 
 
+@public
 @contextmanager
 def use_backend(name: Literal["native", "numpy"]) -> Iterator[None]:
     """Run a ``with`` block on the compiled kernels or on their NumPy reference.
@@ -107,41 +104,16 @@ def use_backend(name: Literal["native", "numpy"]) -> Iterator[None]:
         _current.reset(token)
 
 
-def set_num_threads(n: int) -> None:
-    """Set how many threads a large call may use, for the whole process.
-
-    The default is ``PARTIALMIN_NUM_THREADS``, then ``OMP_NUM_THREADS``, then the number of cores
-    that the process may run on. Small calls always stay on the caller's thread.
-    """
-    global _threads
-    _threads = as_count(n, "the number of threads", least=1, most=_MOST_THREADS)
-    _extension.set_num_threads(_threads)
-
-
-def _default_threads() -> int:
-    if text := os.environ.get("PARTIALMIN_NUM_THREADS", "").strip():
-        if not text.isdecimal() or int(text) < 1:
-            raise ValueError(f"PARTIALMIN_NUM_THREADS must be a positive integer, got {text!r}")
-        return int(text)
-    # OpenMP allows a list, one count for each level. Other values are not ours to complain of.
-    text = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if text.isdecimal() and int(text) > 0:
-        return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _apply_isa_variable() -> None:
     name = os.environ.get("PARTIALMIN_ISA")
     if not name or _load_error is not None:
         return
     check_choice(name, "PARTIALMIN_ISA", ("baseline", "avx2", "avx512"))
-    if not _extension.select_isa(name):
-        warnings.warn(
-            f"PARTIALMIN_ISA is {name!r}, which this machine lacks; using {_extension.isa()!r}",
+    if not extension.select_isa(name):
+        warn(
+            f"PARTIALMIN_ISA is {name!r}, which this machine lacks; using {extension.isa()!r}",
             RuntimeWarning,
-            stacklevel=2,
         )
 
 
-set_num_threads(min(_default_threads(), _MOST_THREADS))
 _apply_isa_variable()

@@ -2,9 +2,3 @@
 
 The best Z is A U. That leaves the maximum of trace(U'A'A U), which needs only the Gram matrix.
 """
-
-from ._fits import OrthogonalNMFFit, PCAFit
-from ._nmf import orthogonal_nmf
-from ._pca import pca
-
-__all__ = ["OrthogonalNMFFit", "PCAFit", "orthogonal_nmf", "pca"]

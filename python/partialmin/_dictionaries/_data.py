@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike, RowSums
+from .._base._exchange import RowSums
+from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import Groups
-from .._inputs._arrays import as_floats, check_finite
-from .._inputs._columns import Names, are_safe_squares, column_peaks
+from .._inputs._arrays import as_floats
 from .._inputs._frames import column_names
+from .._linalg._ranges import are_safe_squares, finite_peaks
 from .._linalg._row_sums import row_blocks, sum_rows
 
 
@@ -19,9 +20,7 @@ def read_matrix(A: ArrayLike) -> tuple[Array, Names]:
 
 def in_range(a: Array, names: Names) -> tuple[Array, float]:
     """`a` in a unit that makes it safe to square, and that unit."""
-    peak = column_peaks(a).max()
-    if not np.isfinite(peak):
-        check_finite(a, "A", names)
+    peak = finite_peaks(a, "A", names).max()
     exponent = int(np.clip(np.frexp(peak)[1], -1000, 1000))
     unit = 2.0**exponent if abs(exponent) > 150 else 1.0
     return a if unit == 1 else a / unit, unit

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base._public import public
-from .._base._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike, Names
 from .._inputs._arrays import as_floats
-from .._inputs._columns import Names, read_as_fitted
+from .._inputs._columns import read_as_fitted
 from .._results._records import Record, SolverRecord
 from ._data import encode
 

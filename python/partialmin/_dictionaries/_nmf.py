@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base._progress import steps
+from .._base._public import public
 from .._base._scalars import as_count
 from .._base._types import Array, ArrayLike
 from .._linalg._row_sums import LEAST_TRUSTED, row_blocks
@@ -130,6 +131,7 @@ def _alternate(features: _Features, state: _State, maxiter: int) -> _Run:
         history.append(rss(state))
 
 
+@public
 def orthogonal_nmf(
     A: ArrayLike,
     k: int,

@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from .._base._public import public
 from .._base._scalars import as_count, check_flag
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups
+from .._linalg._centres import centre
 from .._linalg._row_sums import LEAST_TRUSTED, sum_rows
 from ._data import encode, gram_in_range, in_range, read_matrix
 from ._fits import PCAFit
 
 
+@public
 def pca(A: ArrayLike, k: int, *, center: bool = True) -> PCAFit:
     """Minimise |A - mean - Z U'|^2 over codes Z and k orthonormal atoms U.
 
@@ -40,17 +43,20 @@ def pca(A: ArrayLike, k: int, *, center: bool = True) -> PCAFit:
             f"k must be at most {min(given.shape)}, the highest rank that A of shape "
             f"{given.shape} can have; got {k}"
         )
+    everything = Groups.from_sizes([len(given)]) if center else None
     if len(given) >= given.shape[1]:
-        everything = Groups.from_sizes([len(given)]) if center else None
         sums, a, unit = gram_in_range(given, everything, names)
-        centre = np.vstack([sums.shifts, sums.offsets]) if center else None
+        mean = np.vstack([sums.shifts, sums.offsets]) if center else None
         found = _from_gram(sums.matrix, k, sums.squares.max())
         squares, rest, basis = found or _from_rows(
             sum_rows(a, everything, as_triangle=True).matrix, k
         )
     else:
         a, unit = in_range(given, names)
-        centre, rows = _centred(a) if center else (None, a.astype(float, copy=False))
+        mean, rows = None, a.astype(float, copy=False)
+        if everything is not None:
+            centres, rows = centre(rows, everything, None)
+            mean = np.vstack([centres.shifts, centres.offsets])
         if found := _from_gram(rows @ rows.T, k, 0.0):
             squares, rest, basis = *found[:2], np.linalg.qr(rows.T @ found[2])[0]
         else:
@@ -61,23 +67,16 @@ def pca(A: ArrayLike, k: int, *, center: bool = True) -> PCAFit:
     basis = basis * np.sign(
         basis[np.argmax(sizes > (1 - 1e-8) * sizes.max(axis=0), axis=0), range(k)]
     )
-    centre = None if centre is None else centre * unit
+    mean = None if mean is None else mean * unit
     return PCAFit(
         basis=basis,
-        codes=encode(given, basis, centre),
+        codes=encode(given, basis, mean),
         rss=rest * unit * unit,
         feature_names=names,
-        _centre=centre,
+        _centre=mean,
         singular_values=np.sqrt(squares) * unit,
         explained_variance_ratio=squares / (squares.sum() + rest or 1),
     )
-
-
-def _centred(a: Array) -> tuple[Array, Array]:
-    rows = a - a[0].astype(float)
-    offset = rows.mean(axis=0)
-    rows -= offset
-    return np.vstack([a[0], offset]), rows
 
 
 def _from_gram(gram: Array, k: int, terms: float) -> tuple[Array, float, Array] | None:

@@ -5,15 +5,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._base._exchange import Intercepts
 from .._base._scalars import as_count, as_number
-from .._base._types import Array, ArrayLike, Intercepts
+from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups
 from .._groups._tables import PreparedBlock
 from .._inputs._arrays import as_optional_vector, check_weights, read_only
-from .._inputs._columns import are_safe_squares, column_peaks, range_scales, weights_in_range
+from .._linalg._ranges import are_safe_squares, column_peaks, range_scales, weights_in_range
+from .._results._storage import Fields, Stored
 
 _DEFAULT_MAXITER = 10_000
 _PROBES_AT_ONCE = 8
+STRONGEST = 4  # Of the preconditioners.
 
 
 class Removal(NamedTuple):
@@ -31,20 +34,19 @@ class Rank(NamedTuple):
     is_exact: bool  # If not, the value is an upper bound.
 
 
-class Block(PreparedBlock, abc.ABC):
+class Block(PreparedBlock, Stored, abc.ABC):
     _n_rows: int
     _given_weights: Array | None
     _weights: Array | None  # In `_weight_unit`, which keeps their products in range.
     _weight_unit: float
     _tol: float
     _maxiter: int
-    _rank: Rank | None
     _is_iterative: bool
 
     def _set_options(
         self, n_rows: int, weights: ArrayLike, tol: float, maxiter: int | None
     ) -> None:
-        self._n_rows, self._rank, self._tol = n_rows, None, as_number(tol, "tol")
+        self._n_rows, self._tol = n_rows, as_number(tol, "tol")
         if not 0 < self._tol < 1:
             raise ValueError(f"tol must lie strictly between 0 and 1, got {tol}")
         self._maxiter = as_count(
@@ -73,12 +75,8 @@ class Block(PreparedBlock, abc.ABC):
         """False if `rank` is only an upper bound, as for a large block with many dependences."""
         return self._known_rank().is_exact
 
-    def _known_rank(self) -> Rank:
-        self._rank = self._rank or self._find_rank()
-        return self._rank
-
     @abc.abstractmethod
-    def _find_rank(self) -> Rank: ...
+    def _known_rank(self) -> Rank: ...
 
     def _rank_beside(self, clusters: Groups) -> Rank:
         """The degrees of freedom that the block takes from clustered errors."""
@@ -117,13 +115,16 @@ class Block(PreparedBlock, abc.ABC):
             column = np.where(is_bad, 0, z[:, at]).astype(float)[:, None]
             if (scale := range_scales(column_peaks(column))) is None and not is_bad.any():
                 continue
-            factor = 1.0 if scale is None else scale[0]
-            again = self._remove(column * factor, keeps_effects, tol)
+            multiplier = 1.0 if scale is None else scale[0]
+            again = self._remove(column * multiplier, keeps_effects, tol)
             again.residuals[self._spoiled_by(is_bad)] = np.nan
-            removal.residuals[:, at] = again.residuals[:, 0] / factor
-            removal.noise[at], removal.converged[at] = again.noise[0] / factor, again.converged[0]
+            removal.residuals[:, at] = again.residuals[:, 0] / multiplier
+            removal.noise[at], removal.converged[at] = (
+                again.noise[0] / multiplier,
+                again.converged[0],
+            )
             if removal.effects is not None and again.effects is not None:
-                removal.effects[:, at] = again.effects[:, 0] / factor
+                removal.effects[:, at] = again.effects[:, 0] / multiplier
         return removal
 
     def _count_null_vectors(self, is_counted: Array, scales: Array | float, least: int) -> Rank:
@@ -150,3 +151,13 @@ class Block(PreparedBlock, abc.ABC):
             f"the {type(self).__name__} did not converge to tol={self._tol:g} within "
             f"maxiter={self._maxiter} iterations; raise one of them"
         )
+
+    def _store_options(self, solver: object) -> Fields:
+        strength = getattr(solver, "strength", 0)
+        limits = {"tol": self._tol, "maxiter": self._maxiter}
+        return {"weights": self.weights, **limits, "strength": strength}
+
+    @staticmethod
+    def _restore_options(fields: Fields) -> Fields:
+        options = {name: fields[name] for name in ("weights", "tol", "maxiter")}
+        return options | {"strength": as_count(fields["strength"], "strength", most=STRONGEST)}

@@ -1,17 +1,16 @@
 """The argument `groups` as a block, and `demean` and `project` on one."""
 
-import warnings
-
 import numpy as np
 
 from .._base._types import Array, ArrayLike
+from .._base._warnings import ConvergenceWarning, warn
 from .._groups._tables import read_factors
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._outputs import check_out, deliver
-from .._results._status import ConvergenceWarning
 from ._block import Block, Removal
 from ._fixed_effects import FixedEffects
+from ._structure import Structure
 
 
 def as_block(groups: ArrayLike, weights: Array | None, rows: int) -> Block:
@@ -20,7 +19,7 @@ def as_block(groups: ArrayLike, weights: Array | None, rows: int) -> Block:
     if (covered := (groups if factors is None else factors.groups[0]).n_rows) != rows:
         raise ValueError(f"groups covers {covered} rows, but Z has {rows}")
     if factors is not None:
-        return FixedEffects._of(factors, weights)
+        return FixedEffects._of(Structure(factors), weights)
     block: Block = groups
     if weights is None:
         return block
@@ -38,7 +37,7 @@ def as_block(groups: ArrayLike, weights: Array | None, rows: int) -> Block:
 def eliminate_or_warn(function: str, block: Block, z: Array, keeps_effects: bool) -> Removal:
     removal = block._eliminate(z, keeps_effects, block._tol)
     if not removal.converged.all():
-        warnings.warn(f"{function}: {block._unconverged()}", ConvergenceWarning, stacklevel=5)
+        warn(f"{function}: {block._unconverged()}", ConvergenceWarning)
     return removal
 
 

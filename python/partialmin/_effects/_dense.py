@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base._types import Array
-from .._linalg._rank import EPSILON, SingularDirections, column_norms
+from .._base._types import EPSILON, Array
+from .._linalg._ranges import column_norms
+from .._linalg._rank import Directions
 from ._block import Removal
 
 
@@ -18,7 +19,7 @@ class DenseSolver:
         triangle: Any = np.linalg.qr(columns * roots, mode="r") if columns.size else columns[:0]
         self._norms = column_norms(triangle)
         noise = EPSILON * (2 * raw_norms + np.sqrt(len(matrix)) * self._norms)
-        to_basis = SingularDirections(triangle, noise).inverse_root()
+        to_basis = Directions.of_rows(triangle, noise).whitening()
         # The basis is as far from orthonormal as the columns are ill-conditioned. So repeat.
         rough = columns @ to_basis
         polish = np.linalg.inv(np.linalg.cholesky(rough.T @ self._weigh(rough))).T
@@ -44,15 +45,16 @@ class DenseSolver:
 def _shifted(matrix: Array, roots: Array) -> tuple[Array, Array]:
     """Beside a constant column the others may start from 0, which keeps a timestamp's digits.
 
-    Returns such columns, and the matrix that makes them from the given ones.
+    Subtracting a row, unlike a mean, is exact. Returns such columns, and the matrix that
+    makes them from the given ones.
     """
     change = np.eye(matrix.shape[1])
     if len(matrix) == 0:
         return matrix, change
-    anchor = matrix[np.argmax(roots)]
-    constants = np.flatnonzero((matrix == anchor).all(axis=0) & (anchor != 0))
+    heaviest = matrix[np.argmax(roots)]
+    constants = np.flatnonzero((matrix == heaviest).all(axis=0) & (heaviest != 0))
     if len(constants) == 0:
         return matrix, change
-    shifts = np.where(np.arange(len(anchor)) == constants[0], 0, anchor)
-    change[constants[0]] -= shifts / anchor[constants[0]]
+    shifts = np.where(np.arange(len(heaviest)) == constants[0], 0, heaviest)
+    change[constants[0]] -= shifts / heaviest[constants[0]]
     return matrix - shifts, change

@@ -1,25 +1,21 @@
 """Several additive factors."""
 
-from collections.abc import Hashable
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from .._base._exchange import Intercepts
 from .._base._public import public
-from .._base._scalars import as_count
-from .._base._types import Array, ArrayLike, Intercepts
-from .._groups._groups import Groups
+from .._base._types import EPSILON, Array, ArrayLike, Names
+from .._groups._groups import Groups, total_weights
 from .._groups._tables import Factors, read_factors
-from .._linalg._rank import EPSILON
-from .._results import _storage
+from .._results._storage import Fields
 from ._block import Block, Rank, Removal
-from ._connections import Connections
-from ._iterative import STRONGEST, Solvers
+from ._iterative import Solvers
 from ._levels import connect_levels, split_levels, subtract_levels, sum_levels
-from ._systems import FactorSystem, centre
-
-_STORED = ("factors", "names", "weights", "tol", "maxiter", "strength")
+from ._structure import Structure
+from ._systems import FactorSystem, remove_means
 
 
 @public
@@ -27,7 +23,7 @@ class FixedEffects(Block):
     """Any number of additive factors, prepared once for `demean`, `project` and `grouped_nnls`.
 
     One setting serves well and poorly connected panels alike. The solver iterates while that goes
-    fast, and otherwise builds a sparse factorisation, which it keeps for later calls.
+    fast, and otherwise builds a sparse Cholesky triangle, which it keeps for later calls.
 
     Parameters
     ----------
@@ -59,29 +55,34 @@ class FixedEffects(Block):
         tol: float = 1e-10,
         maxiter: int | None = None,
     ) -> None:
-        self._prepare(read_factors(factors, "factors", weights), weights, tol, maxiter)
+        structure = Structure(read_factors(factors, "factors", weights))
+        self._prepare(structure, weights, tol, maxiter)
 
     @classmethod
-    def _of(cls, factors: Factors, weights: ArrayLike, tol: float = 1e-10, *rest: Any) -> Self:
-        return cls.__new__(cls)._prepare(factors, weights, tol, *rest)
+    def _of(
+        cls,
+        structure: Structure,
+        weights: ArrayLike,
+        tol: float = 1e-10,
+        maxiter: int | None = None,
+    ) -> Self:
+        return cls.__new__(cls)._prepare(structure, weights, tol, maxiter)
 
     def _prepare(
         self,
-        factors: Factors,
+        structure: Structure,
         weights: ArrayLike,
         tol: float,
-        maxiter: int | None = None,
+        maxiter: int | None,
         strength: int = 0,
     ) -> Self:
-        self._factors, groups, self._row_index = factors, factors.groups, factors.row_index
-        self._set_options(groups[0].n_rows, weights, tol, maxiter)
-        as_count(sum(of.n_groups for of in groups), "the number of levels", most=2**31 - 2)
-        self._has_idle_rows = self._weights is not None and not self._weights.all()
-        self._order = sorted(range(len(groups)), key=lambda at: -groups[at].n_groups)
-        self._solvers, self._is_iterative = None, len(groups) > 1 and self._n_rows > 0
+        """All that is made here depends on the weights. What does not is in the `structure`."""
+        self._factors, self._row_index = structure.factors, structure.factors.row_index
+        self._set_options(self.factors[0].n_rows, weights, tol, maxiter)
+        self._structure = structure.under(self._weights)
+        self._solvers, self._is_iterative = None, len(self.factors) > 1 and self._n_rows > 0
         if self._is_iterative:
-            system = partial(FactorSystem, [groups[at] for at in self._order], self._weights)
-            self._solvers = Solvers(system, strength)
+            self._solvers = Solvers(partial(FactorSystem, structure, self._weights), strength)
         return self
 
     @property
@@ -89,7 +90,7 @@ class FixedEffects(Block):
         return self._factors.groups
 
     @property
-    def names(self) -> tuple[Hashable, ...] | None:
+    def names(self) -> Names:
         """The factors' names, if they came in a data frame or a dict."""
         return self._factors.names
 
@@ -99,33 +100,37 @@ class FixedEffects(Block):
         return tuple(factor.labels for factor in self.factors)
 
     @cached_property
-    def _connections(self) -> Connections:
-        return Connections(self.factors, self._weights)
+    def _level_weights(self) -> tuple[Array, ...]:
+        return tuple(total_weights(factor, self._weights) for factor in self.factors)
 
     def _with_weights(self, weights: Array | None) -> Self:
-        return self._of(self._factors, weights, self._tol, self._maxiter)
+        return self._of(self._structure, weights, self._tol, self._maxiter)
 
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
         if self._solvers is None:
             return self._remove_one_factor(z, keeps_effects)
-        keeps_effects |= self._has_idle_rows
+        is_live = self._structure.is_live
+        keeps_effects |= is_live is not None
         removal = self._solvers.current().remove(z, keeps_effects, tol, self._maxiter)
         if removal.effects is None:
             return removal
-        parts = split_levels(removal.effects, [self.factors[at] for at in self._order])
-        effects = np.vstack([parts[at] for at in np.argsort(self._order)])
-        if self._has_idle_rows:
+        effects = self._structure.in_given_order(removal.effects)
+        if is_live is not None:
             # A row of weight 0 may join levels in a way that the other rows leave open.
-            self._connections.normalise(split_levels(effects, self.factors))
-            is_idle = self._weights == 0
+            self._normalise(effects)
+            is_idle = is_live == 0
             removal.residuals[is_idle] = z[is_idle] - self._combine(effects)[is_idle]
         return removal._replace(effects=effects)
+
+    def _normalise(self, effects: Array) -> None:
+        parts = split_levels(effects, self.factors)
+        self._structure.connections.normalise(parts, self._level_weights)
 
     def _remove_one_factor(self, z: Array, keeps_effects: bool) -> Removal:
         rows, levels = np.empty(z.shape), sum(factor.n_groups for factor in self.factors)
         effects = np.zeros((levels, z.shape[1])) if keeps_effects else None
-        centre(z, rows, self.factors[0], self._weights, effects)
-        squares = sum_levels(rows, self.factors[:1], self._weights)[1]
+        remove_means(z, rows, self.factors[0], self._weights, effects)
+        squares = sum_levels(rows, self.factors[:1], self._weights).squares
         noise = 8 * EPSILON * np.sqrt(squares)
         return Removal(rows, effects, squares, noise, np.ones(z.shape[1], bool))
 
@@ -139,44 +144,23 @@ class FixedEffects(Block):
         return np.isin(sets, sets[is_bad])
 
     def _as_intercepts(self, effects: Array) -> Intercepts:
-        values = split_levels(effects, self.factors)
-        self._connections.normalise([part[:, None] if part.ndim == 1 else part for part in values])
-        return Intercepts(tuple(values), self.labels, tuple(self._connections.totals), self.names)
+        self._normalise(effects[:, None] if effects.ndim == 1 else effects)
+        values = tuple(split_levels(effects, self.factors))
+        return Intercepts(values, self.labels, self._level_weights, self.names)
 
-    def _subset(self, positions: list[int]) -> Self:
+    def _probe(self, structure: Structure, is_counted: Array, least: int) -> Rank:
         """Without weights, but for those of 0, since only the pattern decides the rank."""
-        factors = Factors(tuple(self.factors[at] for at in positions), None)
-        is_whole = self._weights is None and sorted(positions) == list(range(len(self.factors)))
-        if is_whole:
-            return self
-        return self._of(factors, self._weights != 0 if self._has_idle_rows else None)
+        is_ready = structure is self._structure and self._weights is None
+        unweighted = self if is_ready else self._of(structure, structure.is_live)
+        return unweighted._count_null_vectors(is_counted, 1.0, least)
 
-    def _find_rank(self) -> Rank:
-        connections = self._connections
-        kept = connections.essential()
-        known = [
-            max((connections.count_sets(earlier, later) for earlier in kept[:at]), default=0)
-            for at, later in enumerate(kept)
-        ]
-        levels = sum(connections.sizes[at] for at in kept)
-        if len(kept) <= 2:
-            return Rank(levels - sum(known), True)
-        # Any further null vector shows in the factors beyond the first two.
-        is_counted = [(connections.totals[at] > 0) & (at in kept[2:]) for at in sorted(kept)]
-        further = self._subset(sorted(kept))._count_null_vectors(
-            np.concatenate(is_counted), 1.0, sum(known[2:])
-        )
-        return Rank(levels - known[1] - further.value, further.is_exact)
+    def _known_rank(self) -> Rank:
+        return self._structure.rank(self._probe)
 
     def _rank_beside(self, clusters: Groups) -> Rank:
         """A factor that is nested in the clusters takes none, but for the constant."""
-        both = Connections([clusters, *self.factors], self._weights)
-        crossed = [
-            at for at in range(len(self.factors)) if both.count_sets(0, at + 1) < both.sizes[0]
-        ]
-        if len(crossed) == len(self.factors):
-            return self._known_rank()
-        return self._subset(crossed)._known_rank() if crossed else Rank(1, True)
+        crossed = self._structure.crossed_with(clusters)
+        return self._structure.subset(crossed).rank(self._probe) if crossed else Rank(1, True)
 
     def __repr__(self) -> str:
         counts = [str(factor.n_groups) for factor in self.factors]
@@ -184,14 +168,11 @@ class FixedEffects(Block):
             counts = [f"{count} of {name}" for count, name in zip(counts, self.names, strict=True)]
         return f"<FixedEffects: {self._n_rows} rows; levels: {', '.join(counts)}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        strength = 0 if self._solvers is None else self._solvers.strength
-        values = (self.factors, self.names, self.weights, self._tol, self._maxiter, strength)
-        return _storage.pack(**dict(zip(_STORED, values, strict=True)))
+    def _store(self) -> Fields:
+        own = {"factors": self.factors, "names": self.names}
+        return own | self._store_options(self._solvers)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        factors, names, *options, strength = _storage.unpack(state, FixedEffects, *_STORED)
+    def _restore(self, fields: Fields) -> None:
+        factors, names = fields["factors"], fields["names"]
         named = factors if names is None else dict(zip(names, factors, strict=True))
-        weights, tol, maxiter = options
-        strength = as_count(strength, "strength", most=STRONGEST)
-        self._prepare(read_factors(named, "factors"), weights, tol, maxiter, strength)
+        self._prepare(Structure(read_factors(named, "factors")), **self._restore_options(fields))

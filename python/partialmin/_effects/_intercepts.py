@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike, Intercepts
+from .._base._exchange import Intercepts
+from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups, as_groups
 from .._groups._tables import PreparedBlock, read_factors, refuse_list_of_arrays
 from .._inputs._arrays import is_sparse
 from .._inputs._columns import read_as_fitted, read_sparse
 from .._inputs._labels import positions_in
-from .._inputs._options import match_names
+from .._inputs._names import match_names
 
 
 def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:

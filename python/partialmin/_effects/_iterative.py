@@ -1,20 +1,20 @@
-"""Least squares on a large sparse block: iterate, and factorise only when that would pay."""
+"""Least squares on a large sparse block: iterate, and eliminate only when that would pay."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._base._backend import compiled
-from .._base._types import Array
-from .._linalg._rank import EPSILON
-from ._block import Removal
+from .._base._exchange import LevelSums, SparseCholesky, SparseRows
+from .._base._types import EPSILON, Array
+from ..reference._door import engine
+from ._block import STRONGEST, Removal
 from ._conjugate_gradients import ConjugateGradients
-from ._levels import make_factor
 
 _LEAST_TOL = 1e-15
 _MOST_ROUNDS = 6
-STRONGEST = 4
 
 # Costs are in nanoseconds or so, but never measured, so that the same calls give the same bits.
 _COST_OF_ANY_STEP = 60_000
@@ -31,22 +31,32 @@ class System(Protocol):
 
     def cost_to_form(self) -> int: ...
 
-    def form(self, most: int) -> Any:
-        """Something close to S of about `most` entries at most, for `make_factor`; or None."""
+    def form(self, most: int) -> SparseRows | None:
+        """Something close to S of about `most` entries at most; or None."""
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> tuple[Array, Array]:
-        """Sets `rows` to what the exact part leaves of `z`, and returns b and their squares."""
+    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
+        """Sets `rows` to what the exact part leaves of `z`. Their sums by level are b."""
 
     def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
         """This and `gather` add to the `effects` what they take from the rows."""
 
 
-def step_budget(system: System, strength: int) -> int:
+def _step_budget(system: System, strength: int) -> int:
     return max(20 * system.entries, 2 * 10**6) << 3 * (strength - 1)
 
 
 def entry_budget(system: System) -> int:
     return 8 * system.entries + 2**22
+
+
+def eliminate_sparsely(system: System, strength: int) -> SparseCholesky | None:
+    """Cholesky's elimination of S, as far as `strength` pays for. None if S is too large."""
+    most = entry_budget(system)
+    if (matrix := system.form(most)) is None:
+        return None
+    # Equal terms all round the same way, so the error of a long sum grows with its length.
+    sizes = matrix.diagonal * (1 + system.terms[len(system.terms) - len(matrix.diagonal) :] / 400)
+    return engine().cholesky_create(matrix, sizes, _step_budget(system, strength), most // 2)
 
 
 class _Preconditioner(NamedTuple):
@@ -75,27 +85,20 @@ class IterativeSolver:
         return self._preconditioner.strength
 
     def _build(self, strength: int) -> None:
-        most_entries = entry_budget(self._system)
-        if (matrix := self._system.form(most_entries)) is None:
+        if (cholesky := eliminate_sparsely(self._system, strength)) is None:
             self._preconditioner = self._preconditioner._replace(is_final=True)
             return
-        factor = make_factor(
-            matrix,
-            self._system.diagonal,
-            self._system.terms,
-            step_budget(self._system, strength),
-            most_entries // 2,
-        )
-        is_live, is_final = self._is_live, factor.is_complete or strength == STRONGEST
+        solve, is_live = partial(engine().cholesky_solve, cholesky.handle), self._is_live
+        is_final = cholesky.is_complete or strength == STRONGEST
         self._preconditioner = _Preconditioner(
-            strength, lambda b: factor.solve(b) * is_live, factor.entries, is_final
+            strength, lambda b: solve(b) * is_live, cholesky.entries, is_final
         )
 
     def _is_worth_building(self, current: _Preconditioner, steps_to_go: float) -> bool:
         size = len(self._is_live)
         step_cost = _COST_OF_ANY_STEP + self._system.entries + 2 * current.entries + 40 * size
         cost = self._cost_to_form + min(
-            2 * step_budget(self._system, current.strength + 1), size**3 // 2
+            2 * _step_budget(self._system, current.strength + 1), size**3 // 2
         )
         return not current.is_final and steps_to_go * step_cost > cost
 
@@ -109,7 +112,7 @@ class IterativeSolver:
                 self._system.multiply, current.solve, b, squares, tol, negligible
             )
             while run.is_active.any() and steps < most:
-                # A forecast is trusted only so far, and less once a factor has fallen short.
+                # A forecast is trusted only so far, and less once an elimination has fallen short.
                 horizon = 3 * steps if current.strength else 30 * steps + 5
                 if self._is_worth_building(current, min(run.steps_to_go(), horizon)):
                     self._build(current.strength + 1)
@@ -123,13 +126,14 @@ class IterativeSolver:
         """Each round starts from the true residuals, which mends the rounding of the last."""
         system, rows = self._system, np.empty(z.shape)
         effects = np.zeros((len(system.terms), z.shape[1])) if keeps_effects else None
-        b, initial = system.gather(z, rows, effects)
-        is_open, squares = initial < 1e140, initial
+        sums = system.gather(z, rows, effects)
+        initial = sums.squares
+        is_open = initial < 1e140
         strict = max(tol * self._caution, _LEAST_TOL)
         for count in range(_MOST_ROUNDS):
             if count > 0:
-                b, squares = system.gather(rows, rows, effects)
-            b, squares = np.where(is_open, b, 0), np.where(is_open, squares, 0)
+                sums = system.gather(rows, rows, effects)
+            b, squares = np.where(is_open, sums.by_level, 0), np.where(is_open, sums.squares, 0)
             negligible = np.where(is_open, EPSILON**2 * initial, 0)
             run, steps = self._solve(b, squares, strict, negligible, maxiter)
             system.subtract(rows, run.x, effects)

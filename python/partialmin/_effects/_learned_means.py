@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike, Intercepts
-from .._groups._groups import anchor_rows, as_groups
+from .._base._exchange import Intercepts
+from .._base._types import Array, ArrayLike, Names
+from .._groups._groups import as_groups, total_weights
 from .._groups._tables import is_block
 from .._inputs._arrays import check_finite
-from .._inputs._columns import Names
+from .._linalg._centres import centre
 from ._calls import as_block, eliminate_or_warn
 from ._intercepts import intercepts_for
-from ._projection import demean
 
 
 class LearnedMeans(NamedTuple):
-    """With one factor the means have two terms, whose sum has more digits than one."""
+    """With one factor, the two terms of `Centres`. New rows find theirs by label."""
 
     terms: tuple[Intercepts, ...]
 
@@ -41,10 +41,9 @@ def learn_means(
         learned = LearnedMeans((block._as_intercepts(removal.effects),))
         return learned, removal.residuals.astype(x.dtype, copy=False)
     groups = as_groups(groups)
-    residuals, anchors = demean(x, groups, weights=weights), anchor_rows(groups)
-    totals = groups.sizes if weights is None else np.bincount(groups.codes, weights, len(anchors))
-    terms = (x.take(anchors, axis=0), -residuals.take(anchors, axis=0))
-    if not np.isfinite(terms[1]).all():  # A bad value spoils its whole group.
+    centres, residuals = centre(x, groups, weights)
+    if not np.isfinite(centres.offsets).all():  # A bad value spoils its whole group.
         check_finite(x, name, names)
-    parts = (Intercepts(term.astype(float, copy=False), groups.labels, totals) for term in terms)
-    return LearnedMeans(tuple(parts)), residuals
+    totals = total_weights(groups, weights)
+    terms = (centres.shifts, centres.offsets)
+    return LearnedMeans(tuple(Intercepts(term, groups.labels, totals) for term in terms)), residuals

@@ -1,15 +1,17 @@
 """The projection Q = G (G'WG)^+ G'W, and what it leaves."""
 
-from typing import Any
+from typing import Any, Literal
 
-from .._base._backend import compiled
+from .._base._backend import Declined, compiled
+from .._base._public import public
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups, as_groups
-from .._groups._means import convert_and_run
+from .._groups._means import read_and_project
 from .._groups._tables import is_block
 from .._inputs import _frames
 
 
+@public
 def project(
     Z: ArrayLike, groups: ArrayLike, *, weights: ArrayLike = None, out: Array | None = None
 ) -> Any:
@@ -24,11 +26,12 @@ def project(
     """
     if type(groups) is Groups:
         result = compiled().project(Z, groups._handle, weights, out)
-        if result is not None:
+        if type(result) is not Declined:
             return result
     return _run("project", Z, groups, weights, out)
 
 
+@public
 def demean(
     Z: ArrayLike, groups: ArrayLike, *, weights: ArrayLike = None, out: Array | None = None
 ) -> Any:
@@ -65,21 +68,26 @@ def demean(
     """
     if type(groups) is Groups:
         result = compiled().demean(Z, groups._handle, weights, out)
-        if result is not None:
+        if type(result) is not Declined:
             return result
     return _run("demean", Z, groups, weights, out)
 
 
 def _run(
-    function: str, Z: ArrayLike, groups: ArrayLike, weights: ArrayLike, out: Array | None
+    function: Literal["project", "demean"],
+    Z: ArrayLike,
+    groups: ArrayLike,
+    weights: ArrayLike,
+    out: Array | None,
 ) -> Any:
     if is_block(groups):
-        from ._calls import apply_block
+        from ._calls import apply_block  # One factor needs none of that.
 
         result = apply_block(function, Z, groups, weights, out)
     else:
         prepared = as_groups(groups)
-        if (result := getattr(compiled(), function)(Z, prepared._handle, weights, out)) is not None:
+        result = getattr(compiled(), function)(Z, prepared._handle, weights, out)
+        if type(result) is not Declined:
             return result
-        result = convert_and_run(function, Z, groups, prepared, weights, out)
+        result = read_and_project(function, Z, groups, prepared, weights, out)
     return _frames.like(Z, result) if out is None else out

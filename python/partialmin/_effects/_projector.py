@@ -1,45 +1,34 @@
 """The columns of any matrix as a free block."""
 
-import warnings
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
+from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._scalars import as_count
-from .._base._types import Array, ArrayLike, Intercepts
+from .._base._types import Array, ArrayLike, Names
+from .._base._warnings import AccuracyWarning, warn
 from .._inputs import _frames
 from .._inputs._arrays import check_finite, is_sparse, read_only
-from .._inputs._columns import Names, column_peaks, read_features, read_sparse
-from .._results import _storage
-from .._results._status import AccuracyWarning
-from ._block import Block, Rank, Removal
+from .._inputs._columns import read_features, read_sparse
+from .._linalg._ranges import column_peaks
+from .._results._storage import Fields
+from ._block import STRONGEST, Block, Rank, Removal
 from ._dense import DenseSolver
-from ._iterative import STRONGEST, Solvers, entry_budget, step_budget
-from ._levels import make_factor
+from ._iterative import Solvers, eliminate_sparsely, entry_budget
 from ._systems import MatrixSystem
 
 # A sparse matrix with no more cells than this gets the dense method, and its accuracy.
 _MOST_CELLS_MADE_DENSE = 2**19
-_STORED = (
-    "values",
-    "columns",
-    "offsets",
-    "width",
-    "names",
-    "weights",
-    "tol",
-    "maxiter",
-    "strength",
-)
 
 
 @public
 class Projector(Block):
     """The columns of any matrix, prepared once for `demean`, `project` and `grouped_nnls`.
 
-    The columns may be in any units, and may depend on each other. A dense matrix is factorised. A
+    The columns may be in any units, and may depend on each other. A dense matrix is decomposed. A
     large sparse one stays sparse, and is solved as in `FixedEffects`. That cannot tell apart
     columns which agree to about 7 digits, such as a constant and a timestamp, and warns of them.
 
@@ -78,11 +67,10 @@ class Projector(Block):
         )
 
         if self._is_iterative and not self._resolves_its_columns():
-            warnings.warn(
+            warn(
                 "G has columns that are too nearly dependent for the sparse method, so "
-                "projections may be wrong; centre any column with a large level, or pass G dense",
+                "projections may be wrong; centre any column with a large offset, or pass G dense",
                 AccuracyWarning,
-                stacklevel=2,
             )
 
     def _resolves_its_columns(self) -> bool:
@@ -146,44 +134,42 @@ class Projector(Block):
         labels = np.arange(len(effects)) if names is None else np.fromiter(names, object)
         return Intercepts(effects, read_only(labels), None, names)
 
-    def _find_rank(self) -> Rank:
+    def _known_rank(self) -> Rank:
+        return self._rank
+
+    @cached_property
+    def _rank(self) -> Rank:
         if isinstance(self._solver, DenseSolver):
             return Rank(self._solver.rank, True)
         is_weighed = np.ones(self._n_rows) if self._weights is None else 1.0 * (self._weights > 0)
         is_used = abs(self._matrix).T @ is_weighed > 0
         system = MatrixSystem(self._matrix.multiply(self._scales).tocsr(), is_weighed)
-        most = entry_budget(system)
-        factor = make_factor(
-            system.form(most), system.diagonal, system.terms, step_budget(system, 3), most // 2
-        )
-        is_exact = factor.is_complete and bool(system.rows_that_fit(most).all())
-        nullity = Rank(factor.nullity, is_exact)
+        cholesky = eliminate_sparsely(system, STRONGEST - 1)
+        assert cholesky is not None  # A matrix system leaves out the rows that do not fit.
+        is_exact = cholesky.is_complete and bool(system.rows_that_fit(entry_budget(system)).all())
+        nullity = Rank(cholesky.nullity, is_exact)
         if not is_exact:
             pattern = self if self._weights is None else self._with_weights(is_weighed)
-            nullity = pattern._count_null_vectors(is_used, self._scales[:, None], factor.nullity)
+            nullity = pattern._count_null_vectors(is_used, self._scales[:, None], cholesky.nullity)
         return Rank(int(min(is_used.sum() - nullity.value, is_weighed.sum())), nullity.is_exact)
 
     def __repr__(self) -> str:
         return f"<Projector: {self._n_rows} rows, {len(self._scales)} columns>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        matrix, solver = self._matrix, self._solver
-        arrays = (
-            (matrix.data, matrix.indices, matrix.indptr)
-            if is_sparse(matrix)
-            else (matrix, None, None)
-        )
-        strength = solver.strength if isinstance(solver, Solvers) else 0
-        rest = (len(self._scales), self._names, self.weights, self._tol, self._maxiter, strength)
-        return _storage.pack(**dict(zip(_STORED, arrays + rest, strict=True)))
+    def _store(self) -> Fields:
+        matrix = self._matrix
+        arrays = {"values": matrix, "columns": None, "offsets": None}
+        if is_sparse(matrix):
+            arrays = {"values": matrix.data, "columns": matrix.indices, "offsets": matrix.indptr}
+        own = {"width": len(self._scales), "names": self._names}
+        return arrays | own | self._store_options(self._solver)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        stored = _storage.unpack(state, Projector, *_STORED)
-        matrix, columns, offsets, width, names, weights, tol, maxiter, strength = stored
+    def _restore(self, fields: Fields) -> None:
+        matrix, offsets = fields["values"], fields["offsets"]
         if offsets is not None:
             import scipy.sparse
 
-            matrix = scipy.sparse.csr_array((matrix, columns, offsets), (len(offsets) - 1, width))
+            shape = (len(offsets) - 1, fields["width"])
+            matrix = scipy.sparse.csr_array((matrix, fields["columns"], offsets), shape)
             matrix.check_format()
-        strength = as_count(strength, "strength", most=STRONGEST)
-        self._prepare(matrix, names, weights, tol, maxiter, strength)
+        self._prepare(matrix, fields["names"], **self._restore_options(fields))

@@ -1,17 +1,20 @@
 """The normal equations of several factors, and those of a sparse matrix."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .._base._backend import Declined
+from .._base._exchange import LevelSums, SparseRows
 from .._base._types import Array
 from .._groups._groups import Groups
-from .._groups._means import convert_and_run, group_means
-from ._levels import make_cells, subtract_levels, sum_levels
+from .._groups._means import group_means, read_and_project
+from ..reference._door import engine
+from ._levels import partitions_of, subtract_levels, sum_levels
+from ._structure import Structure
 
 
-def centre(
+def remove_means(
     z: Array, rows: Array, groups: Groups, weights: Array | None, effects: Array | None
 ) -> None:
     """Sets `rows` to `z` less its group means, and adds those to the first `effects`."""
@@ -20,33 +23,38 @@ def centre(
         z = rows
     if effects is not None:
         effects[: groups.n_groups] += group_means(z, groups, weights=weights)
-    convert_and_run("demean", z, groups, groups, weights, rows)
+    read_and_project("demean", z, groups, groups, weights, rows)
 
 
 class FactorSystem:
     """The first factor is eliminated exactly."""
 
-    def __init__(self, factors: Sequence[Groups], weights: Array | None) -> None:
-        self._factors, self._weights = factors, weights
-        self._cells = cells = make_cells(factors, weights)
-        self.diagonal, self.entries = cells.diagonal, cells.count * (len(factors) - 1)
-        self.terms = np.concatenate([factor.sizes for factor in factors])
+    # A group's share of the matrix costs the square of its cells. Few are large, or else the
+    # factors are well connected; either way iterations soon make up for leaving them out.
+    _WIDEST = (512, 32, 2)
+
+    def __init__(self, structure: Structure, weights: Array | None) -> None:
+        self._factors, self._weights, self._engine = structure.by_size, weights, engine()
+        cells = self._engine.cells_create(partitions_of(self._factors), weights)
+        self._cells, self.diagonal, self.terms = cells.handle, cells.diagonal, structure.terms
+        self.entries = cells.count * (len(self._factors) - 1)
 
     def multiply(self, x: Array) -> Array:
-        return self._cells.multiply(x)
+        return self._engine.cells_multiply(self._cells, x)
 
     def cost_to_form(self) -> int:
-        return self._cells.cost_to_form()
+        return self._engine.cells_cost_to_form(self._cells, self._WIDEST[0])
 
-    def form(self, most: int) -> Any:
-        return self._cells.form(most)
+    def form(self, most: int) -> SparseRows | None:
+        attempts = (self._engine.cells_form(self._cells, widest, most) for widest in self._WIDEST)
+        return next((rows for rows in attempts if not isinstance(rows, Declined)), None)
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> tuple[Array, Array]:
-        centre(z, rows, self._factors[0], self._weights, effects)
+    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
+        remove_means(z, rows, self._factors[0], self._weights, effects)
         return sum_levels(rows, self._factors[1:], self._weights)
 
     def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
-        change = np.vstack([-self._cells.means(x), x])
+        change = np.vstack([-self._engine.cells_means(self._cells, x), x])
         subtract_levels(rows, self._factors, change)
         if effects is not None:
             effects += change
@@ -82,7 +90,7 @@ class MatrixSystem:
         flags: Array = costs < (np.inf if is_small or len(beyond) == 0 else beyond[0])
         return flags
 
-    def form(self, most: int) -> Any:
+    def form(self, most: int) -> SparseRows:
         """Rows that do not fit count on the diagonal alone."""
         import scipy.sparse
 
@@ -90,12 +98,13 @@ class MatrixSystem:
         kept = self._matrix[is_kept]
         gram = kept.T @ kept.multiply(self._weights[is_kept])
         left_out = self._matrix.power(2).T @ (self._weights[:, 0] * ~is_kept)
-        return ((gram + gram.T) / 2 + scipy.sparse.diags_array(left_out)).tocsr()
+        whole = ((gram + gram.T) / 2 + scipy.sparse.diags_array(left_out)).tocsr()
+        return SparseRows(whole.indptr, whole.indices, whole.data, whole.diagonal())
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> tuple[Array, Array]:
+    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
         rows[:] = z
         weighted = rows * self._weights
-        return self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, rows)
+        return LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, rows))
 
     def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
         rows -= self._matrix @ x

@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from .._base._backend import compiled
+from .._base._backend import Declined, compiled, is_native
+from .._base._exchange import Partition
 from .._base._public import public
 from .._base._scalars import as_count
 from .._base._types import Array, ArrayLike
 from .._inputs._arrays import as_integers, read_only, refuse
 from .._inputs._labels import read_labels
-from .._results import _storage
-from ..reference._groups import _partitions as reference
+from .._results._storage import Fields, Stored
+from ..reference._door import answer
 
 _MOST_GROUPS = 2**31 - 1
 
 
 @public
-class Groups:
+class Groups(Stored):
     """Labels factorised once, for any number of calls.
 
     Every function that takes ``groups`` also takes raw labels, and then does this on each call.
@@ -37,33 +38,42 @@ class Groups:
     (array(['a', 'b'], dtype='<U1'), array([1, 0, 1], dtype=int32), array([1, 2]))
     """
 
-    __slots__ = ("__weakref__", "_codes", "_count", "_first_rows", "_handle", "_labels", "_sizes")
+    __slots__ = ("__weakref__", "_codes", "_count", "_handle", "_labels")
 
-    _codes: Array  # Never written, but not marked so, since PyTorch refuses such arrays.
-    _count: int
-    _first_rows: Array | None  # -1 for an empty group. Kept where finding them was free.
-    _handle: object  # The compiled twin of the codes; None if the NumPy backend made them.
+    _handle: Partition  # What the backends take.
     _labels: Array | None  # None stands for 0, 1, 2, ...
-    _sizes: Array
+    # PyTorch's compiler traces these two, and cannot look inside the handle.
+    _codes: Array
+    _count: int
 
     def __init__(self, labels: ArrayLike) -> None:
         self._factorize(labels, "labels")
 
     def _factorize(self, labels: ArrayLike, name: str) -> Self:
         if isinstance(labels, Groups):
-            return self._adopt((labels._handle, labels._codes, labels._sizes), labels._labels)
-        keys, indexed = labels, False
-        parts = compiled().factorize(keys)
-        if parts is None:
-            keys, labels, indexed = read_labels(labels, name)
-            parts = compiled().factorize(keys) or (None, *reference.factorize(keys))
-        return self._adopt(parts, read_only(labels[keys[parts[3]] if indexed else parts[3]]))
+            return self._adopt(labels._handle, labels._labels)
+        partition = compiled().factorize(labels)
+        if type(partition) is not Declined:
+            return self._adopt(partition, read_only(labels[partition.first_rows]))
+        read = read_labels(labels, name)
+        partition = answer(lambda backend: backend.factorize(read.keys), entries=len(read.keys))
+        return self._adopt(partition, read_only(read.labels_at(partition.first_rows)))
 
-    def _adopt(self, parts: tuple[Any, ...], labels: Array | None) -> Self:
-        self._handle, self._codes, self._sizes = parts[:3]
-        self._first_rows = parts[3] if len(parts) > 3 else None
-        self._count, self._labels = len(self._sizes), labels
+    def _adopt(self, partition: Partition, labels: Array | None) -> Self:
+        self._handle, self._labels = partition, labels
+        self._codes, self._count = partition.codes, len(partition.sizes)
         return self
+
+    @classmethod
+    def _labelled(cls, codes: ArrayLike, labels: Array) -> Self:
+        """Row ``i`` has the label ``labels[codes[i]]``. The labels keep their order."""
+        return cls.__new__(cls)._adopt(_partition_of_codes(codes, len(labels)), read_only(labels))
+
+    def _partition(self) -> Partition:
+        """The handle, which the reference may have made, in a form that suits the backend."""
+        if self._handle.native is None and is_native():
+            self._handle = _partition_of_codes(self._codes, self._count)
+        return self._handle
 
     @classmethod
     def from_codes(cls, codes: ArrayLike, n_groups: int) -> Self:
@@ -74,20 +84,7 @@ class Groups:
         >>> pm.Groups.from_codes([2, 0, 2], 4).sizes
         array([1, 0, 2, 0])
         """
-        groups = cls.__new__(cls)
-        groups._set_codes(codes, n_groups)
-        return groups
-
-    def _set_codes(self, codes: ArrayLike, n_groups: int) -> None:
-        codes = as_integers(codes, "codes")
-        n_groups = as_count(n_groups, "n_groups", most=_MOST_GROUPS)
-        with _room_for(len(codes), n_groups):
-            parts = compiled().from_codes(codes, n_groups)
-            if parts is None:
-                is_outside = (codes < 0) | (codes >= n_groups)
-                refuse(is_outside, codes, "codes", f"lie in range({n_groups})")
-                parts = (None, *reference.from_codes(codes, n_groups))
-        self._adopt(parts, None)
+        return cls.__new__(cls)._adopt(_partition_of_codes(codes, n_groups), None)
 
     @classmethod
     def from_offsets(cls, offsets: ArrayLike) -> Self:
@@ -112,8 +109,8 @@ class Groups:
             )
         as_count(offsets[-1], "the number of rows", most=2**48)
         with _room_for(offsets[-1], len(offsets) - 1):
-            parts = compiled().from_offsets(offsets) or (None, *reference.from_offsets(offsets))
-        return cls.__new__(cls)._adopt(parts, None)
+            partition = answer(lambda backend: backend.from_offsets(offsets), entries=len(offsets))
+        return cls.__new__(cls)._adopt(partition, None)
 
     @classmethod
     def from_sizes(cls, sizes: ArrayLike) -> Self:
@@ -133,7 +130,7 @@ class Groups:
     def labels(self) -> Array:
         """The distinct labels, sorted. A categorical keeps its own order, less unused levels."""
         if self._labels is None:
-            self._labels = read_only(np.arange(len(self._sizes)))
+            self._labels = read_only(np.arange(self._count))
         return self._labels
 
     @property
@@ -144,7 +141,7 @@ class Groups:
     @property
     def sizes(self) -> Array:
         """The number of rows in each group."""
-        return self._sizes
+        return self._handle.sizes
 
     @property
     def n_groups(self) -> int:
@@ -157,13 +154,25 @@ class Groups:
     def __repr__(self) -> str:
         return f"<Groups: {self.n_rows} rows in {self.n_groups} groups>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return _storage.pack(codes=self.codes, labels=self.labels)
+    def _store(self) -> Fields:
+        return {"codes": self.codes, "labels": self.labels}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        codes, labels = _storage.unpack(state, Groups, "codes", "labels")
-        self._set_codes(codes, len(labels))
-        self._labels = read_only(np.array(labels))
+    def _restore(self, fields: Fields) -> None:
+        labels = read_only(np.array(fields["labels"]))
+        self._adopt(_partition_of_codes(fields["codes"], len(labels)), labels)
+
+
+def _partition_of_codes(codes: ArrayLike, n_groups: int) -> Partition:
+    codes = as_integers(codes, "codes")
+    n_groups = as_count(n_groups, "n_groups", most=_MOST_GROUPS)
+
+    def check() -> None:
+        refuse((codes < 0) | (codes >= n_groups), codes, "codes", f"lie in range({n_groups})")
+
+    with _room_for(len(codes), n_groups):
+        return answer(
+            lambda backend: backend.from_codes(codes, n_groups), entries=len(codes), check=check
+        )
 
 
 @contextmanager
@@ -182,22 +191,17 @@ def as_groups(groups: ArrayLike, name: str = "groups") -> Groups:
     return Groups.__new__(Groups)._factorize(groups, name)
 
 
-def handle_for(groups: Groups, rows: int, name: str) -> object:
-    """The compiled twin of `groups`, once they are seen to match the rows of argument `name`."""
+def check_covers(groups: Groups, rows: int, name: str) -> None:
+    """`name` is the argument that has so many rows."""
     if groups.n_rows != rows:
         raise ValueError(f"groups covers {groups.n_rows} rows, but {name} has {rows}")
-    if groups._handle is None and (parts := compiled().from_codes(groups.codes, groups.n_groups)):
-        groups._handle = parts[0]
-    return groups._handle
 
 
-def anchor_rows(groups: Groups) -> Array:
-    """A row of each group, or -1 for an empty one."""
-    if groups._first_rows is not None:
-        return groups._first_rows
-    rows = np.full(groups.n_groups, -1)
-    rows[groups.codes] = np.arange(groups.n_rows)
-    return rows
+def total_weights(groups: Groups, weights: Array | None) -> Array:
+    totals = (
+        groups.sizes if weights is None else np.bincount(groups.codes, weights, groups.n_groups)
+    )
+    return totals.astype(float)
 
 
 def list_order(groups: Groups) -> tuple[Array | None, Groups]:

@@ -1,14 +1,18 @@
-"""The means of the groups of one factor, and the slow path of all three operations on them."""
+"""The means of the groups of one factor, and the reader of all three operations on them."""
 
-from .._base._backend import compiled
+from typing import Literal
+
+from .._base._backend import Declined, compiled
+from .._base._public import public
 from .._base._types import Array, ArrayLike
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._outputs import check_out, deliver, direct
-from ..reference._groups import _projection as reference
-from ._groups import Groups, as_groups, handle_for
+from ..reference._door import answer
+from ._groups import Groups, as_groups, check_covers
 
 
+@public
 def group_means(
     Z: ArrayLike, groups: ArrayLike, *, weights: ArrayLike = None, out: Array | None = None
 ) -> Array:
@@ -23,30 +27,33 @@ def group_means(
     array([10.,  2.])
     """
     prepared = as_groups(groups)
-    result: Array | None = compiled().group_means(Z, prepared._handle, weights, out)
-    if result is None:
-        result = convert_and_run("group_means", Z, groups, prepared, weights, out)
+    result = compiled().group_means(Z, prepared._handle, weights, out)
+    if type(result) is Declined:
+        return read_and_project("group_means", Z, groups, prepared, weights, out)
     return result
 
 
-def convert_and_run(
-    function: str,
+def read_and_project(
+    function: Literal["group_means", "project", "demean"],
     Z: ArrayLike,
     labels: ArrayLike,
     groups: Groups,
     weights: ArrayLike,
     out: Array | None,
 ) -> Array:
+    """`labels` is the argument that `groups` was made from."""
     _frames.check_indexes(Z=Z, groups=labels, weights=weights)
     z = as_floats(Z, "Z", (1, 2))
-    handle = handle_for(groups, len(z), "Z")
+    check_covers(groups, len(z), "Z")
     weights = as_optional_vector(weights, "weights", len(z), "row")
     per_row = function != "group_means"
     shape = z.shape if per_row else (groups.n_groups, *z.shape[1:])
     check_out(out, shape, z, {"Z": z, "weights": weights}, in_place=per_row)
 
-    result = getattr(compiled(), function)(z, handle, weights, direct(out, z, weights))
-    if result is None:
-        check_weights(weights, "weights")
-        result = getattr(reference, function)(z, groups.codes, groups.n_groups, weights)
+    arguments = (z, groups._partition(), weights, direct(out, z, weights))
+    result = answer(
+        lambda backend: getattr(backend, function)(*arguments),
+        entries=z.size,
+        check=lambda: check_weights(weights, "weights"),
+    )
     return deliver(result, out, z.dtype)

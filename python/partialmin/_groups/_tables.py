@@ -1,11 +1,11 @@
 """Tables of labels, of which each column is one factor."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base._types import ArrayLike
+from .._base._types import ArrayLike, Names
 from .._inputs import _frames
 from .._inputs._arrays import as_array
 from ._groups import Groups, as_groups
@@ -13,7 +13,7 @@ from ._groups import Groups, as_groups
 
 class Factors(NamedTuple):
     groups: tuple[Groups, ...]
-    names: tuple[Hashable, ...] | None
+    names: Names
     row_index: Any = None
 
     def describe(self, position: int, argument: str) -> str:
@@ -25,10 +25,10 @@ class PreparedBlock:
 
     _factors: Factors | None = None
     _matrix: Any = None
-    _names: tuple[Hashable, ...] | None = None
+    _names: Names = None
 
 
-def _describe(names: tuple[Hashable, ...] | None, position: int, argument: str) -> str:
+def _describe(names: Names, position: int, argument: str) -> str:
     return f"factor {position if names is None else names[position]!r} of {argument}"
 
 
@@ -54,7 +54,7 @@ def is_block(groups: ArrayLike) -> bool:
     return isinstance(groups, PreparedBlock) or len(getattr(groups, "shape", ())) == 2
 
 
-def _split(table: ArrayLike, name: str) -> tuple[list[Any], tuple[Hashable, ...] | None]:
+def _split(table: ArrayLike, name: str) -> tuple[list[Any], Names]:
     if isinstance(table, Mapping):
         return list(table.values()), tuple(table)
     if _holds_arrays(table):

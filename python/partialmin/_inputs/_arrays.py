@@ -64,6 +64,17 @@ def as_optional_vector(value: ArrayLike, name: str, size: int, per: str) -> Arra
     return None if value is None else as_vector(value, name, size, per)
 
 
+def as_target(target: ArrayLike, name: str, rows: int, matrix_name: str) -> Array:
+    """A vector, which may be given as one column."""
+    values = as_floats(target, name, (1, 2))
+    if values.shape not in ((rows,), (rows, 1)):
+        raise ValueError(
+            f"{name} must have one entry per row of {matrix_name}, shape ({rows},), "
+            f"got shape {values.shape}"
+        )
+    return values.reshape(rows)
+
+
 def as_integers(value: ArrayLike, name: str) -> Array:
     """A contiguous vector of int32 or int64."""
     frame = _frames.as_frame(value, name)

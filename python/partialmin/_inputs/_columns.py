@@ -1,16 +1,14 @@
 """The columns that a model was fitted on."""
 
 from collections.abc import Hashable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike, Names
 from . import _frames
 from ._arrays import as_floats
-from ._options import match_names
-
-Names: TypeAlias = tuple[Hashable, ...] | None
+from ._names import match_names
 
 
 def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
@@ -55,27 +53,3 @@ def flagged(flags: Array, names: Names) -> tuple[Hashable, ...]:
     """The flagged columns, by name if they have names, and by position otherwise."""
     positions = np.flatnonzero(flags).tolist()
     return tuple(positions if names is None else [names[at] for at in positions])
-
-
-def column_peaks(x: Array) -> Array:
-    peaks: Array = np.maximum(x.max(axis=0, initial=0), -x.min(axis=0, initial=0))
-    return peaks.astype(float)
-
-
-def range_scales(peaks: Array) -> Array | None:
-    """Powers of two that make such columns safe to square, or None if they are so already."""
-    exponents = np.clip(np.frexp(peaks)[1], -1000, 1000)
-    is_extreme = np.abs(exponents) > 150
-    return np.ldexp(1.0, -exponents * is_extreme) if is_extreme.any() else None
-
-
-def weights_in_range(weights: Array | None) -> tuple[Array | None, float]:
-    """The weights in a unit that keeps their products in range, and that unit."""
-    if weights is None or (unit := float(weights.max(initial=0))) == 0 or 1e-10 < unit < 1e10:
-        return weights, 1.0
-    return weights.astype(float) / unit, unit
-
-
-def are_safe_squares(squares: Array) -> bool:
-    """False if a sum of squares may have overflowed or underflowed, or has met NaN."""
-    return bool(((squares > 1e-140) & (squares < 1e140)).all())

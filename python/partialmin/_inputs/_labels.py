@@ -1,7 +1,7 @@
 """Labels of every kind, as numbers that sort and tie as they do."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,17 @@ from . import _frames
 from ._arrays import as_array
 
 
-def read_labels(labels: ArrayLike, name: str) -> tuple[Array, Array, bool]:
-    """Return int64 or float64 keys, the labels behind them, and whether the keys index those.
+class SortKeys(NamedTuple):
+    keys: Array  # One int64 or float64 per row.
+    labels: Array
+    are_indexed: bool = False  # Whether the keys index the labels. If not, each row has its own.
 
-    If they do not, there is one label per row.
-    """
+    def labels_at(self, rows: Array) -> Array:
+        labels: Array = self.labels[self.keys[rows] if self.are_indexed else rows]
+        return labels
+
+
+def read_labels(labels: ArrayLike, name: str) -> SortKeys:
     if getattr(labels, "nlevels", 1) > 1:
         raise ValueError(
             f"{name} is a MultiIndex; pass its to_frame() for additive factors, or its "
@@ -28,18 +34,18 @@ def read_labels(labels: ArrayLike, name: str) -> tuple[Array, Array, bool]:
     if hasattr(categorical, "categories") and hasattr(categorical, "codes"):
         codes = np.asarray(categorical.codes, np.int64)
         _refuse_missing(codes < 0, name)
-        return codes, _series_or_array(categorical.categories.to_series(), name), True
+        return SortKeys(codes, _series_or_array(categorical.categories.to_series(), name), True)
 
     values = _series_or_array(labels, name)
     if values.ndim != 1:
         raise ValueError(f"{name} must be 1-D, one label per row, got shape {values.shape}")
     if isinstance(labels, list | tuple) and _may_have_merged(values):
-        return _rank_objects(list(labels), name, None), values, False
+        return SortKeys(_rank_objects(list(labels), name, None), values)
     if values.dtype.kind in "OSUT":
-        return _rank_objects(values.tolist(), name, _stated_order(frame)), values, False
+        return SortKeys(_rank_objects(values.tolist(), name, _stated_order(frame)), values)
     if (order := _stated_order(frame)) is not None:
-        return _rank_objects(frame.to_list(), name, order), values, False
-    return _numeric_keys(values, name), values, False
+        return SortKeys(_rank_objects(frame.to_list(), name, order), values)
+    return SortKeys(_numeric_keys(values, name), values)
 
 
 def _series_or_array(labels: ArrayLike, name: str) -> Array:

@@ -1,19 +1,19 @@
-"""The arguments that the least-squares solvers share."""
+"""The options that all the least-squares solvers share."""
 
 import math
 import sys
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import TypedDict
 
 import numpy as np
 
 from .._base._scalars import as_count, as_number
-from .._base._types import Array, ArrayLike
-from ._arrays import as_floats, as_numbers, as_vector, check_finite, refuse
+from .._base._types import EPSILON, Array, ArrayLike, Names
+from ._arrays import as_numbers, as_vector, check_finite, refuse
+from ._names import match_names
 
 
-class Options(NamedTuple):
-    """Checked, and in the order that the solvers of both backends take."""
+class Options(TypedDict, total=False):
+    """The backends take these as keywords. Those from `read_options` are complete and checked."""
 
     lower: Array
     upper: Array
@@ -25,14 +25,16 @@ class Options(NamedTuple):
 
 def read_options(
     size: int,
-    names: Sequence[Hashable] | None,
-    lower: ArrayLike,
-    upper: ArrayLike,
-    total: float | None,
-    l2: float,
-    x0: ArrayLike,
-    maxiter: int | None,
+    names: Names,
+    *,
+    lower: ArrayLike = 0.0,
+    upper: ArrayLike = math.inf,
+    total: float | None = None,
+    l2: float = 0.0,
+    x0: ArrayLike = None,
+    maxiter: int | None = None,
 ) -> Options:
+    """For so many variables, which may have names."""
     lower = _as_bound(-math.inf if lower is None else lower, "lower", size, names)
     upper = _as_bound(math.inf if upper is None else upper, "upper", size, names)
     refuse(~(lower < math.inf), lower, "lower", "be finite or -inf")
@@ -51,17 +53,18 @@ def read_options(
         x0 = _per_column(x0, "x0", size, names)
         check_finite(x0, "x0")
     maxiter = None if maxiter is None else as_count(maxiter, "maxiter")
-    return Options(lower, upper, total, as_number(l2, "l2", least=0), x0, maxiter)
+    l2 = as_number(l2, "l2", least=0)
+    return Options(lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter)
 
 
-def _as_bound(bound: ArrayLike, name: str, size: int, names: Sequence[Hashable] | None) -> Array:
+def _as_bound(bound: ArrayLike, name: str, size: int, names: Names) -> Array:
     values = as_numbers(bound, name)
     return (
         np.full(size, float(values)) if values.ndim == 0 else _per_column(bound, name, size, names)
     )
 
 
-def _per_column(value: ArrayLike, name: str, size: int, names: Sequence[Hashable] | None) -> Array:
+def _per_column(value: ArrayLike, name: str, size: int, names: Names) -> Array:
     """A pandas series whose index holds the columns' names is matched by them."""
     values = as_vector(value, name, size, "column").astype(float)
     pandas = sys.modules.get("pandas")
@@ -72,43 +75,14 @@ def _per_column(value: ArrayLike, name: str, size: int, names: Sequence[Hashable
     return values[match_names(names, tuple(value.index), f"the index of {name}")]
 
 
-def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], name: str) -> list[int]:
-    """Where each wanted name is among the given ones, which must be the same but for order."""
-    positions = {label: position for position, label in enumerate(given)}
-    missing = [label for label in wanted if label not in positions]
-    known = set(wanted)
-    unknown = [label for label in given if label not in known]
-    if missing or unknown:
-        faults = [
-            f"{kind} {labels}"
-            for kind, labels in (("lacks", missing), ("has unknown", unknown))
-            if labels
-        ]
-        raise ValueError(
-            f"{name} must match the columns {list(wanted)}, but {' and '.join(faults)}"
-        )
-    return [positions[label] for label in wanted]
-
-
 @np.errstate(over="ignore", invalid="ignore")
 def _check_reachable(total: float, lower: Array, upper: Array) -> None:
     for sign, bounds in ((1, lower), (-1, upper)):
         excess = sign * (bounds.sum() - total)
         # Ten bounds of 0.1 must be able to meet a total of 1.
-        rounding = len(bounds) * np.finfo(float).eps * (np.abs(bounds).sum() + abs(total))
+        rounding = len(bounds) * EPSILON * (np.abs(bounds).sum() + abs(total))
         if excess > rounding or excess == math.inf:
             raise ValueError(
                 f"total must lie between sum(lower) = {lower.sum()} and "
                 f"sum(upper) = {upper.sum()}, got {total}"
             )
-
-
-def as_target(target: ArrayLike, name: str, rows: int, matrix_name: str) -> Array:
-    """A vector, which may be given as one column."""
-    values = as_floats(target, name, (1, 2))
-    if values.shape not in ((rows,), (rows, 1)):
-        raise ValueError(
-            f"{name} must have one entry per row of {matrix_name}, shape ({rows},), "
-            f"got shape {values.shape}"
-        )
-    return values.reshape(rows)

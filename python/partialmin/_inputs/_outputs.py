@@ -1,10 +1,11 @@
-"""The `out` argument."""
+"""The arguments that shape a result: `out` and `reduction`."""
 
 from typing import Any
 
 import numpy as np
 
-from .._base._types import Array
+from .._base._scalars import check_choice
+from .._base._types import Array, Reduction
 
 
 def check_out(
@@ -79,3 +80,13 @@ def deliver(result: Array, out: Array | None, dtype: np.dtype[Any]) -> Array:
         if result is not out:
             np.copyto(out, result)
     return out
+
+
+def check_reduction(reduction: object) -> None:
+    check_choice(reduction, "reduction", ("sum", "mean", "none"))
+
+
+@np.errstate(all="ignore")
+def reduce_losses(losses: Array, reduction: Reduction, dtype: np.dtype[Any]) -> Any:
+    """For a mean, the losses are already divided by their number."""
+    return losses.astype(dtype) if reduction == "none" else dtype.type(losses.sum())

@@ -1,50 +1,86 @@
-"""The numerical rank of a matrix whose columns may be in any units."""
+"""The numerical rank of columns that may be in any units.
+
+Three other places judge a rank, since they have no matrix to give this one: the solvers, whose
+flags must agree with their own steps; a stream, which holds its sums to 32 digits; and a large
+sparse block, which can only be probed.
+"""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from .._base._types import Array
-from .._inputs._columns import column_peaks
+from .._base._types import EPSILON, Array
+from ._ranges import column_norms
 
-EPSILON = float(np.finfo(float).eps)
-
-
-def column_norms(rows: Array) -> Array:
-    """Free of overflow and underflow."""
-    peaks = column_peaks(rows)
-    norms: Array = peaks * np.linalg.norm(rows / np.where(peaks > 0, peaks, 1), axis=0)
-    return norms
+# What rounding leaves of a Gram matrix's zero eigenvalue, once its diagonal is 1.
+_NULL_EIGENVALUE = 1e-13
 
 
-class SingularDirections:
-    """The SVD of columns scaled to unit length, less the directions that are only rounding.
+@dataclass
+class Directions:
+    """The singular directions of columns scaled to unit length, less those that are rounding."""
 
-    `noise` is the norm of the error that each column came with. `Spectrum` does the same for a
-    Gram matrix, with half of the digits.
-    """
+    is_void: Array  # Flags the columns that are all noise.
+    _norms: Array
+    _values: Array
+    _vectors: Array  # A column for each value.
+    _floors: Array  # A value up to its floor cannot be told from 0.
+    _least_share: float  # So much of a column lying in no direction makes it dependent.
+    _left: Array | None = None
 
-    def __init__(self, rows: Array, noise: Array | float = 0.0) -> None:
+    @classmethod
+    def of_rows(cls, rows: Array, noise: Array | float = 0.0) -> Self:
+        """`noise` is the norm of the error that each column came with."""
         norms = column_norms(rows)
         if not np.isfinite(norms).all():
             raise ValueError("a column's weighted norm overflows; rescale the data or the weights")
-        self.is_void: Array = ~(norms > noise)
-        self._norms = np.where(self.is_void, np.inf, norms)
-        left, values, right = np.linalg.svd(rows / self._norms, full_matrices=False)
+        is_void = ~(norms > noise)
+        norms = np.where(is_void, np.inf, norms)
+        left, values, right = np.linalg.svd(rows / norms, full_matrices=False)
         own_rounding = EPSILON * (32 + max(rows.shape)) * values.max(initial=0)
-        floors = own_rounding + np.linalg.norm(right * (noise / self._norms), axis=1)
-        kept = values > floors
-        self.left: Array = left[:, kept]  # An orthonormal basis of the columns.
-        self._values, self._right = values[kept], right[kept].T
-        self._null, self._null_floor = right[~kept].T, floors[~kept].max(initial=0)
+        floors = own_rounding + np.linalg.norm(right * (noise / norms), axis=1)
+        return cls(is_void, norms, values, right.T, floors, 1e-8, left)
 
-    def inverse_root(self) -> Array:
-        """W such that ``rows @ W`` is `left`."""
-        root: Array = self._right / self._values / self._norms[:, None]
-        return root
+    @classmethod
+    def of_gram(cls, gram: Array, squared_noise: Array | float = 0.0) -> Self:
+        """With half of the digits, for where the rows are not at hand."""
+        squares = np.diag(gram)
+        is_void = ~(squares > squared_noise)
+        norms = np.sqrt(np.where(is_void, np.inf, squares))
+        values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
+        own_rounding = _NULL_EIGENVALUE * max(1, values.max(initial=0) / 16)
+        floors = own_rounding + (squared_noise / norms / norms) @ vectors**2
+        return cls(is_void, norms, np.sqrt(np.maximum(values, 0)), vectors, np.sqrt(floors), 1e-3)
+
+    @property
+    def _is_kept(self) -> Array:
+        return self._values > self._floors
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self._is_kept))
+
+    @property
+    def basis(self) -> Array:
+        """An orthonormal basis of the columns, if they were given as rows."""
+        assert self._left is not None
+        return self._left[:, self._is_kept]
+
+    def whitening(self) -> Array:
+        """W, with a column per unit of rank, such that ``rows @ W`` is `basis`."""
+        kept = self._is_kept
+        whitening: Array = self._vectors[:, kept] / self._values[kept] / self._norms[:, None]
+        return whitening
 
     def dependent(self) -> Array:
         """A flag for every column that the others explain."""
+        kept = self._is_kept
+        vectors, nulls = self._vectors[:, kept], self._vectors[:, ~kept]
         # Rounding tilts a null vector towards the other directions, and most towards weak ones.
-        tilt = np.linalg.norm(self._right / self._values, axis=1) * self._null_floor
-        involved = np.linalg.norm(self._null, axis=1) > tilt
-        flags: Array = involved | (np.sum(self._right**2, axis=1) < 1 - 1e-8) | self.is_void
+        tilts = np.linalg.norm(vectors / self._values[kept], axis=1)
+        floors = np.maximum(self._floors[~kept], EPSILON)
+        is_involved = np.linalg.norm(nulls / floors, axis=1) > tilts
+        is_left_out = np.sum(vectors**2, axis=1) < 1 - self._least_share
+        flags: Array = is_involved | is_left_out | self.is_void
         return flags

@@ -1,16 +1,18 @@
 """Tall data reduced to its group means and a small square, without a copy."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from .._base._backend import compiled
-from .._base._types import Array, RowSums
-from .._groups._groups import Groups, handle_for
+from .._base._exchange import RowSums
+from .._base._types import Array, Names
+from .._groups._groups import Groups, total_weights
 from .._groups._means import group_means
-from .._inputs._arrays import check_finite, check_weights
-from .._inputs._columns import Names, are_safe_squares, column_peaks, range_scales
-from ..reference import _linalg as reference
+from .._inputs._arrays import check_weights
+from ..reference._door import answer
+from ._centres import centre
+from ._ranges import are_safe_squares, finite_peaks, range_scales
 
 # BLAS is faster beyond this.
 _WIDEST_COMPILED = 128
@@ -40,20 +42,21 @@ def sum_rows(
     if x.shape[1] > _WIDEST_COMPILED and target is None and not as_triangle:
         return _sum_wide_rows(x, groups, weights)
     a, b = (x[:, :-1], x[:, -1]) if target is None else (x, target)
-    handle = None if groups is None else handle_for(groups, len(x), "the data")
-    if sums := compiled().sum_rows(a, b, handle, weights, as_triangle):
-        return RowSums(*sums)
-    check_weights(weights, "weights")
-    codes, count = (None, 0) if groups is None else (groups.codes, groups.n_groups)
-    return reference.sum_rows(a, b, codes, count, weights, as_triangle)
+    partition = None if groups is None else groups._partition()
+    return answer(
+        lambda backend: backend.sum_rows(a, b, partition, weights, as_triangle),
+        entries=x.size,
+        check=lambda: check_weights(weights, "weights"),
+    )
 
 
 @np.errstate(all="ignore")
 def _sum_wide_rows(x: Array, groups: Groups | None, weights: Array | None) -> RowSums:
+    """A block at a time, since `centre` would copy all the rows."""
     size = x.shape[1]
     gram, totals, shifts = np.zeros((size, size)), np.zeros(0), np.zeros((0, size))
     if groups is not None:
-        totals = np.bincount(groups.codes, weights, groups.n_groups).astype(float)
+        totals = total_weights(groups, weights)
         shifts = group_means(x, groups, weights=weights).astype(float)
     sums = np.zeros_like(shifts)
     for block in row_blocks(x, 2048):
@@ -61,7 +64,7 @@ def _sum_wide_rows(x: Array, groups: Groups | None, weights: Array | None) -> Ro
         if groups is not None:
             part = Groups.from_codes(groups.codes[block], groups.n_groups)
             rows -= shifts[part.codes] if len(shifts) > 1 else shifts
-            part_totals = np.bincount(part.codes, w, part.n_groups)
+            part_totals = total_weights(part, w)
             sums += part_totals[:, None] * group_means(rows, part, weights=w)
         if w is not None:
             rows *= np.sqrt(w)[:, None]
@@ -70,8 +73,8 @@ def _sum_wide_rows(x: Array, groups: Groups | None, weights: Array | None) -> Ro
     return RowSums(totals, shifts, offsets, gram - offsets.T @ sums, np.diag(gram))
 
 
-def trusted_root(sums: RowSums) -> Array | None:
-    """The R factor from the Gram matrix, or None if squaring has cost too many digits."""
+def _trusted_root(sums: RowSums) -> Array | None:
+    """A triangle from the Gram matrix, or None if squaring has cost too many digits."""
     varies = np.flatnonzero(sums.squares)
     norms = np.sqrt(sums.squares[varies])
     scaled = sums.matrix[np.ix_(varies, varies)] / norms / norms[:, None]
@@ -84,7 +87,20 @@ def trusted_root(sums: RowSums) -> Array | None:
     return root
 
 
-def factor_rows(
+def with_root(
+    sums: RowSums,
+    x: Array,
+    groups: Groups | None,
+    weights: Array | None,
+    target: Array | None = None,
+) -> RowSums:
+    """The `sum_rows` of these arguments, with a triangle in place of its Gram matrix."""
+    if (root := _trusted_root(sums)) is not None:
+        return replace(sums, matrix=root)
+    return sum_rows(x, groups, weights, as_triangle=True, target=target)
+
+
+def root_of_rows(
     x: Array,
     groups: Groups,
     weights: Array | None,
@@ -92,32 +108,23 @@ def factor_rows(
     names: Names,
     target: Array | None = None,
 ) -> RowSums:
-    """As `sum_rows`, with an R factor for a matrix, accurate in any units and conditioning."""
+    """As `sum_rows`, with few rows for a matrix, accurate in any units and conditioning."""
     sums = sum_rows(x, groups, weights, target=target) if len(x) > x.shape[1] else None
     if sums is None or not are_safe_squares(sums.squares):
         x, target = x if target is None else np.column_stack([x, target]), None
-        peaks = column_peaks(x)
-        if not np.isfinite(peaks).all():
-            check_finite(x, name, names)
-        if (scales := range_scales(peaks)) is not None:
-            totals, *parts, squares = factor_rows(x * scales, groups, weights, name, names)
-            shifts, offsets, matrix = (part / scales for part in parts)
-            return RowSums(totals, shifts, offsets, matrix, squares)
+        if (scales := range_scales(finite_peaks(x, name, names))) is not None:
+            scaled = root_of_rows(x * scales, groups, weights, name, names)
+            shifts, offsets = scaled.shifts / scales, scaled.offsets / scales
+            return replace(scaled, shifts=shifts, offsets=offsets, matrix=scaled.matrix / scales)
     if sums is None:
-        return _factor_few_rows(x, groups, weights)
-    if (root := trusted_root(sums)) is not None:
-        return sums._replace(matrix=root)
-    return sum_rows(x, groups, weights, as_triangle=True, target=target)
+        return _root_of_few_rows(x, groups, weights)
+    return with_root(sums, x, groups, weights, target)
 
 
-def _factor_few_rows(x: Array, groups: Groups, weights: Array | None) -> RowSums:
+def _root_of_few_rows(x: Array, groups: Groups, weights: Array | None) -> RowSums:
     """No more rows than columns: the centred rows are their own smallest summary."""
-    x = x.astype(float, copy=False)
-    shifts = group_means(x, groups, weights=weights)
-    rows = x - shifts[groups.codes]
-    offsets = group_means(rows, groups, weights=weights)
-    rows -= offsets[groups.codes]
+    centres, rows = centre(x.astype(float, copy=False), groups, weights)
     if weights is not None:
         rows *= np.sqrt(weights.astype(float))[:, None]
-    totals = np.bincount(groups.codes, weights, groups.n_groups).astype(float)
-    return RowSums(totals, shifts, offsets, rows, np.einsum("ij,ij->j", rows, rows))
+    squares = np.einsum("ij,ij->j", rows, rows)
+    return RowSums(total_weights(groups, weights), centres.shifts, centres.offsets, rows, squares)

@@ -1,11 +1,12 @@
 """The listwise loss as a sum over items."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base._backend import compiled
+from .._base._backend import Declined, compiled
+from .._base._public import public
 from .._base._scalars import as_number
 from .._base._types import Array, ArrayLike, Reduction
 from .._groups._groups import Groups
@@ -18,11 +19,12 @@ from .._inputs._arrays import (
     check_weights,
     refuse,
 )
-from .._inputs._outputs import check_out, deliver, direct
-from ..reference._lists import _flattened as reference
-from ._listwise import check_labels, check_reduction, reduce_losses
+from .._inputs._outputs import check_out, check_reduction, deliver, direct
+from .._inputs._relevance import check_labels
+from ..reference._door import answer
 
 
+@public
 def flattened_loss(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -85,11 +87,11 @@ def flattened_loss(
         grad, grad_u = out
     else:
         raise TypeError(f"out must be a pair of arrays (grad, grad_u), got {type(out).__name__}")
-    result: tuple[Any, Array, Array] | None = compiled().flattened_loss(
+    result = compiled().flattened_loss(
         scores, labels, list_id, u, sizes, totals, exposure, list_weights,
         linear_above, reduction, sparse, grad, grad_u,
     )  # fmt: skip
-    if result is not None:
+    if type(result) is not Declined:
         return result
 
     check_reduction(reduction)
@@ -97,68 +99,81 @@ def flattened_loss(
     threshold = as_number(threshold, "linear_above", least=0, finite=False)
     items = read_items(scores, labels, list_id, exposure)
     lists = read_lists(u, sizes, totals, list_weights)
-    return _run(items | lists, threshold, reduction, bool(sparse), grad, grad_u)
+    return _run(items, lists, threshold, reduction, bool(sparse), grad, grad_u)
+
+
+class Items(NamedTuple):
+    scores: Array
+    labels: Array
+    list_id: Array
+    exposure: Array | None
+
+
+class ListTerms(NamedTuple):
+    u: Array
+    sizes: Array | None
+    totals: Array | None
+    list_weights: Array | None
 
 
 def read_items(
     scores: ArrayLike, labels: ArrayLike, list_id: ArrayLike, exposure: ArrayLike
-) -> dict[str, Any]:
+) -> Items:
     _frames.check_indexes(scores=scores, labels=labels, list_id=list_id, exposure=exposure)
     scores = as_floats(scores, "scores", (1,))
     list_id = list_id.codes if isinstance(list_id, Groups) else as_integers(list_id, "list_id")
-    return {
-        "scores": scores,
-        "labels": as_vector(labels, "labels", len(scores), "item"),
-        "list_id": as_vector(list_id, "list_id", len(scores), "item"),
-        "exposure": as_optional_vector(exposure, "exposure", len(scores), "item"),
-    }
+    return Items(
+        scores,
+        as_vector(labels, "labels", len(scores), "item"),
+        as_vector(list_id, "list_id", len(scores), "item"),
+        as_optional_vector(exposure, "exposure", len(scores), "item"),
+    )
 
 
 def read_lists(
     u: ArrayLike, sizes: ArrayLike, totals: ArrayLike, list_weights: ArrayLike
-) -> dict[str, Any]:
+) -> ListTerms:
     given = {"sizes": sizes, "totals": totals, "list_weights": list_weights}
     _frames.check_indexes(u=u, **given)
     u = as_floats(u, "u", (1,))
-    return {"u": u} | {
-        name: as_optional_vector(value, name, len(u), "entry of u") for name, value in given.items()
-    }
+    read = {name: as_optional_vector(v, name, len(u), "entry of u") for name, v in given.items()}
+    return ListTerms(u, **read)
 
 
 def _run(
-    inputs: dict[str, Any],
+    items: Items,
+    lists: ListTerms,
     threshold: float,
     reduction: Reduction,
     sparse: bool,
     grad: Array | None,
     grad_u: Array | None,
 ) -> tuple[Any, Array, Array]:
-    scores, labels, list_id, exposure, u, sizes, totals, weights = inputs.values()
+    scores, inputs = items.scores, items._asdict() | lists._asdict()
     check_out(grad, scores.shape, scores, inputs, in_place=True, name="out[0]")
-    shape_u = scores.shape if sparse else u.shape
+    shape_u = scores.shape if sparse else lists.u.shape
     check_out(grad_u, shape_u, scores, inputs | {"out[0]": grad}, in_place=False, name="out[1]")
 
-    arguments = (scores, labels, list_id, u, sizes, totals, exposure, weights, threshold)
     targets = direct(grad, *inputs.values()), direct(grad_u, None, grad, *inputs.values())
-    result = compiled().flattened_loss(*arguments, reduction, sparse, *targets)
-    if result is None:
-        check_labels(labels, exposure)
-        check_lists(list_id, len(u), sizes, totals, weights)
-        scale = 1 / max(len(scores), 1) if reduction == "mean" else 1.0
-        losses, *gradients = reference.flattened_loss(*arguments, scale, sparse)
-        result = reduce_losses(losses, reduction, scores.dtype), *gradients
-    dtype = scores.dtype
-    return result[0], deliver(result[1], grad, dtype), deliver(result[2], grad_u, dtype)
+    loss, by_score, by_u = answer(
+        lambda backend: backend.flattened_loss(
+            scores, items.labels, items.list_id, lists.u, lists.sizes, lists.totals, items.exposure,
+            lists.list_weights, threshold, reduction, sparse, *targets,
+        ),
+        entries=len(scores),
+        check=lambda: check_values(items, lists),
+    )  # fmt: skip
+    return loss, deliver(by_score, grad, scores.dtype), deliver(by_u, grad_u, scores.dtype)
 
 
-def check_lists(
-    list_id: Array, n_lists: int, sizes: Array | None, totals: Array | None, weights: Array | None
-) -> None:
+def check_values(items: Items, lists: ListTerms) -> None:
     """Only the lists that the rows name are checked, so that a sparse call stays cheap."""
+    check_labels(items.labels, items.exposure)
+    list_id, n_lists = items.list_id, len(lists.u)
     outside = (list_id < 0) | (list_id >= n_lists)
     refuse(outside, list_id, "list_id", f"lie in range(len(u)) = range({n_lists})")
-    for name, values in (("sizes", sizes), ("totals", totals), ("list_weights", weights)):
-        if values is None:
+    for name in ("sizes", "totals", "list_weights"):
+        if (values := getattr(lists, name)) is None:
             continue
         named = values[list_id]
         if not (np.isfinite(named) & (named > 0 if name == "sizes" else named >= 0)).all():

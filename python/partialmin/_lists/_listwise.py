@@ -2,18 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
-from .._base._backend import compiled
-from .._base._scalars import check_choice
+from .._base._backend import Declined, compiled
+from .._base._public import public
 from .._base._types import Array, ArrayLike, Reduction
-from .._groups._groups import Groups, as_groups, handle_for
+from .._groups._groups import Groups, as_groups, check_covers
 from .._inputs import _frames
-from .._inputs._arrays import as_floats, as_optional_vector, as_vector, check_weights, refuse
-from .._inputs._outputs import check_out, deliver, direct
-from ..reference._lists import _segments as reference
+from .._inputs._arrays import as_floats, as_optional_vector, as_vector, check_weights
+from .._inputs._outputs import check_out, check_reduction, deliver, direct
+from .._inputs._relevance import check_labels
+from ..reference._door import answer
 
 
+@public
 def listwise_loss(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -61,15 +61,16 @@ def listwise_loss(
     True [-0.5  0.5  0. ]
     """
     lists = as_groups(groups)
-    result: tuple[Any, Array] | None = compiled().listwise_loss(
+    result = compiled().listwise_loss(
         scores, labels, lists._handle, None, exposure, list_weights, reduction, out
     )
-    if result is None:
+    if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
-        result = _convert_and_run("listwise_loss", items, lists, list_weights, reduction, out)
+        return _read_and_run("listwise_loss", items, lists, list_weights, reduction, out)
     return result
 
 
+@public
 def listwise_hessian_diagonal(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -91,16 +92,17 @@ def listwise_hessian_diagonal(
     array([0.25, 0.25])
     """
     lists = as_groups(groups)
-    result: Array | None = compiled().listwise_hessian_diagonal(
+    result = compiled().listwise_hessian_diagonal(
         scores, labels, lists._handle, None, exposure, list_weights, reduction, out
     )
-    if result is None:
+    if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
         function = "listwise_hessian_diagonal"
-        result = _convert_and_run(function, items, lists, list_weights, reduction, out)[1]
+        _, result = _read_and_run(function, items, lists, list_weights, reduction, out)
     return result
 
 
+@public
 def listwise_hvp(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -122,17 +124,17 @@ def listwise_hvp(
     array([ 0.25, -0.25])
     """
     lists = as_groups(groups)
-    result: Array | None = compiled().listwise_hvp(
+    result = compiled().listwise_hvp(
         scores, labels, lists._handle, vector, exposure, list_weights, reduction, out
     )
-    if result is None:
+    if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
         items["vector"] = vector
-        result = _convert_and_run("listwise_hvp", items, lists, list_weights, reduction, out)[1]
+        _, result = _read_and_run("listwise_hvp", items, lists, list_weights, reduction, out)
     return result
 
 
-def _convert_and_run(
+def _read_and_run(
     function: str,
     items: dict[str, ArrayLike],
     lists: Groups,
@@ -144,7 +146,7 @@ def _convert_and_run(
     _frames.check_indexes(**items)
     check_reduction(reduction)
     scores = as_floats(items["scores"], "scores", (1,))
-    handle = handle_for(lists, len(scores), "scores")
+    check_covers(lists, len(scores), "scores")
     labels = as_vector(items["labels"], "labels", len(scores), "item")
     exposure = as_optional_vector(items["exposure"], "exposure", len(scores), "item")
     vector = (
@@ -155,35 +157,16 @@ def _convert_and_run(
     inputs |= {"vector": vector, "list_weights": weights}
     check_out(out, scores.shape, scores, inputs, in_place=True)
 
-    result = getattr(compiled(), function)(
-        scores, labels, handle, vector, exposure, weights, reduction, direct(out, *inputs.values())
-    )
-    if result is None:
+    def check() -> None:
         check_labels(labels, exposure)
         check_weights(weights, "list_weights")
-        scale = 1 / max(lists.n_groups, 1) if reduction == "mean" else 1.0
-        weights = scale * (np.ones(lists.n_groups) if weights is None else weights.astype(float))
-        problem = (scores, labels, lists.codes, weights, exposure)
-        result = getattr(reference, function)(*problem, *([] if vector is None else [vector]))
-        if function == "listwise_loss":
-            result = reduce_losses(result[0], reduction, scores.dtype), result[1]
+
+    problem = (scores, labels, lists._partition(), vector, exposure, weights, reduction)
+    target = direct(out, *inputs.values())
+    result = answer(
+        lambda backend: getattr(backend, function)(*problem, target),
+        entries=len(scores),
+        check=check,
+    )
     loss, per_item = result if function == "listwise_loss" else (None, result)
     return loss, deliver(per_item, out, scores.dtype)
-
-
-def check_reduction(reduction: object) -> None:
-    check_choice(reduction, "reduction", ("sum", "mean", "none"))
-
-
-def check_labels(labels: Array, exposure: Array | None, name: str = "labels") -> None:
-    check_weights(labels, name)
-    check_weights(exposure, "exposure")
-    if exposure is not None:
-        unseen = (labels > 0) & (exposure == 0)
-        refuse(unseen, exposure, "exposure", "be positive where the label is")
-
-
-@np.errstate(all="ignore")
-def reduce_losses(losses: Array, reduction: Reduction, dtype: np.dtype[Any]) -> Any:
-    """For a mean, the losses are already divided by their number."""
-    return losses.astype(dtype) if reduction == "none" else dtype.type(losses.sum())

@@ -2,16 +2,18 @@
 
 from typing import Any, Literal
 
-from .._base._backend import compiled
+from .._base._exchange import Metric
+from .._base._public import public
 from .._base._scalars import as_count, check_choice
 from .._base._types import ArrayLike, Reduction
-from .._groups._groups import as_groups, handle_for, list_order
+from .._groups._groups import as_groups, check_covers, list_order
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_vector, check_weights
-from ..reference import _ranker as reference
-from ._listwise import check_reduction, reduce_losses
+from .._inputs._outputs import check_reduction, reduce_losses
+from ..reference._door import engine
 
 
+@public
 def ndcg(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -43,10 +45,11 @@ def ndcg(
     array([0.5, 1. ])
     """
     check_choice(gain, "gain", ("exponential", "linear"))
-    metric = reference.LINEAR_NDCG if gain == "linear" else reference.EXPONENTIAL_NDCG
+    metric = Metric.LINEAR_NDCG if gain == "linear" else Metric.EXPONENTIAL_NDCG
     return _measure(metric, scores, labels, groups, k, reduction)
 
 
+@public
 def mrr(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -64,24 +67,22 @@ def mrr(
     >>> print(pm.mrr([3, 2, 1, 5], [0, 1, 1, 0], ["a", "a", "a", "b"]))
     0.25
     """
-    return _measure(reference.RECIPROCAL_RANK, scores, labels, groups, k, reduction)
+    return _measure(Metric.RECIPROCAL_RANK, scores, labels, groups, k, reduction)
 
 
 def _measure(
-    metric: int, scores: Any, labels: Any, groups: Any, k: int | None, reduction: Reduction
+    metric: Metric, scores: Any, labels: Any, groups: Any, k: int | None, reduction: Reduction
 ) -> Any:
     _frames.check_indexes(scores=scores, labels=labels, groups=groups)
     check_reduction(reduction)
     scores, lists = as_floats(scores, "scores", (1,)), as_groups(groups)
-    handle_for(lists, len(scores), "scores")
+    check_covers(lists, len(scores), "scores")
     labels = as_vector(labels, "labels", len(scores), "item")
     check_weights(labels, "labels")
     cutoff = len(scores) if k is None else as_count(k, "k", least=1)
     order, lists = list_order(lists)
     if order is not None:
         scores, labels = scores[order], labels[order]
-    values = compiled().measure_lists(scores, labels, lists._handle, metric, cutoff)
-    if values is None:
-        values = reference.measure_lists(scores, labels, lists.sizes, metric, cutoff)
+    values = engine().measure_lists(scores, labels, lists._partition(), metric, cutoff)
     total = reduce_losses(values, reduction, values.dtype)
     return total / max(len(values), 1) if reduction == "mean" else total

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from .._base._backend import compiled
+from .._base._backend import Declined, compiled
+from .._base._public import public
 from .._base._types import Array, ArrayLike
-from .._groups._groups import Groups, as_groups, handle_for
+from .._groups._groups import Groups, as_groups, check_covers
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._outputs import check_out, deliver, direct
-from ..reference._lists import _segments as reference
+from ..reference._door import answer
 
 
+@public
 def segment_logsumexp(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
     """Return log(sum(exp(x))) over each group, in the order of ``Groups.labels``.
 
@@ -32,12 +34,13 @@ def segment_logsumexp(x: ArrayLike, groups: ArrayLike, *, out: Array | None = No
     array([1000.6931,    0.    ])
     """
     prepared = as_groups(groups)
-    result: Array | None = compiled().segment_logsumexp(x, prepared._handle, None, out)
-    if result is None:
-        result = _convert_and_run("segment_logsumexp", x, groups, prepared, None, out)
+    result = compiled().segment_logsumexp(x, prepared._handle, None, out)
+    if type(result) is Declined:
+        return _read_and_run("segment_logsumexp", x, groups, prepared, None, out)
     return result
 
 
+@public
 def segment_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
     """Return exp(x) / sum(exp(x)) within each group.
 
@@ -50,12 +53,13 @@ def segment_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None
     array([0.5, 0.5, 0. , 1. ])
     """
     prepared = as_groups(groups)
-    result: Array | None = compiled().segment_softmax(x, prepared._handle, None, out)
-    if result is None:
-        result = _convert_and_run("segment_softmax", x, groups, prepared, None, out)
+    result = compiled().segment_softmax(x, prepared._handle, None, out)
+    if type(result) is Declined:
+        return _read_and_run("segment_softmax", x, groups, prepared, None, out)
     return result
 
 
+@public
 def segment_log_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
     """Return the logarithm of `segment_softmax`, accurate even where that rounds to 0 or 1.
 
@@ -65,12 +69,13 @@ def segment_log_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = 
     array([-2.86251858e-20, -4.50000000e+01])
     """
     prepared = as_groups(groups)
-    result: Array | None = compiled().segment_log_softmax(x, prepared._handle, None, out)
-    if result is None:
-        result = _convert_and_run("segment_log_softmax", x, groups, prepared, None, out)
+    result = compiled().segment_log_softmax(x, prepared._handle, None, out)
+    if type(result) is Declined:
+        return _read_and_run("segment_log_softmax", x, groups, prepared, None, out)
     return result
 
 
+@public
 def optimal_u(
     scores: ArrayLike, groups: ArrayLike, *, exposure: ArrayLike = None, out: Array | None = None
 ) -> Array:
@@ -85,13 +90,13 @@ def optimal_u(
     array([-3.,  0.])
     """
     prepared = as_groups(groups)
-    result: Array | None = compiled().optimal_u(scores, prepared._handle, exposure, out)
-    if result is None:
-        result = _convert_and_run("optimal_u", scores, groups, prepared, exposure, out)
+    result = compiled().optimal_u(scores, prepared._handle, exposure, out)
+    if type(result) is Declined:
+        return _read_and_run("optimal_u", scores, groups, prepared, exposure, out)
     return result
 
 
-def _convert_and_run(
+def _read_and_run(
     function: str,
     x: ArrayLike,
     labels: ArrayLike,
@@ -102,18 +107,19 @@ def _convert_and_run(
     name = "scores" if function == "optimal_u" else "x"
     _frames.check_indexes(**{name: x}, groups=labels, exposure=exposure)
     x = as_floats(x, name, (1,) if function == "optimal_u" else (1, 2))
-    handle = handle_for(groups, len(x), name)
+    check_covers(groups, len(x), name)
     exposure = as_optional_vector(exposure, "exposure", len(x), "item")
     per_item = function.endswith("softmax")
     shape = x.shape if per_item else (groups.n_groups, *x.shape[1:])
     check_out(out, shape, x, {name: x, "exposure": exposure}, in_place=per_item)
 
     def run(column: Array, target: Array | None) -> Array:
-        target = direct(target, column, exposure)
-        result: Array | None = getattr(compiled(), function)(column, handle, exposure, target)
-        if result is None:
-            check_weights(exposure, "exposure")
-            result = getattr(reference, function)(column, groups.codes, groups.n_groups, exposure)
+        arguments = (column, groups._partition(), exposure, direct(target, column, exposure))
+        result: Array = answer(
+            lambda backend: getattr(backend, function)(*arguments),
+            entries=len(column),
+            check=lambda: check_weights(exposure, "exposure"),
+        )
         return result
 
     if x.ndim == 1:

@@ -1,80 +1,23 @@
 """Many least-squares problems in one call."""
 
 import math
-import warnings
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from .._base._backend import compiled
 from .._base._public import public
 from .._base._types import Array, ArrayLike
+from .._base._warnings import ConvergenceWarning, warn
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_numbers, check_finite, check_weights
 from .._inputs._options import read_options
 from .._inputs._outputs import check_answer, deliver, direct
-from .._results import _storage
-from .._results._status import ConvergenceWarning, Status
-from ..reference._nnls import _least_squares as reference
-
-_STORED = ("x", "rnorm", "dual", "status", "iterations", "kkt")
+from .._results._solutions import BatchResult
+from .._results._status import Status
+from ..reference._door import answer
 
 
 @public
-class BatchResult:
-    """What `nnls_batch` returns: the fields of `NNLSResult`, with a row or entry per problem.
-
-    It unpacks as ``(x, rnorm)``. The entries of `status` compare equal to members of `Status`.
-    """
-
-    __slots__ = ("_fields",)
-
-    _fields: tuple[Array, ...]
-
-    @property
-    def x(self) -> Array:
-        return self._fields[0]
-
-    @property
-    def rnorm(self) -> Array:
-        return self._fields[1]
-
-    @property
-    def dual(self) -> Array:
-        return self._fields[2]
-
-    @property
-    def status(self) -> Array:
-        return self._fields[3]
-
-    @property
-    def converged(self) -> Array:
-        converged: Array = self.status == Status.OPTIMAL
-        return converged
-
-    @property
-    def iterations(self) -> Array:
-        """Steps taken. Where problems are solved side by side, a step moves many variables."""
-        return self._fields[4]
-
-    @property
-    def kkt(self) -> Array:
-        return self._fields[5]
-
-    def __iter__(self) -> Iterator[Array]:
-        return iter(self._fields[:2])
-
-    def __repr__(self) -> str:
-        return f"<BatchResult: {self.converged.sum()} of {len(self.x)} problems solved>"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _storage.pack(**dict(zip(_STORED, self._fields, strict=True)))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._fields = _storage.unpack(state, BatchResult, *_STORED)
-
-
 def nnls_batch(
     A: ArrayLike,
     B: ArrayLike,
@@ -120,7 +63,9 @@ def nnls_batch(
             f"B must have a row for each problem, shape ({len(a) if a.ndim == 3 else 'r'}, {rows}) "
             f"for A of shape {a.shape}, got shape {targets.shape}"
         )
-    options = read_options(size, names, lower, upper, total, l2, None, maxiter)
+    options = read_options(
+        size, names, lower=lower, upper=upper, total=total, l2=l2, maxiter=maxiter
+    )
     weights = _per_problem(weights, "weights", count, rows)
     starts = _per_problem(x0, "x0", count, size)
     if starts is not None and out is not None and np.may_share_memory(starts, out):
@@ -131,19 +76,21 @@ def nnls_batch(
     if weights is not None and weights.ndim == 1:
         check_weights(weights, "weights")
 
-    arguments = (a, targets, weights, *options._replace(x0=starts))
     writable = direct(out, None, a, targets, weights)
     writable = writable if writable is not None and writable.flags.c_contiguous else None
-    x, *rest = compiled().nnls_batch(*arguments, writable) or reference.nnls_batch(*arguments)
-    result = BatchResult()
-    result._fields = (deliver(x, out, x.dtype), *rest)
+    result = answer(
+        lambda backend: backend.nnls_batch(a, targets, weights, starts, writable, **options),
+        entries=targets.size * size,
+    )
+    if out is not None:
+        result = replace(result, x=deliver(result.x, out, out.dtype))
     if result.status.any():
         first = int(np.argmax(result.status != Status.OPTIMAL))
         message = (
             f"nnls_batch found no optimum for {np.count_nonzero(result.status)} of {count} "
             f"problems; the first is problem {first}, with {Status(result.status[first])}"
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return result
 
 

@@ -1,25 +1,30 @@
 """Least squares with one matrix and many targets."""
 
 import math
-from typing import Any
+from dataclasses import replace
 
-from .._base._backend import compiled
+from .._base._backend import Declined, compiled
 from .._base._public import public
-from .._base._types import Array, ArrayLike, Solution
+from .._base._types import Array, ArrayLike
 from .._inputs import _frames
-from .._inputs._arrays import as_floats, as_optional_vector, check_finite, check_weights, read_only
-from .._inputs._options import as_target, read_options
+from .._inputs._arrays import (
+    as_floats,
+    as_optional_vector,
+    as_target,
+    check_finite,
+    check_weights,
+    read_only,
+)
+from .._inputs._options import Options, read_options
 from .._inputs._outputs import check_answer, deliver
-from .._results import _storage
-from .._results._status import warn_not_converged
-from ..reference._nnls import _least_squares as reference
-from ._single import NNLSResult, check_representable
-
-_STORED = ("a", "weights", "lower", "upper", "total", "l2", "x0", "maxiter")
+from .._results._solutions import NNLSResult
+from .._results._status import describe_overflow, warn_not_converged
+from .._results._storage import Fields, Stored
+from ..reference._door import hold
 
 
 @public
-class NNLS:
+class NNLS(Stored):
     """`nnls` for one `A` and many `b`. Each solve starts from the last answer.
 
     The arguments are those of `nnls`, and are copied. A solve costs O(m k) and a few pivots, or
@@ -38,7 +43,7 @@ class NNLS:
     array([1., 2.])
     """
 
-    __slots__ = ("_a", "_handle", "_index", "_native", "_options", "_weights")
+    __slots__ = ("_a", "_engine", "_handle", "_index", "_native", "_options", "_weights")
 
     def __init__(
         self,
@@ -59,10 +64,12 @@ class NNLS:
         check_weights(weights, "weights")
         self._a = read_only(a)
         self._weights = None if weights is None else read_only(weights.astype(float))
-        self._options = read_options(a.shape[1], names, lower, upper, total, l2, x0, maxiter)
+        self._options = options = read_options(
+            a.shape[1], names, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
+        )
         self._index = _frames.index_of(A)
-        self._native = compiled()
-        self._handle = self._native.solver_create(a, self._weights, *self._options)
+        held = hold(lambda on: on.solver_create(a, self._weights, **options), entries=a.size)
+        self._native, self._engine, self._handle = compiled(), held.engine, held.handle
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,36 +78,30 @@ class NNLS:
 
     def solve(self, b: ArrayLike, *, out: Array | None = None) -> NNLSResult:
         """Solve for `b`, of shape (m,) or (m, 1). `out`, if given, receives `x` and becomes it."""
-        solution = self._native.solver_solve(self._handle, b, out)
-        if solution is None:
-            solution = self._convert_and_solve(b, out)
-        result = NNLSResult()
-        result._solution = solution
-        if solution[3]:
+        result = self._native.solver_solve(self._handle, b, out)
+        if type(result) is Declined:
+            result = self._read_and_solve(b, out)
+        if result.status:
             warn_not_converged("NNLS.solve", result)
         return result
 
-    def _convert_and_solve(self, b: ArrayLike, out: Array | None) -> Solution:
+    def _read_and_solve(self, b: ArrayLike, out: Array | None) -> NNLSResult:
         _frames.check_indexes(A=self._index, b=b)
         b = as_target(b, "b", len(self._a), "A")
         check_answer(out, self.shape[1:], b=b)
-        solution: Solution | None = self._native.solver_solve(self._handle, b, None)
-        if solution is None:
-            check_finite(b, "b")
-            solution = reference.nnls(self._a, b, self._weights, *self._options)
-            check_representable(solution[0], "A", "b")
-            self._options = self._options._replace(x0=solution[0].copy())
-        return (deliver(solution[0], out, self._a.dtype), *solution[1:])
+        check_finite(b, "b")
+        result = self._engine.solver_solve(self._handle, b, None)
+        if isinstance(result, Declined):
+            raise ValueError(describe_overflow("A", "b"))
+        return result if out is None else replace(result, x=deliver(result.x, out, out.dtype))
 
     def __repr__(self) -> str:
         return f"<NNLS: {self.shape[0]} rows, {self.shape[1]} columns>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        options = self._options
-        if self._handle is not None:
-            options = options._replace(x0=self._native.solver_start(self._handle))
-        return _storage.pack(a=self._a, weights=self._weights, **options._asdict())
+    def _store(self) -> Fields:
+        start = self._engine.solver_start(self._handle)
+        return {"a": self._a, "weights": self._weights, **self._options, "x0": start}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        a, *options = _storage.unpack(state, NNLS, *_STORED)
-        NNLS.__init__(self, a, **dict(zip(_STORED[1:], options, strict=True)))
+    def _restore(self, fields: Fields) -> None:
+        options = {name: fields[name] for name in Options.__annotations__}
+        NNLS.__init__(self, fields["a"], weights=fields["weights"], **options)

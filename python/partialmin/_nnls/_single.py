@@ -1,69 +1,22 @@
 """Least squares with bounds."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from .._base._backend import compiled
+from .._base._backend import Declined, compiled
 from .._base._public import public
-from .._base._types import Array, ArrayLike, Solution
+from .._base._types import Array, ArrayLike, Names
 from .._inputs import _frames
-from .._inputs._arrays import as_floats, as_optional_vector, check_finite, check_weights
-from .._inputs._columns import Names
-from .._inputs._options import as_target, read_options
-from .._results._status import SolverResult, warn_not_converged
-from ..reference._nnls import _least_squares as reference
+from .._inputs._arrays import as_floats, as_optional_vector, as_target, check_finite, check_weights
+from .._inputs._options import Options, read_options
+from .._results._solutions import GramResult, NNLSResult
+from .._results._status import check_representable, warn_not_converged
+from ..reference._door import answer
 
 
 @public
-class NNLSResult(SolverResult):
-    """What `nnls` returns. It unpacks and indexes as ``(x, rnorm)``."""
-
-    __slots__ = ()
-
-    @property
-    def x(self) -> Array:
-        return self._solution[0]
-
-    @property
-    def rnorm(self) -> float:
-        """The weighted norm of ``A @ x - b``, without the penalty of `l2`."""
-        return self._solution[1]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._solution[:2])
-
-    def __getitem__(self, index: int | slice) -> Any:
-        return self._solution[:2][index]
-
-    def __len__(self) -> int:
-        return 2
-
-    def __repr__(self) -> str:
-        return self._describe("x", "rnorm")
-
-
-@public
-class GramResult(SolverResult):
-    """What `nnls_gram` returns."""
-
-    __slots__ = ()
-
-    @property
-    def x(self) -> Array:
-        return self._solution[0]
-
-    @property
-    def objective(self) -> float:
-        """x'(H + l2 I)x / 2 - c'x."""
-        return self._solution[1]
-
-    def __repr__(self) -> str:
-        return self._describe("x", "objective")
-
-
 def nnls(
     A: ArrayLike,
     b: ArrayLike,
@@ -111,33 +64,40 @@ def nnls(
     >>> pm.nnls(np.eye(3), [0.9, 0.5, -1], total=1).x
     array([0.7, 0.3, 0. ])
     """
-    solution = compiled().nnls(A, b, weights, lower, upper, total, l2, x0, maxiter)
-    if solution is None:
-        solution = _convert_and_solve(A, b, weights, lower, upper, total, l2, x0, maxiter)
-    result = NNLSResult()
-    result._solution = solution
-    if solution[3]:
+    result = compiled().nnls(
+        A, b, weights, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
+    )
+    if type(result) is Declined:
+        result = _read_and_solve(
+            A, b, weights, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
+        )
+    if result.status:
         warn_not_converged("nnls", result)
     return result
 
 
-def _convert_and_solve(A: ArrayLike, b: ArrayLike, weights: ArrayLike, *given: Any) -> Solution:
+def _read_and_solve(
+    A: ArrayLike, b: ArrayLike, weights: ArrayLike, **given: Unpack[Options]
+) -> NNLSResult:
     _frames.check_indexes(A=A, b=b, weights=weights)
     a, names = as_floats(A, "A", (2,)), _frames.column_names(A)
     b = as_target(b, "b", len(a), "A")
     weights = as_optional_vector(weights, "weights", len(a), "row")
-    options = read_options(a.shape[1], names, *given)
+    options = read_options(a.shape[1], names, **given)
 
-    solution: Solution | None = compiled().nnls(a, b, weights, *options)
-    if solution is None:
+    def check() -> None:
         check_finite(a, "A", names)
         check_finite(b, "b")
         check_weights(weights, "weights")
-        solution = reference.nnls(a, b, weights, *options)
-        check_representable(solution[0], "A", "b")
-    return solution
+
+    result = answer(
+        lambda backend: backend.nnls(a, b, weights, **options), entries=a.size, check=check
+    )
+    check_representable(result.x, "A", "b")
+    return result
 
 
+@public
 def nnls_gram(
     H: ArrayLike,
     c: ArrayLike,
@@ -172,12 +132,14 @@ def nnls_gram(
     >>> result.x, result.objective
     (array([2., 0.]), -8.0)
     """
-    solution = compiled().nnls_gram(H, c, lower, upper, total, l2, x0, maxiter)
-    if solution is None:
-        solution = _convert_and_solve_gram(H, c, lower, upper, total, l2, x0, maxiter)
-    result = GramResult()
-    result._solution = solution
-    if solution[3]:
+    result = compiled().nnls_gram(
+        H, c, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
+    )
+    if type(result) is Declined:
+        result = _read_and_solve_gram(
+            H, c, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
+        )
+    if result.status:
         warn_not_converged("nnls_gram", result)
     return result
 
@@ -190,18 +152,18 @@ def read_quadratic(H: ArrayLike, c: ArrayLike) -> tuple[Array, Array, Names]:
     return h, as_target(c, "c", len(h), "H"), _frames.column_names(H)
 
 
-def _convert_and_solve_gram(H: ArrayLike, c: ArrayLike, *given: Any) -> Solution:
+def _read_and_solve_gram(H: ArrayLike, c: ArrayLike, **given: Unpack[Options]) -> GramResult:
     h, c, names = read_quadratic(H, c)
-    options = read_options(len(h), names, *given)
+    options = read_options(len(h), names, **given)
 
-    solution: Solution | None = compiled().nnls_gram(h, c, *options)
-    if solution is None:
+    def check() -> None:
         check_finite(h, "H", names)
         check_finite(c, "c")
-        check_semidefinite(h + options.l2 * np.eye(len(h)))
-        solution = reference.nnls_gram(h, c, *options)
-        check_representable(solution[0], "H", "c")
-    return solution
+        check_semidefinite(h + options["l2"] * np.eye(len(h)))
+
+    result = answer(lambda backend: backend.nnls_gram(h, c, **options), entries=h.size, check=check)
+    check_representable(result.x, "H", "c")
+    return result
 
 
 @np.errstate(all="ignore")
@@ -223,8 +185,3 @@ def check_semidefinite(h: Array) -> None:
             "H must be positive semidefinite, but its least eigenvalue is "
             f"{np.linalg.eigvalsh(h)[0]:.3g}; raise l2 to make the problem convex"
         )
-
-
-def check_representable(values: Array, matrix_name: str, target_name: str) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(f"the solution overflows float64; rescale {matrix_name} or {target_name}")

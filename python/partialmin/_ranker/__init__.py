@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._base._public import public
 from .._base._scalars import check_choice
 from .._base._types import ArrayLike
 from .._results._status import warn_not_converged
@@ -18,6 +19,7 @@ from ._objective import Objective, read_limits
 __all__ = ["RankerFit", "fit_ranker"]
 
 
+@public
 def fit_ranker(
     X: ArrayLike,
     y: ArrayLike,
@@ -38,7 +40,7 @@ def fit_ranker(
     """Minimise the summed `listwise_loss` of ``X @ coef``, plus ``l2 / 2 * |coef|^2``.
 
     With one positive per list this is the conditional logit, and with several its Breslow form.
-    The fit does not depend on the features' units or levels. If the data is separable there is no
+    The fit does not depend on the features' units or offsets. If the data is separable there is no
     finite optimum: the status is then ``Status.UNBOUNDED``, with a `ConvergenceWarning`.
 
     Parameters

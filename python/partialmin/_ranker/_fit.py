@@ -7,16 +7,17 @@ from typing import Self
 import numpy as np
 
 from .._base._public import public
-from .._base._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike, Names
 from .._effects._projection import demean
-from .._groups._groups import as_groups, handle_for
+from .._groups._groups import as_groups, check_covers
 from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, check_weights
-from .._inputs._columns import Names, flagged, read_as_fitted
-from .._linalg._symmetric import Spectrum
+from .._inputs._columns import flagged, read_as_fitted
+from .._linalg._rank import Directions
+from .._linalg._sandwich import sandwich
 from .._lists._segments import segment_softmax
 from .._results._records import SolverRecord
-from .._results._status import Status, describe_stop
+from .._results._status import Status, bound_sides, describe_stop
 from .._results._summary import Summarised, coefficient_notes, tabulate
 from ._objective import Objective, Outcome
 
@@ -37,7 +38,7 @@ class RankerFit(SolverRecord, Summarised):
         The weighted sum of ``y log P``, with the exposure in P and no penalty.
     stderr, robust_stderr : (d,) arrays
         From ``inv(H)``, and from ``inv(H) @ sum(g g') @ inv(H)`` with g a list's gradient and no
-        small-sample factor. H is the Hessian of `loss`. They are NaN at a bound, on separable
+        small-sample correction. H is the Hessian of `loss`. They are NaN at a bound, on separable
         data, and, unless there is a penalty, for an unidentified column.
     history : array
         The loss at the start and after each iteration.
@@ -61,13 +62,13 @@ class RankerFit(SolverRecord, Summarised):
     @classmethod
     def _from_outcome(cls, objective: Objective, outcome: Outcome) -> Self:
         point, data = outcome.point, objective.data
-        held = np.where(point.coef <= objective.lower, 1, -1 * (point.coef >= objective.upper))
+        held = bound_sides(point.coef, objective.lower, objective.upper)
         free = (held == 0) & (objective.l2 > 0 or ~objective.is_void)
-        inverse = Spectrum(point.hessian * free * free[:, None]).inverse()
-        variances = np.diag(inverse), np.sum(inverse @ point.sums.spread * inverse, axis=1)
-        known = (np.diag(inverse) > 0) & (objective.l2 > 0 or ~objective.unidentified)
-        known &= outcome.status != Status.UNBOUNDED
-        stderr, robust = np.where(known, np.sqrt(np.abs(variances)) * objective.units, np.nan)
+        whitening = Directions.of_gram(point.hessian * free * free[:, None]).whitening()
+        known = (outcome.status != Status.UNBOUNDED) & (objective.l2 > 0 or ~objective.unidentified)
+        scales = np.where(known, objective.units, np.nan)
+        classical = sandwich(whitening, np.eye(whitening.shape[1]), scales)
+        robust = sandwich(whitening, whitening.T @ point.sums.gradient_products @ whitening, scales)
         return cls(
             status=outcome.status,
             iterations=outcome.iterations,
@@ -75,8 +76,8 @@ class RankerFit(SolverRecord, Summarised):
             coef=point.coef * objective.units,
             loss=point.value + point.sums.exposure_term,
             loglik=point.sums.loglik,
-            stderr=stderr,
-            robust_stderr=robust,
+            stderr=classical.stderr,
+            robust_stderr=robust.stderr,
             history=np.array(outcome.history) + point.sums.exposure_term,
             feature_names=data.names,
             _unidentified=objective.unidentified,
@@ -107,7 +108,7 @@ class RankerFit(SolverRecord, Summarised):
         _frames.check_indexes(X=X, groups=groups, exposure=exposure)
         x, order = read_as_fitted(X, "X", len(self.coef), self.feature_names)
         lists = as_groups(groups)
-        handle_for(lists, len(x), "X")
+        check_covers(lists, len(x), "X")
         exposure = as_optional_vector(exposure, "exposure", len(x), "row of X")
         check_weights(exposure, "exposure")
         scores = demean(x.astype(float, copy=False), lists) @ self.coef[order]

@@ -1,17 +1,24 @@
 """A ranker's data, and the passes over it."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._base._backend import compiled
-from .._base._types import Array, ArrayLike, RankerSums
-from .._groups._groups import as_groups, handle_for, list_order
+from .._base._backend import Declined
+from .._base._exchange import RankerSums
+from .._base._types import Array, ArrayLike, Names
+from .._groups._groups import as_groups, check_covers, list_order
 from .._inputs import _frames
-from .._inputs._arrays import as_optional_vector, as_vector, check_finite, check_weights
-from .._inputs._columns import Names, column_peaks, read_features
-from .._lists._listwise import check_labels
-from ..reference import _ranker as reference
+from .._inputs._arrays import as_optional_vector, as_vector, check_weights
+from .._inputs._columns import read_features
+from .._inputs._relevance import check_labels, origin_rows
+from .._linalg._ranges import finite_peaks
+from ..reference._door import engine
+
+
+class Comparison(NamedTuple):
+    positives_lead: bool  # Whether no item of a list lies above any of its positives.
+    any_trails: bool
 
 
 class Data(Protocol):
@@ -28,8 +35,8 @@ class Data(Protocol):
     def peaks(self) -> Array:
         """Each column's largest magnitude. Raises if it is not finite."""
 
-    def compare(self, direction: Array) -> tuple[bool, bool]:
-        """Under these coefficients: whether all positives lead their lists, and any item trails."""
+    def compare(self, direction: Array) -> Comparison:
+        """How the items fare under these coefficients."""
 
 
 class Lists:
@@ -44,7 +51,7 @@ class Lists:
         if self.width == 0:
             raise ValueError(f"X must have at least one column, got shape {self.x.shape}")
         groups = as_groups(groups)
-        handle_for(groups, self.n_rows, "X")
+        check_covers(groups, self.n_rows, "X")
         self.n_lists = groups.n_groups
         self.y = as_vector(y, "y", self.n_rows, "row of X")
         self.exposure = as_optional_vector(exposure, "exposure", self.n_rows, "row of X")
@@ -62,25 +69,25 @@ class Lists:
         return np.ones(self.n_lists) if self.weights is None else self.weights.astype(float)
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
-        handle = self.groups._handle
-        sums = compiled().ranker_sums(
-            self.x, self.y, handle, self.exposure, self.weights, coef, scales, every
+        sums = engine().ranker_sums(
+            self.x,
+            self.y,
+            self.groups._partition(),
+            self.exposure,
+            self.weights,
+            coef,
+            scales,
+            every,
         )
-        if sums is not None or every > 1:
-            return sums and RankerSums(*sums)
-        lists = (self.groups.codes, self.exposure, self.all_weights())
-        return reference.ranker_sums(self.x, self.y, *lists, coef, scales)
+        return None if isinstance(sums, Declined) else sums
 
     def peaks(self) -> Array:
-        peaks = column_peaks(self.x)
-        if not np.isfinite(peaks).all():
-            check_finite(self._as_given, "X", self.names)
-        return peaks
+        return finite_peaks(self._as_given, "X", self.names)
 
-    def compare(self, direction: Array) -> tuple[bool, bool]:
+    def compare(self, direction: Array) -> Comparison:
         codes, used = self.groups.codes, np.flatnonzero(direction)
-        anchors = reference.find_anchors(self.y, codes, self.n_lists)
-        matters = ((self.y[anchors] > 0) & (self.all_weights() > 0))[codes]
+        origins = origin_rows(self.y, codes, self.n_lists)
+        matters = ((self.y[origins] > 0) & (self.all_weights() > 0))[codes]
         if self.exposure is not None:
             matters &= self.exposure > 0
         any_trails, height = False, 1 + 2**17 // max(len(used), 1)
@@ -88,12 +95,12 @@ class Lists:
             rows = first + np.flatnonzero(matters[first : first + height])
             gaps = (
                 self.x[np.ix_(rows, used)].astype(float)
-                - self.x[np.ix_(anchors[codes[rows]], used)]
+                - self.x[np.ix_(origins[codes[rows]], used)]
             )
             # Each item is judged by its own terms, so that an outlier cannot excuse the others.
             leads, slack = gaps @ direction[used], 1e-7 * (np.abs(gaps) @ np.abs(direction[used]))
             trails = leads < -slack
             if (leads > slack).any() or (trails & (self.y[rows] > 0)).any():
-                return False, any_trails
+                return Comparison(False, any_trails)
             any_trails |= bool(trails.any())
-        return True, any_trails
+        return Comparison(True, any_trails)

@@ -1,6 +1,7 @@
 """Newton's method in a trust region."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def _coast(objective: Objective, point: Point) -> Point:
     return point._replace(
         coef=objective.advance(point.coef, step),
         gradient=point.gradient + point.hessian @ step,
-        sums=point.sums._replace(loglik=point.sums.loglik - point.sums.gradient @ step),
+        sums=replace(point.sums, loglik=point.sums.loglik - point.sums.gradient @ step),
     )
 
 

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._base._exchange import RankerSums
 from .._base._scalars import as_count, as_number
-from .._base._types import Array, RankerSums
-from .._inputs._columns import are_safe_squares, range_scales
+from .._base._types import EPSILON, Array
 from .._inputs._options import read_options
-from .._linalg._symmetric import Spectrum
+from .._linalg._ranges import are_safe_squares, range_scales
+from .._linalg._rank import Directions
 from .._nnls._single import nnls_gram
 from .._results._status import Status
 from ._lists import Data
-
-EPSILON = float(np.finfo(float).eps)
 
 
 class Point(NamedTuple):
@@ -58,8 +57,8 @@ class Objective:
     """
 
     def __init__(self, data: Data, lower: Any, upper: Any, l2: Any) -> None:
-        options = read_options(data.width, data.names, lower, upper, None, l2, None, None)
-        self.data, self.scales, self.l2 = data, None, options.l2
+        options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2)
+        self.data, self.scales, self.l2 = data, None, options["l2"]
         self.every = min(data.n_rows // (8192 + 400 * data.width), 64)
         zeros = np.zeros(data.width)
         sums = data.sums(zeros, None, self.every) if self.every >= 4 else None
@@ -76,8 +75,8 @@ class Objective:
         self._at_zero = sums
 
         self.units = np.ones(data.width) if self.scales is None else self.scales
-        self.root_penalty = math.sqrt(options.l2) * self.units
-        self.lower, self.upper = options.lower / self.units, options.upper / self.units
+        self.root_penalty = math.sqrt(options["l2"]) * self.units
+        self.lower, self.upper = options["lower"] / self.units, options["upper"] / self.units
         self.origin = self.clip(zeros)
         # A column that the penalty dwarfs beyond the range of floats is as good as void.
         self._is_pinned = self.is_void | (self.root_penalty > 1e150)
@@ -85,8 +84,8 @@ class Objective:
 
     def _diagnose(self, sums: RankerSums) -> bool:
         """Whether any column is unidentified."""
-        spectrum = Spectrum(sums.hessian, (4 * EPSILON) ** 2 * sums.levels)
-        self.is_void, self.unidentified = spectrum.is_void, spectrum.dependent()
+        directions = Directions.of_gram(sums.hessian, (4 * EPSILON) ** 2 * sums.raw_squares)
+        self.is_void, self.unidentified = directions.is_void, directions.dependent()
         return bool(self.unidentified.any())
 
     def sampling(self, every: int) -> Self:
@@ -128,7 +127,7 @@ class Objective:
         return math.sqrt(max(float(step @ self.metric @ step), 0))
 
     def curvature(self, point: Point, damping: float = 0.0) -> Array:
-        """The Hessian plus a multiple of the metric, made safe to factorise."""
+        """The Hessian plus a multiple of the metric, made safe to solve with."""
         hessian: Array = point.hessian + (damping + 1e-60) * point.sums.weight * self.metric
         hessian[self._is_pinned] = hessian[:, self._is_pinned] = 0
         hessian += np.diag(1e-13 * np.diag(hessian) + self._is_pinned)

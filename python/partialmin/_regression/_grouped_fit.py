@@ -1,124 +1,125 @@
 """The result of a grouped fit."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._scalars import check_choice
-from .._base._types import Array, ArrayLike, Intercepts, Solution, StandardErrors
+from .._base._types import Array, ArrayLike, Names
 from .._effects._intercepts import intercepts_for
 from .._inputs import _frames
 from .._inputs._arrays import read_only
-from .._inputs._columns import Names, flagged, read_as_fitted
-from .._results._status import SolverResult, describe_stop
+from .._inputs._columns import flagged, read_as_fitted
+from .._results._records import Record
+from .._results._solutions import GroupedSolution, NNLSResult
+from .._results._status import Status, describe_stop
+from .._results._storage import Fields
 from .._results._summary import Summarised, coefficient_notes, tabulate
-
-_FIELDS = (
-    "intercepts",
-    "labels",
-    "group_weights",
-    "unidentified",
-    "names",
-    "block_names",
-    "n_rows",
-)
+from ._standard_errors import StandardErrors
 
 
 @public
-class GroupedFit(SolverResult, Summarised):
+@dataclass(eq=False, repr=False)
+class GroupedFit(Record, Summarised):
     """What `grouped_nnls` returns. Its arrays are read-only."""
 
-    __slots__ = ("_errors", *(f"_{name}" for name in _FIELDS))
+    # The fields are private rather than frozen, since freezing would slow a small fit.
+    __slots__ = ("_errors", "_names", "_solution")
 
-    _group_weights: Any
-    _intercepts: Any
-    _labels: Any
-    _n_rows: int
+    _solution: GroupedSolution
     _names: Names
-    _unidentified: Array  # One flag per column.
-    # The fastest path leaves these two unset.
-    _block_names: Names
-    _errors: StandardErrors
+    _errors: StandardErrors | None
 
-    @classmethod
-    def _from_parts(
-        cls, solution: Solution, free: Intercepts, unidentified: Array, n_rows: int, names: Names
-    ) -> Self:
-        fit = cls()
-        fit._intercepts, fit._labels, fit._group_weights, fit._block_names = free
-        fit._solution, fit._unidentified = solution, unidentified
-        fit._n_rows, fit._names = n_rows, names
-        fit._freeze()
-        return fit
+    def __post_init__(self) -> None:
+        """The extension's arrays are read-only already. All others come through `_of`."""
 
-    def _freeze(self) -> None:
-        for field in (self.coef, self.dual, self._intercepts, self._labels):
+    def _freeze(self) -> Self:
+        of_errors = () if self._errors is None else (self._errors.stderr, self._errors.covariance)
+        for field in (self.coef, self.dual, self.intercepts, self.labels, of_errors):
             for array in field if isinstance(field, tuple) else [field]:
                 read_only(array)
+        return self
 
-    def _set_errors(self, errors: StandardErrors) -> None:
-        read_only(errors.stderr)
-        read_only(errors.covariance)
-        self._errors = errors
-
-    def _of_errors(self, name: str) -> Any:
-        return getattr(self._errors, name) if hasattr(self, "_errors") else None
+    @classmethod
+    def _of(
+        cls, solution: GroupedSolution, names: Names, errors: StandardErrors | None = None
+    ) -> Self:
+        return cls(solution, names, errors)._freeze()
 
     @property
     def coef(self) -> Array:
-        return self._solution[0]
+        return self._solution.slopes.x
+
+    @property
+    def dual(self) -> Array:
+        """As in `NNLSResult`, like `status`, `converged`, `iterations` and `kkt`."""
+        return self._solution.slopes.dual
+
+    @property
+    def status(self) -> Status:
+        return self._solution.slopes.status
+
+    @property
+    def converged(self) -> bool:
+        return self._solution.slopes.converged
+
+    @property
+    def iterations(self) -> int:
+        return self._solution.slopes.iterations
+
+    @property
+    def kkt(self) -> float:
+        return self._solution.slopes.kkt
 
     @property
     def intercepts(self) -> Any:
         """One for each of `labels`; 0 for a group with no rows or no weight.
 
         With a table or a `FixedEffects`, a tuple with an array per factor. The first factor carries
-        the level. Each later one has weighted mean 0 within each connected set that it forms with
-        an earlier factor, namely the one with which it forms the most. With a `Projector`, the
-        coefficients of its columns.
+        the constant. Each later one has weighted mean 0 within each connected set that it forms
+        with an earlier factor, namely the one with which it forms the most. With a `Projector`,
+        the coefficients of its columns.
         """
-        return self._intercepts
+        return self._solution.intercepts.values
 
     @property
     def labels(self) -> Any:
         """An array, or a tuple of them, as `intercepts` is."""
-        return self._labels
+        return self._solution.intercepts.labels
 
     @property
     def stderr(self) -> Array | None:
         """None without `cov`. NaN for a coefficient that is at a bound or unidentified."""
-        stderr: Array | None = self._of_errors("stderr")
-        return stderr
+        return None if self._errors is None else self._errors.stderr
 
     @property
     def covariance(self) -> Array | None:
         """The matrix behind `stderr`."""
-        covariance: Array | None = self._of_errors("covariance")
-        return covariance
+        return None if self._errors is None else self._errors.covariance
 
     @property
     def residual_dof(self) -> int | None:
         """The rows of some weight, less the ranks of the free columns and of the intercepts."""
-        dof: int | None = self._of_errors("residual_dof")
-        return dof
+        return None if self._errors is None else self._errors.residual_dof
 
     @property
     def dof_is_exact(self) -> bool | None:
         """False if `residual_dof` is only a lower bound, so that `stderr` may be too large."""
-        is_exact: bool | None = self._of_errors("dof_is_exact")
-        return is_exact
+        return None if self._errors is None else self._errors.dof_is_exact
 
     @property
-    def feature_names(self) -> tuple[Hashable, ...] | None:
+    def feature_names(self) -> Names:
         """The names of the columns, if `Z` was a data frame."""
         return self._names
 
     @property
     def rss(self) -> float:
         """The weighted sum of squared residuals, without the penalty of `l2`."""
-        return self._solution[1] * self._solution[1]
+        return self._solution.slopes.rnorm * self._solution.slopes.rnorm
 
     @property
     def unidentified(self) -> tuple[Hashable, ...]:
@@ -128,7 +129,7 @@ class GroupedFit(SolverResult, Summarised):
         determine their coefficients. Every member of a dependence is listed. A column that the
         groups alone explain gets the feasible coefficient nearest to 0.
         """
-        return flagged(self._unidentified, self._names)
+        return flagged(self._solution.unidentified, self._names)
 
     def predict(
         self, Z: ArrayLike, groups: ArrayLike, *, unseen: Literal["raise", "mean"] = "raise"
@@ -150,55 +151,62 @@ class GroupedFit(SolverResult, Summarised):
         check_choice(unseen, "unseen", ("raise", "mean"))
         _frames.check_indexes(Z=Z, groups=groups)
         z, order = read_as_fitted(Z, "Z", len(self.coef), self._names)
-        block_names = getattr(self, "_block_names", None)
-        fitted = Intercepts(self._intercepts, self._labels, self._group_weights, block_names)
-        intercepts = intercepts_for(fitted, groups, unseen)
+        intercepts = intercepts_for(self._solution.intercepts, groups, unseen)
         if len(intercepts) != len(z):
             raise ValueError(f"groups covers {len(intercepts)} rows, but Z has {len(z)}")
         predictions: Array = z @ self.coef[order] + intercepts
         return predictions
 
     def _describe_block(self) -> str:
-        if self._group_weights is None:
-            return f"{len(self._intercepts)} free columns"
-        totals = self._group_weights
+        if (totals := self._solution.intercepts.weights) is None:
+            return f"{len(self.intercepts)} free columns"
         counts = map(np.count_nonzero, totals if isinstance(totals, tuple) else [totals])
         return f"{' + '.join(map(str, counts))} groups"
 
     def summary(self) -> str:
         """Return a table of the coefficients."""
         heading = [
-            f"Grouped NNLS: {self._n_rows} rows, {self._describe_block()}",
+            f"Grouped NNLS: {self._solution.n_rows} rows, {self._describe_block()}",
             f"RSS {self.rss:.15g}, {describe_stop(self)}",
         ]
-        if not hasattr(self, "_errors"):
-            notes = coefficient_notes(self._unidentified, self.dual * self.converged)
+        if (errors := self._errors) is None:
+            notes = coefficient_notes(self._solution.unidentified, self.dual * self.converged)
             return tabulate(heading, self._names, {"coef": self.coef}, notes)
-        errors = self._errors
         kind = f"clustered in {errors.n_clusters} groups" if errors.n_clusters else errors.kind
         bound = "" if errors.dof_is_exact else " (a lower bound)"
         heading.append(
             f"Standard errors: {kind}; {errors.residual_dof} residual degrees of freedom{bound}"
             + (", so there are none" if errors.residual_dof == 0 else "")
         )
-        notes = coefficient_notes(self._unidentified, errors.sides)
+        notes = coefficient_notes(self._solution.unidentified, errors.sides)
         notes = [note and f"{note}, so it has no standard error" for note in notes]
         with np.errstate(all="ignore"):
             columns = {"coef": self.coef, "stderr": errors.stderr, "t": self.coef / errors.stderr}
         return tabulate(heading, self._names, columns, notes)
 
     def __repr__(self) -> str:
-        return self._describe("coef", "rss", *["feature_names"] * (self._names is not None))
+        names = ["feature_names"] * (self._names is not None)
+        return self._describe("coef", "rss", *names, "status", "iterations", "kkt")
 
-    def _stored_fields(self) -> dict[str, Any]:
-        errors = self._errors._asdict() if hasattr(self, "_errors") else None
-        own = {name: getattr(self, f"_{name}", None) for name in _FIELDS}
-        return super()._stored_fields() | own | {"errors": errors}
+    def _store(self) -> Fields:
+        solution, free = self._solution, self._solution.intercepts
+        return solution.slopes._store() | {
+            "intercepts": free.values,
+            "labels": free.labels,
+            "group_weights": free.weights,
+            "block_names": free.names,
+            "unidentified": solution.unidentified,
+            "names": self._names,
+            "n_rows": solution.n_rows,
+            "errors": None if self._errors is None else self._errors._asdict(),
+        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for name in _FIELDS:
-            setattr(self, f"_{name}", state[name])
-        if state["errors"] is not None:
-            self._set_errors(StandardErrors(**state["errors"]))
+    def _restore(self, fields: Fields) -> None:
+        free = Intercepts(
+            fields["intercepts"], fields["labels"], fields["group_weights"], fields["block_names"]
+        )
+        slopes = NNLSResult._from_stored(fields)
+        self._solution = GroupedSolution(slopes, fields["unidentified"], free, fields["n_rows"])
+        self._names = fields["names"]
+        self._errors = None if fields["errors"] is None else StandardErrors(**fields["errors"])
         self._freeze()

@@ -1,26 +1,28 @@
 """Least squares with bounded coefficients and a free intercept for each group."""
 
 import math
-import warnings
-from typing import Literal
+from typing import Literal, NamedTuple, Unpack
 
-from .._base._backend import compiled
-from .._base._types import Array, ArrayLike, GroupedSolution, Intercepts
+from .._base._backend import Declined, compiled
+from .._base._public import public
+from .._base._types import Array, ArrayLike, Names
+from .._base._warnings import ConvergenceWarning, warn
 from .._effects._calls import as_block
-from .._groups._groups import Groups, as_groups, handle_for
+from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._tables import is_block
 from .._inputs import _frames
-from .._inputs._arrays import as_optional_vector, check_finite, check_weights
-from .._inputs._columns import Names, read_features
-from .._inputs._options import Options, as_target, read_options
-from .._nnls._single import check_representable
-from .._results._status import ConvergenceWarning, warn_not_converged
-from ..reference._nnls import _least_squares as reference
-from ._block_fit import fit_block, reduce_rows
+from .._inputs._arrays import as_optional_vector, as_target, check_finite, check_weights
+from .._inputs._columns import read_features
+from .._inputs._options import Options, read_options
+from .._results._solutions import GroupedSolution
+from .._results._status import check_representable, warn_not_converged
+from ..reference._door import answer
+from ._block_fit import Reduced, reduce_rows, solve_reduced
 from ._grouped_fit import GroupedFit
 from ._standard_errors import estimate_errors, read_clusters
 
 
+@public
 def grouped_nnls(
     Z: ArrayLike,
     p: ArrayLike,
@@ -65,73 +67,90 @@ def grouped_nnls(
     >>> fit.predict([3], ["west"])
     array([26.])
     """
-    solution = None
+    solution: GroupedSolution | Declined = Declined.WRONG_FORM
     if cov is None and clusters is None:
-        labels_or_handle = groups._handle if type(groups) is Groups else groups
-        solution = compiled().grouped_nnls(Z, p, labels_or_handle, weights, lower, upper, l2, x0)
-    if solution is None:
+        solution = compiled().grouped_nnls(
+            Z, p, groups._handle if type(groups) is Groups else groups, weights,
+            lower=lower, upper=upper, l2=l2, x0=x0,
+        )  # fmt: skip
+    if type(solution) is Declined:
         _frames.check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
-        z, names = read_features(Z, "Z")
-        p, weights = (
-            as_target(p, "p", len(z), "Z"),
-            as_optional_vector(weights, "weights", len(z), "row"),
-        )
-        options = read_options(z.shape[1], names, lower, upper, None, l2, x0, None)
-        if cov is None and clusters is None and not is_block(groups):
-            fit = _fit_one_factor(z, p, as_groups(groups), weights, names, options)
-        else:
-            fit, fault = _fit_with_block(z, p, groups, weights, names, options, cov, clusters)
-            if fault is not None:
-                warnings.warn(f"grouped_nnls: {fault}", ConvergenceWarning, stacklevel=2)
-                return fit
-    else:
-        # This path is timed in microseconds, and the arrays are read-only already.
-        fit = GroupedFit()
-        fit._solution, fit._intercepts, fit._group_weights, fit._unidentified, labels = solution
-        fit._labels = groups.labels if labels is None else labels
-        fit._n_rows, fit._names = len(p), None
-    if fit._solution[3]:
-        warn_not_converged("grouped_nnls", fit)
-    return fit
+        problem = _read_problem(Z, p, weights, lower=lower, upper=upper, l2=l2, x0=x0)
+        clusters = read_clusters(cov, clusters, len(problem.z))
+        if is_block(groups):
+            return _fit_block(problem, groups, cov, clusters)
+        return _fit_one_factor(problem, as_groups(groups), cov, clusters)
+    if type(groups) is Groups:
+        solution.intercepts.labels = groups.labels
+    if solution.slopes.status:
+        warn_not_converged("grouped_nnls", solution.slopes)
+    return GroupedFit(solution, None, None)
+
+
+class _Problem(NamedTuple):
+    z: Array
+    p: Array
+    weights: Array | None
+    names: Names
+    options: Options
+
+
+def _read_problem(
+    Z: ArrayLike, p: ArrayLike, weights: ArrayLike, **given: Unpack[Options]
+) -> _Problem:
+    z, names = read_features(Z, "Z")
+    p = as_target(p, "p", len(z), "Z")
+    weights = as_optional_vector(weights, "weights", len(z), "row")
+    return _Problem(z, p, weights, names, read_options(z.shape[1], names, **given))
 
 
 def _fit_one_factor(
-    z: Array, p: Array, groups: Groups, weights: Array | None, names: Names, options: Options
+    problem: _Problem, groups: Groups, cov: str | None, clusters: Groups | None
 ) -> GroupedFit:
-    handle = handle_for(groups, len(z), "Z")
-    given = (weights, options.lower, options.upper, options.l2, options.x0)
-    solution: GroupedSolution | None = compiled().grouped_nnls(z, p, handle, *given)
-    if solution is None:
-        check_finite(z, "Z", names)
+    """The kernel needs no residuals, so they are found only for standard errors."""
+    solution, errors = _solve_one_factor(problem, groups), None
+    if cov is not None:
+        reduced = _reduce(problem, groups, keeps_effects=False)
+        errors = estimate_errors(cov, clusters, reduced, solution, problem.options)
+    if solution.slopes.status:
+        warn_not_converged("grouped_nnls", solution.slopes)
+    return GroupedFit._of(solution, problem.names, errors)
+
+
+def _fit_block(
+    problem: _Problem, groups: ArrayLike, cov: str | None, clusters: Groups | None
+) -> GroupedFit:
+    reduced = _reduce(problem, groups, keeps_effects=True)
+    solution, errors = solve_reduced(reduced, problem.options), None
+    if cov is not None:
+        errors = estimate_errors(cov, clusters, reduced, solution, problem.options)
+    if not reduced.removal.converged.all():
+        warn(f"grouped_nnls: {reduced.block._unconverged()}", ConvergenceWarning)
+    elif solution.slopes.status:
+        warn_not_converged("grouped_nnls", solution.slopes)
+    return GroupedFit._of(solution, problem.names, errors)
+
+
+def _reduce(problem: _Problem, groups: ArrayLike, *, keeps_effects: bool) -> Reduced:
+    block = as_block(groups, problem.weights, len(problem.z))
+    return reduce_rows(block, problem.z, problem.p, problem.names, keeps_effects)
+
+
+def _solve_one_factor(problem: _Problem, groups: Groups) -> GroupedSolution:
+    z, p, weights = problem.z, problem.p, problem.weights
+    check_covers(groups, len(z), "Z")
+
+    def check() -> None:
+        check_finite(z, "Z", problem.names)
         check_finite(p, "p")
         check_weights(weights, "weights")
-        solution = reference.grouped_nnls(z, p, groups.codes, groups.n_groups, *given)
-        check_representable(solution[0][0], "Z", "p")
-        check_representable(solution[1], "Z", "p")
-    intercepts = Intercepts(solution[1], groups.labels, solution[2])
-    return GroupedFit._from_parts(solution[0], intercepts, solution[3], len(z), names)
 
-
-def _fit_with_block(
-    z: Array,
-    p: Array,
-    groups: ArrayLike,
-    weights: Array | None,
-    names: Names,
-    options: Options,
-    cov: str | None,
-    clusters: ArrayLike,
-) -> tuple[GroupedFit, str | None]:
-    """Also says so if the block was not solved."""
-    clusters, is_one_factor = read_clusters(cov, clusters, len(z)), not is_block(groups)
-    groups = as_groups(groups) if is_one_factor else groups
-    block = as_block(groups, weights, len(z))
-    reduced = reduce_rows(block, z, p, names, not is_one_factor)
-    if is_one_factor:
-        fit = _fit_one_factor(z, p, groups, weights, names, options)
-    else:
-        fit = GroupedFit._from_parts(*fit_block(block, reduced, options), len(z), names)
-    if cov is not None:
-        parts = (block, reduced, fit.coef, fit._unidentified, options)
-        fit._set_errors(estimate_errors(cov, clusters, *parts))
-    return fit, None if reduced.removal.converged.all() else block._unconverged()
+    solution = answer(
+        lambda backend: backend.grouped_nnls(z, p, groups._partition(), weights, **problem.options),
+        entries=z.size,
+        check=check,
+    )
+    check_representable(solution.slopes.x, "Z", "p")
+    check_representable(solution.intercepts.values, "Z", "p")
+    solution.intercepts.labels = groups.labels
+    return solution

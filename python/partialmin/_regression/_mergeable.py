@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike, Intercepts
-from .._groups._groups import Groups, as_groups, handle_for
+from .._base._exchange import Intercepts
+from .._base._types import EPSILON, Array, ArrayLike, Names
+from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._means import group_means
 from .._inputs._arrays import check_finite, check_weights
-from .._inputs._columns import Names, weights_in_range
 from .._inputs._labels import positions_in
 from .._inputs._options import Options
-from .._linalg._rank import EPSILON, column_norms
-from .._linalg._row_sums import factor_rows, sum_rows
+from .._linalg._centres import Centres
+from .._linalg._ranges import column_norms, weights_in_range
+from .._linalg._row_sums import root_of_rows, sum_rows
 from .._nnls._noisy import solve_noisy
-from .._nnls._single import check_representable
+from .._results._solutions import GroupedSolution
+from .._results._status import check_representable
 from ._grouped_fit import GroupedFit
 
 
@@ -26,20 +28,19 @@ class GroupSummary(NamedTuple):
     n_rows: int
     labels: Any  # An array, or a pandas Categorical, which keeps its own order.
     totals: Array
-    shifts: Array  # A group's mean is its shift plus its offset.
-    offsets: Array
+    centres: Centres
     root: Array | None  # Rows with the scatter about the means. Unlike it, they square nothing.
 
 
 def _reduce(
-    x: Array, target: Array | None, groups: Groups, weights: Array | None, with_root: bool
-) -> tuple[Array, Array, Array, Array | None]:
+    x: Array, target: Array | None, groups: Groups, weights: Array | None, keeps_root: bool
+) -> tuple[Array, Centres, Array | None]:
     weights, unit = weights_in_range(weights)
-    if not with_root:
+    if not keeps_root:
         sums = sum_rows(x, groups, weights)
-        return sums.totals * unit, sums.shifts, sums.offsets, None
-    sums = factor_rows(x, groups, weights, "Z", None, target)
-    return sums.totals * unit, sums.shifts, sums.offsets, sums.matrix * np.sqrt(unit)
+        return sums.totals * unit, Centres(sums.shifts, sums.offsets), None
+    sums = root_of_rows(x, groups, weights, "Z", None, target)
+    return sums.totals * unit, Centres(sums.shifts, sums.offsets), sums.matrix * np.sqrt(unit)
 
 
 def summarise(
@@ -47,7 +48,7 @@ def summarise(
 ) -> GroupSummary | None:
     """None for no rows. Without `p` only the means are kept, and NaN is no error."""
     groups = as_groups(labels)
-    handle_for(groups, len(z), "Z")
+    check_covers(groups, len(z), "Z")
     if len(z) == 0:
         return None
     check_weights(weights, "weights")
@@ -80,18 +81,22 @@ def merge(*summaries: GroupSummary | None) -> GroupSummary | None:
         return parts[0] if parts else None
     labels = concatenate_labels([part.labels for part in parts])
     groups, weights = as_groups(labels), np.concatenate([part.totals for part in parts])
-    rows = np.concatenate([part.shifts for part in parts])
+    rows = np.concatenate([part.centres.shifts for part in parts])
     shifts = group_means(rows, groups, weights=weights)
     rows -= shifts.take(groups.codes, axis=0)
-    rows += np.concatenate([part.offsets for part in parts])
+    rows += np.concatenate([part.centres.offsets for part in parts])
 
     roots = [part.root for part in parts if part.root is not None]
-    totals, *offsets, root = _reduce(rows, None, groups, weights, len(roots) > 0)
+    totals, rest, root = _reduce(rows, None, groups, weights, len(roots) > 0)
     if root is not None:
         root = np.asarray(np.linalg.qr(np.vstack([root, *roots]), mode="r"))
     n_rows = sum(part.n_rows for part in parts)
     return GroupSummary(
-        n_rows, distinct_labels(labels, groups), totals, shifts, np.add(*offsets), root
+        n_rows,
+        distinct_labels(labels, groups),
+        totals,
+        Centres(shifts, rest.shifts + rest.offsets),
+        root,
     )
 
 
@@ -109,26 +114,25 @@ def subtract_means(z: Array, labels: ArrayLike, summary: GroupSummary | None) ->
     positions = positions_in(_plain_labels(summary), groups.labels)
     if (positions < 0).any():
         raise ValueError("groups changed between the two passes; persist data that is random")
-    rows = z - summary.shifts.take(codes := positions[groups.codes], axis=0)
-    rows -= summary.offsets.take(codes, axis=0)
-    result: Array = rows.astype(z.dtype, copy=False)
-    return result
+    rows = summary.centres.subtract_from(z, positions[groups.codes])
+    return rows.astype(z.dtype, copy=False)
 
 
 @np.errstate(all="ignore")
 def fit_summary(summary: GroupSummary | None, names: Names, options: Options) -> GroupedFit:
     if summary is None:
-        nothing = np.zeros((0, len(options.lower) + 1))
-        summary = GroupSummary(0, np.zeros(0), np.zeros(0), nothing, nothing, nothing)
+        nothing = np.zeros((0, len(options["lower"]) + 1))
+        summary = GroupSummary(0, np.zeros(0), np.zeros(0), Centres(nothing, nothing), nothing)
     assert summary.root is not None
-    means = summary.shifts + summary.offsets
-    levels, spreads = (
+    means = summary.centres.shifts + summary.centres.offsets
+    between, within = (
         column_norms(means * np.sqrt(summary.totals)[:, None]),
         column_norms(summary.root),
     )
-    noise = EPSILON * (4 * levels + (8 + np.sqrt(summary.n_rows)) * spreads)
-    solution, unidentified = solve_noisy(summary.root, noise, options)
-    intercepts = means @ np.append(-solution[0], 1)
+    noise = EPSILON * (4 * between + (8 + np.sqrt(summary.n_rows)) * within)
+    found = solve_noisy(summary.root, noise, options)
+    intercepts = means @ np.append(-found.slopes.x, 1)
     check_representable(intercepts, "Z", "p")
     free = Intercepts(intercepts, _plain_labels(summary), summary.totals)
-    return GroupedFit._from_parts(solution, free, unidentified, summary.n_rows, names)
+    solution = GroupedSolution(found.slopes, found.unidentified, free, summary.n_rows)
+    return GroupedFit._of(solution, names)

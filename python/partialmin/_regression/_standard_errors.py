@@ -1,15 +1,30 @@
 """Classical, robust and clustered standard errors. docs/effects.md states the rules."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._base._scalars import check_choice
-from .._base._types import Array, ArrayLike, StandardErrors
-from .._effects._block import Block
+from .._base._types import Array, ArrayLike
 from .._effects._levels import sum_levels
 from .._groups._groups import Groups, as_groups
 from .._inputs._options import Options
-from .._linalg._rank import SingularDirections, column_norms
+from .._linalg._ranges import column_norms
+from .._linalg._rank import Directions
+from .._linalg._sandwich import sandwich
+from .._results._solutions import GroupedSolution
+from .._results._status import bound_sides
 from ._block_fit import Reduced
+
+
+class StandardErrors(NamedTuple):
+    kind: str
+    stderr: Array
+    covariance: Array
+    residual_dof: int
+    dof_is_exact: bool
+    n_clusters: int
+    sides: Array  # As `bound_sides` gives them.
 
 
 def read_clusters(cov: str | None, clusters: ArrayLike, rows: int) -> Groups | None:
@@ -38,23 +53,22 @@ def _count_clusters(clusters: Groups, weights: Array | None) -> int:
 def estimate_errors(
     kind: str,
     clusters: Groups | None,
-    block: Block,
     reduced: Reduced,
-    coef: Array,
-    unidentified: Array,
+    solution: GroupedSolution,
     options: Options,
 ) -> StandardErrors:
     """A coefficient at a bound is taken as fixed."""
-    sides = np.where(coef <= options.lower, 1, np.where(coef >= options.upper, -1, 0))
+    block, coef, l2 = reduced.block, solution.slopes.x, options["l2"]
+    sides = bound_sides(coef, options["lower"], options["upper"])
     free, weights = np.flatnonzero(sides == 0), block.weights
     root, noise = reduced.root[:, free], reduced.noise[free]
-    directions = SingularDirections(root, noise)
+    directions = Directions.of_rows(root, noise)
     n = block.n_rows if weights is None else int(np.count_nonzero(weights))
-    slopes, absorbed = directions.left.shape[1], block._known_rank()
+    slopes, absorbed = directions.rank, block._known_rank()
     dof = np.float64(max(n - slopes - absorbed.value, 0))
-    if options.l2 > 0:
-        directions = SingularDirections(np.vstack([root, options.l2**0.5 * np.eye(len(free))]))
-    whitening = directions.inverse_root()
+    if l2 > 0:
+        directions = Directions.of_rows(np.vstack([root, l2**0.5 * np.eye(len(free))]))
+    whitening = directions.whitening()
 
     # The middle of the sandwich is formed in units in which it cannot overflow.
     rnorm = column_norms(reduced.root @ np.append(-coef, 1)[:, None])[0]
@@ -64,22 +78,22 @@ def estimate_errors(
     else:
         rows, scales = reduced.removal.residuals, reduced.scales
         residuals = rows @ (np.append(-coef, 1) / scales / (rnorm or 1))
-        spread = np.zeros((len(scales), whitening.shape[1]))
-        spread[free] = whitening / scales[free, None]
-        scores, correction = rows @ spread, n / dof
+        to_whitened = np.zeros((len(scales), whitening.shape[1]))
+        to_whitened[free] = whitening / scales[free, None]
+        scores, correction = rows @ to_whitened, n / dof
         scores *= (residuals if weights is None else weights * residuals)[:, None]
     if clusters is not None:
         n_clusters, counted = _count_clusters(clusters, weights), block._rank_beside(clusters)
-        scores, is_exact = sum_levels(scores, [clusters], None)[0], is_exact and counted.is_exact
+        scores, is_exact = (
+            sum_levels(scores, [clusters], None).by_level,
+            is_exact and counted.is_exact,
+        )
         correction = (
             n_clusters / (n_clusters - 1) * (n - 1) / np.float64(n - slopes - counted.value)
         )
 
-    lengths = column_norms(whitening.T)
-    unit = whitening / lengths[:, None]
-    inner = unit @ (scores.T @ scores) @ unit.T * (correction if dof > 0 else np.nan)
+    middle = scores.T @ scores * (correction if dof > 0 else np.nan)
+    found = sandwich(whitening, middle, np.where(solution.unidentified[free], np.nan, rnorm))
     stderr, covariance = np.full(len(coef), np.nan), np.full((len(coef), len(coef)), np.nan)
-    sizes = np.where(unidentified[free], np.nan, rnorm * lengths)
-    stderr[free] = sizes * np.sqrt(np.maximum(np.diag(inner), 0))
-    covariance[np.ix_(free, free)] = (inner + inner.T) / 2 * sizes * sizes[:, None]
+    stderr[free], covariance[np.ix_(free, free)] = found.stderr, found.matrix
     return StandardErrors(kind, stderr, covariance, int(dof), is_exact, n_clusters, sides)

@@ -2,30 +2,51 @@
 
 import math
 import threading
-import warnings
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._base._backend import compiled
+from .._base._backend import Declined, compiled
+from .._base._exchange import Intercepts, Refusal, StreamState, fields_of
 from .._base._public import public
 from .._base._scalars import as_count, as_number
-from .._base._types import Array, ArrayLike, Intercepts, Refusal, StreamState
-from .._inputs._options import read_options
+from .._base._types import Array, ArrayLike, Names
+from .._base._warnings import AccuracyWarning, ConvergenceWarning, warn
+from .._inputs._options import Options, read_options
 from .._inputs._outputs import check_answer, deliver
-from .._results import _storage
-from .._results._status import AccuracyWarning, ConvergenceWarning, Status
-from ..reference._regression import _stream as reference
+from .._results._solutions import Tick
+from .._results._status import Status, describe_overflow
+from .._results._storage import Fields, Stored, refuse_damaged
+from ..reference._door import hold
 from ._grouped_fit import GroupedFit
 from ._stream_labels import LabelKeys
-from ._stream_rows import Names, Rows, check_state, read_rows
+from ._stream_rows import Rows, check_state, read_rows
 
-_SETTINGS = ("n_features", "window", "decay", "lower", "upper", "l2")
-_OVERFLOW = "the solution overflows float64; rescale z or p"
+if TYPE_CHECKING:
+    from .._base._protocol import Backend
+
+
+class _Settings(NamedTuple):
+    n_features: int
+    window: int  # 0 for none.
+    decay: float
+    options: Options
+
+    def create(self, backend: "Backend", state: StreamState | None) -> Any:
+        return backend.stream_create(
+            self.n_features, self.window, self.decay, state, **self.options
+        )
+
+
+class _Snapshot(NamedTuple):
+    state: StreamState
+    labels: Array | None  # That of each key, unless the keys are the labels.
+    names: Names
 
 
 @public
-class StreamingGroupedNNLS:
+class StreamingGroupedNNLS(Stored):
     """`grouped_nnls` on rows that come and go, at O(d^2) a row however many there have been.
 
     Groups may appear at any time, and one that loses its last row drops out. A refused row or
@@ -72,28 +93,25 @@ class StreamingGroupedNNLS:
             raise ValueError(f"decay must be above 0 and at most 1, got {decay}")
         if window and decay < 1:
             raise ValueError(f"window and decay exclude each other, got {window} and {decay}")
-        options = read_options(n_features, None, lower, upper, None, l2, None, None)
-        self._settings = (n_features, window, decay, options.lower, options.upper, options.l2)
-        self._native = compiled()
-        self._handle = self._native.stream_create(*self._settings, None)
-        self._engine = reference if self._handle is None else self._native
-        if self._handle is None:
-            self._handle = reference.stream_create(*self._settings, None)
+        options = read_options(n_features, None, lower=lower, upper=upper, l2=l2)
+        self._settings = settings = _Settings(n_features, window, decay, options)
+        held = hold(lambda backend: settings.create(backend, None), entries=0)
+        self._native, self._engine, self._handle = compiled(), held.engine, held.handle
         self._keys = LabelKeys()
         self._names: Names = None
         self._lock = threading.RLock()
 
     @property
     def n_features(self) -> int:
-        return self._settings[0]
+        return self._settings.n_features
 
     @property
     def window(self) -> int | None:
-        return self._settings[1] or None
+        return self._settings.window or None
 
     @property
     def decay(self) -> float:
-        return self._settings[2]
+        return self._settings.decay
 
     def add(self, z: ArrayLike, p: ArrayLike, group: Any, *, weights: ArrayLike = None) -> None:
         """Add one row, or a block of them in order.
@@ -109,7 +127,7 @@ class StreamingGroupedNNLS:
             From 0 to 1e50.
         """
         with self._lock:
-            if self._native.stream_add(self._handle, z, p, self._key_of(group), weights) != 0:
+            if self._native.stream_add(self._handle, z, p, self._key_of(group), weights):
                 rows = read_rows(z, p, group, weights, self.n_features, self._names)
                 keys = self._keys.assign(rows.labels, self._live_keys)[rows.codes]
                 self._engine.stream_add(self._handle, rows.z, rows.p, keys, rows.weights)
@@ -123,11 +141,11 @@ class StreamingGroupedNNLS:
         """
         self._refuse_if_forgetful("remove")
         with self._lock:
-            if self._native.stream_remove(self._handle, z, p, self._key_of(group), weights) == 0:
+            if not self._native.stream_remove(self._handle, z, p, self._key_of(group), weights):
                 return
             rows = read_rows(z, p, group, weights, self.n_features, self._names)
             keys = self._keys.look_up(rows.labels, self._live_keys)
-            refusal = Refusal.UNKNOWN_GROUP
+            refusal: Refusal | Declined | None = Refusal.UNKNOWN_GROUP
             if keys is not None:
                 block = (rows.z, rows.p, keys[rows.codes], rows.weights)
                 refusal = self._engine.stream_remove(self._handle, *block)
@@ -152,16 +170,19 @@ class StreamingGroupedNNLS:
         """
         with self._lock:
             key = group if self._keys.table is None else self._key_of(group)
-            coef: Array | None = self._native.stream_update(self._handle, z, p, key, weights, out)
-            if type(coef) is np.ndarray:
-                return coef
-            outcome: Any = coef or self._convert_and_update(z, p, group, weights, out)
-        if outcome[0] is None:
-            raise ValueError(f"the row was added, but {_OVERFLOW}")
-        _warn_if_doubtful(*outcome[1:])
-        return deliver(outcome[0], out, np.dtype(float))
+            outcome = self._native.stream_update(self._handle, z, p, key, weights, out)
+            if type(outcome) is np.ndarray:
+                return outcome
+            if isinstance(outcome, Declined):
+                outcome = self._read_and_update(z, p, group, weights, out)
+        if isinstance(outcome, Tick):
+            if outcome.has_overflowed:
+                raise ValueError(f"the row was added, but {describe_overflow('z', 'p')}")
+            _warn_if_doubtful(outcome.status, outcome.is_accurate)
+            outcome = outcome.coef
+        return deliver(outcome, out, np.dtype(float))
 
-    def _convert_and_update(self, z: Any, p: Any, group: Any, weights: Any, out: Any) -> Any:
+    def _read_and_update(self, z: Any, p: Any, group: Any, weights: Any, out: Any) -> Array | Tick:
         rows = read_rows(z, p, group, weights, self.n_features, self._names)
         if len(rows.z) != 1:
             raise ValueError(f"update takes one row, got {len(rows.z)}; call add, and then solve")
@@ -169,20 +190,21 @@ class StreamingGroupedNNLS:
         key = int(self._keys.assign(rows.labels, self._live_keys)[rows.codes[0]])
         row = (rows.z[0], float(rows.p[0]), key, float(rows.weights[0]))
         outcome = self._engine.stream_update(self._handle, *row, None)
+        assert not isinstance(outcome, Declined)
         self._names = rows.names
-        return outcome if isinstance(outcome, tuple) else (outcome, Status.OPTIMAL, True)
+        return outcome
 
     def solve(self) -> GroupedFit:
         """Return the whole fit, as `grouped_nnls` would for the rows and weights now held."""
         with self._lock:
-            answer = self._engine.stream_solve(self._handle)
-            if answer is None:
-                raise ValueError(_OVERFLOW)
-            slopes, intercepts, weights, unidentified, (keys, n_rows, accurate) = answer
-            labels, order = self._keys.labels_of(keys)
-        _warn_if_doubtful(slopes[3], accurate)
-        free = Intercepts(intercepts[order], labels, weights[order])
-        return GroupedFit._from_parts(slopes, free, unidentified, n_rows, self._names)
+            found = self._engine.stream_solve(self._handle)
+            if isinstance(found, Declined):
+                raise ValueError(describe_overflow("z", "p"))
+            by_key = found.fit.intercepts
+            labels, order = self._keys.labels_of(by_key.labels)
+        _warn_if_doubtful(found.fit.slopes.status, found.is_accurate)
+        by_label = Intercepts(by_key.values[order], labels, by_key.weights[order])
+        return GroupedFit._of(replace(found.fit, intercepts=by_label), self._names)
 
     def merge(self, other: "StreamingGroupedNNLS") -> None:
         """Add the rows of `other`, which is left as it is. The bounds and `l2` stay our own."""
@@ -197,7 +219,7 @@ class StreamingGroupedNNLS:
             if names is not None and self._names not in (None, names):
                 raise ValueError(f"other must have the columns {self._names}, got {names}")
             keys = self._keys.assign(state.keys if labels is None else labels, self._live_keys)
-            twin = self._engine.stream_create(*self._settings, state._replace(keys=keys))
+            twin = self._settings.create(self._engine, replace(state, keys=keys))
             self._engine.stream_merge(self._handle, twin)
             self._names = self._names or names
 
@@ -209,25 +231,23 @@ class StreamingGroupedNNLS:
         return table.get(group) if isinstance(group, str | float | int | np.number) else None
 
     def _live_keys(self) -> Array:
-        keys: Array = self._engine.stream_keys(self._handle)
-        return keys
+        return self._engine.stream_keys(self._handle)
 
-    def _snapshot(self) -> tuple[StreamState, Array | None, Names]:
-        """The state, the label of each of its keys unless they are the labels, and the names."""
+    def _snapshot(self) -> _Snapshot:
         with self._lock:
-            state = StreamState(*self._engine.stream_store(self._handle))
+            state = self._engine.stream_store(self._handle)
             if self._keys.table is None:
-                return state, None, self._names
+                return _Snapshot(state, None, self._names)
             labels, order = self._keys.labels_of(state.keys)
-            return state, labels[np.argsort(order)], self._names
+            return _Snapshot(state, labels[np.argsort(order)], self._names)
 
     def _refuse_if_forgetful(self, action: str) -> None:
-        if self._settings[1] or self._settings[2] < 1:
+        if self._settings.window or self._settings.decay < 1:
             kind = "a window" if self.window else "decay"
             raise ValueError(f"a stream with {kind} cannot {action}; it drops its rows by itself")
 
     def _describe_shortage(self, rows: Rows) -> str:
-        state, _, _ = self._snapshot()
+        state = self._snapshot().state
         held = dict(zip(state.keys.tolist(), state.counts[::3].tolist(), strict=True))
         for at, wanted in enumerate(np.bincount(rows.codes).tolist()):
             label = rows.labels[at : at + 1]
@@ -245,32 +265,34 @@ class StreamingGroupedNNLS:
         groups = len(self._live_keys())
         return f"<StreamingGroupedNNLS: {self.n_features} features, {groups} groups{memory}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        state, labels, names = self._snapshot()
-        settings = dict(zip(_SETTINGS, self._settings, strict=True))
-        return _storage.pack(**settings, **state._asdict(), labels=labels, names=names)
+    def _store(self) -> Fields:
+        snapshot, settings = self._snapshot(), self._settings
+        shape = {"n_features": self.n_features, "window": settings.window, "decay": self.decay}
+        options = {name: value for name, value in settings.options.items() if value is not None}
+        own = {"labels": snapshot.labels, "names": snapshot.names}
+        return shape | options | fields_of(snapshot.state) | own
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
-        fields = (*_SETTINGS, "labels", "names", *StreamState._fields)
-        n_features, window, decay, lower, upper, l2, labels, names, *arrays = _storage.unpack(
-            stored, StreamingGroupedNNLS, *fields
-        )
+    def _restore(self, fields: Fields) -> None:
+        n_features, window, labels = fields["n_features"], fields["window"], fields["labels"]
+        options = {name: fields[name] for name in Options.__annotations__ if name in fields}
         StreamingGroupedNNLS.__init__(
-            self, n_features, window=window or None, decay=decay, lower=lower, upper=upper, l2=l2
+            self, n_features, window=window or None, decay=fields["decay"], **options
         )
-        state = StreamState(*arrays)
+        state = StreamState(**{name: fields[name] for name in StreamState.__annotations__})
         check_state(state, n_features, window, labels)
-        self._handle = self._engine.stream_create(*self._settings, state)
-        self._keys, self._names = LabelKeys(state.keys, labels), names
+        self._handle = self._settings.create(self._engine, state)
+        if isinstance(self._handle, Declined):
+            refuse_damaged("StreamingGroupedNNLS", self._handle.value)
+        self._keys, self._names = LabelKeys(state.keys, labels), fields["names"]
 
 
-def _warn_if_doubtful(status: int, accurate: bool) -> None:
-    if not accurate:
+def _warn_if_doubtful(status: Status, is_accurate: bool) -> None:
+    if not is_accurate:
         message = (
             "the rows removed from this stream dwarf those left, so its fit has lost accuracy; "
             "add the remaining rows to a new stream, or use window="
         )
-        warnings.warn(message, AccuracyWarning, stacklevel=3)
+        warn(message, AccuracyWarning)
     if status:
-        message = f"the stream returned a feasible point that is not optimal: {Status(status)}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        message = f"the stream returned a feasible point that is not optimal: {status}"
+        warn(message, ConvergenceWarning)

@@ -1,17 +1,16 @@
 """The rows that a stream is given, and the state that it is restored from."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike, StreamState
-from .._groups._groups import Groups, as_groups, handle_for
+from .._base._exchange import StreamState, fields_of
+from .._base._types import Array, ArrayLike, Names
+from .._groups._groups import Groups, as_groups, check_covers
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_numbers, as_vector, check_finite, check_weights, refuse
-from .._inputs._options import match_names
-
-Names = tuple[Hashable, ...] | None
+from .._inputs._names import match_names
+from .._results._storage import refuse_damaged
 
 
 class Rows(NamedTuple):
@@ -57,7 +56,7 @@ def read_rows(
         labels, codes = as_groups([group]).labels[:count], np.zeros(count, np.intp)
     else:
         groups = as_groups(group)
-        handle_for(groups, count, "z")
+        check_covers(groups, count, "z")
         used = groups.sizes > 0
         labels, codes = groups.labels[used], (np.cumsum(used) - 1)[groups.codes]
     return Rows(block, p, weights, labels, codes, names or known)
@@ -75,16 +74,24 @@ def check_state(state: StreamState, features: int, window: int, labels: Any) -> 
 
     def require(condition: object, fault: str) -> None:
         if not condition:
-            raise ValueError(f"this stored StreamingGroupedNNLS is damaged: {fault}")
+            refuse_damaged("StreamingGroupedNNLS", fault)
 
-    for name, array in list(state._asdict().items())[:-1]:
+    arrays = fields_of(state)
+    del arrays["has_spoiled_mean"]
+    for name, array in arrays.items():
         dtype = np.int64 if name in ("keys", "counts", "row_keys") else np.float64
         is_vector = isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype == dtype
         require(is_vector and np.isfinite(array).all(), f"{name} is not a finite vector of {dtype}")
     width, count, held = features + 1, len(state.keys), len(state.row_keys)
-    sizes = [2 * (2 * width + 1) * width, count, 3 * count, (3 + 2 * width) * count, held]
-    sizes += [held * (width + 1), features]
-    require([np.size(array) for array in state[:-1]] == sizes, "its arrays do not fit together")
+    sizes = {
+        "scatter": 2 * (2 * width + 1) * width,
+        "counts": 3 * count,
+        "moments": (3 + 2 * width) * count,
+        "rows": held * (width + 1),
+        "start": features,
+    }
+    fit_together = all(len(arrays[name]) == size for name, size in sizes.items())
+    require(fit_together, "its arrays do not fit together")
     require((state.keys[1:] > state.keys[:-1]).all(), "its groups are out of order")
     require(labels is None or len(set(labels)) == len(labels) == count, "its labels do not fit")
 

@@ -1,32 +1,71 @@
-"""The format of pickles: a dict of named fields, with a version and a checksum."""
+"""The format of pickles: a dict of named fields, with a format number and a checksum."""
 
 import zlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
 
-FORMAT = 1
+Fields: TypeAlias = dict[str, Any]
 
 
-def pack(**fields: Any) -> dict[str, Any]:
-    return {"format": FORMAT, "checksum": _checksum(fields, 0), **fields}
+class Stored:
+    """Pickles as its `_store`, and opens whatever an earlier release stored.
+
+    To change a type's fields, append to its `_migrations` a function that updates the last format's
+    fields in place. That raises its format number by one.
+    """
+
+    __slots__ = ()
+
+    _migrations: ClassVar[tuple[Callable[[Fields], None], ...]] = ()
+
+    @classmethod
+    def _format(cls) -> int:
+        return len(cls._migrations) + 1
+
+    def _store(self) -> Fields:
+        raise NotImplementedError
+
+    def _restore(self, fields: Fields) -> None:
+        raise NotImplementedError
+
+    def __getstate__(self) -> Fields:
+        return pack(format=self._format(), **self._store())
+
+    def __setstate__(self, state: Any) -> None:
+        name = type(self).__name__
+        if not isinstance(state, dict) or "format" not in state:
+            refuse_damaged(name, "it has no format")
+        fields = _StoredFields(name, state)
+        number, checksum = fields.pop("format"), fields.pop("checksum", None)
+        if not isinstance(number, int) or not 1 <= number <= self._format():
+            raise ValueError(
+                f"this {name} was stored in format {number!r}, but this version of partialmin "
+                f"reads it up to format {self._format()}; upgrade partialmin"
+            )
+        if not isinstance(checksum, int) or _checksum(fields, 0) != checksum:
+            refuse_damaged(name, "its checksum does not match")
+        for migrate in self._migrations[number - 1 :]:
+            migrate(fields)
+        self._restore(fields)
 
 
-def unpack(state: Any, owner: type, *names: str) -> tuple[Any, ...]:
-    damaged = f"this stored {owner.__name__} is damaged"
-    if not isinstance(state, dict) or "format" not in state:
-        raise ValueError(f"{damaged}: it has no format")
-    if not isinstance(version := state["format"], int) or version != FORMAT:
-        raise ValueError(
-            f"this {owner.__name__} was stored in format {version!r}, but this version of "
-            f"partialmin reads format {FORMAT}; upgrade partialmin"
-        )
-    if missing := [name for name in (*names, "checksum") if name not in state]:
-        raise ValueError(f"{damaged}: it has no {missing[0]!r}")
-    fields = {name: value for name, value in state.items() if name not in ("format", "checksum")}
-    if not isinstance(state["checksum"], int) or _checksum(fields, 0) != state["checksum"]:
-        raise ValueError(f"{damaged}: its checksum does not match")
-    return tuple(state[name] for name in names)
+def refuse_damaged(type_name: str, fault: str) -> NoReturn:
+    raise ValueError(f"this stored {type_name} is damaged: {fault}")
+
+
+class _StoredFields(Fields):
+    def __init__(self, type_name: str, fields: Fields) -> None:
+        super().__init__(fields)
+        self._type_name = type_name
+
+    def __missing__(self, field: str) -> NoReturn:
+        refuse_damaged(self._type_name, f"it has no {field!r}")
+
+
+def pack(*, format: int = 1, **fields: Any) -> Fields:
+    return {"format": format, "checksum": _checksum(fields, 0), **fields}
 
 
 def _checksum(value: Any, running: int) -> int:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._base._types import Array
-from .._inputs._columns import Names
+from .._base._public import public
+from .._base._types import Array, Names
 
 
+@public
 class Summary(str):
-    """Text that shows as a table at the prompt and in a notebook, without `print`."""
+    """What a fit's `summary` returns: text that shows as a table, without `print`."""
 
     __slots__ = ()
 

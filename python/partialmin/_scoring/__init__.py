@@ -1,16 +1,16 @@
 """Optimal scoring: a number for each label, learned together with a regression."""
 
-import warnings
-
 import numpy as np
 
+from .._base._public import public
 from .._base._scalars import as_count, as_number, check_flag
 from .._base._types import ArrayLike
+from .._base._warnings import ConvergenceWarning, warn
 from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, check_weights
-from .._inputs._columns import read_features, weights_in_range
-from .._linalg._row_sums import factor_rows
-from .._results._status import ConvergenceWarning
+from .._inputs._columns import read_features
+from .._linalg._ranges import weights_in_range
+from .._linalg._row_sums import root_of_rows
 from ._classes import check_classes, read_classes
 from ._fit import ScoringFit
 from ._ordered import best_ordered
@@ -19,6 +19,7 @@ from ._regression import Regression
 __all__ = ["ScoringFit", "optimal_scoring"]
 
 
+@public
 def optimal_scoring(
     X: ArrayLike,
     y: ArrayLike,
@@ -88,7 +89,7 @@ def optimal_scoring(
 
     # Only l2 and the size of the scores depend on the weights' unit.
     weights, unit = weights_in_range(weights)
-    sums = factor_rows(x, groups, weights, "X", names)
+    sums = root_of_rows(x, groups, weights, "X", names)
     check_classes(groups.labels, sums.totals)
     regression = Regression(sums, np.sqrt(l2) / np.sqrt(unit), fit_intercept)
 
@@ -98,10 +99,9 @@ def optimal_scoring(
         answer = regression.best_free(n_components)
     fit = ScoringFit._from_answer(regression, answer, unit, groups.labels, names)
     if not fit.converged:
-        warnings.warn(
+        warn(
             f"optimal_scoring reached its limit after {fit.iterations} mergings, so the objective "
             f"may lie up to {fit.gap:.2g} above its minimum; raise maxiter, or merge some classes",
             ConvergenceWarning,
-            stacklevel=2,
         )
     return fit

@@ -4,7 +4,6 @@ import numpy as np
 
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups, as_groups
-from .._inputs._arrays import read_only
 from .._inputs._labels import has_order, positions_in
 
 _MOST_CLASSES = 4096
@@ -43,9 +42,7 @@ def _in_stated_order(groups: Groups, classes: Groups) -> Groups:
     positions = positions_in(stated, groups.labels)
     if unknown := groups.labels[(positions < 0) & (groups.sizes > 0)].tolist():
         raise ValueError(f"y has the label {unknown[0]!r}, which is not in classes")
-    renumbered = Groups.from_codes(positions.astype(np.int32)[groups.codes], len(stated))
-    renumbered._labels = read_only(stated)
-    return renumbered
+    return Groups._labelled(positions.astype(np.int32)[groups.codes], stated)
 
 
 def check_classes(labels: Array, totals: Array) -> None:

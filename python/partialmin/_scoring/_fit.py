@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from .._base._public import public
-from .._base._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike, Names
 from .._inputs._arrays import check_finite
-from .._inputs._columns import Names, flagged, read_as_fitted
-from .._linalg._rank import column_norms
+from .._inputs._columns import flagged, read_as_fitted
+from .._linalg._ranges import column_norms
 from .._results._records import SolverRecord
 from .._results._status import describe_stop
 from .._results._summary import Summarised, coefficient_notes, tabulate
@@ -58,8 +58,8 @@ class ScoringFit(SolverRecord, Summarised):
         """The regression's weights were divided by `unit`."""
         scores, roots = answer.scores, regression.roots[:, None]
         coef, shares = regression.solve(roots * scores)
-        level = regression.mean @ coef
-        intercept = -level if regression.fit_intercept else np.zeros_like(level)
+        mean_score = regression.mean @ coef
+        intercept = -mean_score if regression.fit_intercept else np.zeros_like(mean_score)
         fitted = regression.rows @ coef
 
         def distance_from(values: Array) -> Array:
@@ -68,9 +68,11 @@ class ScoringFit(SolverRecord, Summarised):
             )
 
         # The fitted scores of a class, or of a tied run of them, average to its shrunken score.
-        centres = shares * scores + (level + intercept)
-        spreads = np.maximum(distance_from(centres), 1e-12 * np.sqrt(shares) * column_norms(fitted))
-        spreads = np.where(spreads > 0, spreads, 1) / np.sqrt(regression.totals.sum())
+        centres = shares * scores + (mean_score + intercept)
+        deviations = np.maximum(
+            distance_from(centres), 1e-12 * np.sqrt(shares) * column_norms(fitted)
+        )
+        deviations = np.where(deviations > 0, deviations, 1) / np.sqrt(regression.totals.sum())
         size = 1 / np.sqrt(unit)
 
         def by_component(values: Array) -> Any:
@@ -88,8 +90,8 @@ class ScoringFit(SolverRecord, Summarised):
             gap=answer.gap,
             feature_names=names,
             _unidentified=regression.unidentified,
-            _slopes=centres / spreads / spreads / size,
-            _biases=np.log(regression.totals) - np.sum((centres / spreads) ** 2, axis=1) / 2,
+            _slopes=centres / deviations / deviations / size,
+            _biases=np.log(regression.totals) - np.sum((centres / deviations) ** 2, axis=1) / 2,
         )
 
     @property

@@ -1,7 +1,7 @@
 """The regression, removed from the problem.
 
 With n the classes' weights, t = sqrt(n) scores is a unit vector orthogonal to sqrt(n). Stack
-sqrt(n) times the class means on the R factor of the scatter within classes, and on sqrt(l2) I.
+sqrt(n) times the class means on the triangle of the scatter within classes, and on sqrt(l2) I.
 Fitting the scores on X is fitting [t; 0] on that small stack. If P is the classes' rows of an
 orthonormal basis of the stack, the least objective is 1 - |P't|^2.
 """
@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base._types import Array, RowSums
-from .._linalg._rank import EPSILON, SingularDirections, column_norms
+from .._base._exchange import RowSums
+from .._base._types import EPSILON, Array
+from .._linalg._ranges import column_norms
+from .._linalg._rank import Directions
 from .._results._status import Status
 
 
@@ -24,7 +26,7 @@ class Answer(NamedTuple):
 
 
 class Form(NamedTuple):
-    """|P't|^2 = constant + unit * t' matrix t, with the eigenvalues spread over [0, 1].
+    """|P't|^2 = constant + unit * t' matrix t, with the eigenvalues stretched over [0, 1].
 
     sqrt(n), which no scores may contain, has the eigenvalue -1.
     """
@@ -53,10 +55,10 @@ class Regression:
 
         # Centring exposes the rounding of the raw values, which may be far larger than its own.
         noise = 2 * EPSILON * column_norms(roots[:, None] * sums.shifts)
-        directions = SingularDirections(self.rows, noise)
-        self.unidentified, self.rank = directions.dependent(), directions.left.shape[1]
+        directions = Directions.of_rows(self.rows, noise)
+        self.unidentified, self.rank = directions.dependent(), directions.rank
         if root_l2 == 0:
-            self._basis, self._inverse = directions.left, directions.inverse_root()
+            self._basis, self._inverse = directions.basis, directions.whitening()
         else:
             self._basis, self._inverse = _with_penalty(self.rows * ~directions.is_void, root_l2)
         self._values, self._vectors = self._find_spectrum()
@@ -118,5 +120,5 @@ def _with_penalty(rows: Array, root_l2: float) -> tuple[Array, Array]:
         span, triangle = np.linalg.qr(rows.T)
         basis, inverse = _with_penalty(triangle.T, root_l2)
         return basis, span @ inverse
-    directions = SingularDirections(np.vstack([rows, root_l2 * np.eye(rows.shape[1])]))
-    return directions.left, directions.inverse_root()
+    directions = Directions.of_rows(np.vstack([rows, root_l2 * np.eye(rows.shape[1])]))
+    return directions.basis, directions.whitening()

@@ -2,7 +2,8 @@
 
 import threadpoolctl
 
-from .._base._backend import info, set_num_threads
+from .._base._threads import set_num_threads, thread_count
+from .._version import __version__
 
 
 class PartialminController(threadpoolctl.LibController):
@@ -12,13 +13,13 @@ class PartialminController(threadpoolctl.LibController):
     filename_prefixes = ("_partialmin",)
 
     def get_num_threads(self) -> int:
-        return info().threads
+        return thread_count()
 
     def set_num_threads(self, num_threads: int) -> None:
         set_num_threads(num_threads)
 
     def get_version(self) -> str:
-        return info().version
+        return __version__
 
 
 threadpoolctl.register(PartialminController)

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._base._extras import needs_extra
 from .._base._types import ArrayLike, Reduction
-from .._lists._flattened import check_lists, read_items, read_lists
-from .._lists._listwise import check_labels, check_reduction
+from .._inputs._outputs import check_reduction
+from .._lists._flattened import check_values, read_items, read_lists
 
 with needs_extra("cvxpy"):
     import cvxpy
@@ -51,15 +51,16 @@ def flattened_loss(
     """
     check_reduction(reduction)
     scores = cvxpy.Expression.cast_to_const(scores)
-    _, y, ids, seen = read_items(np.empty(scores.shape), labels, list_id, exposure).values()
+    items = read_items(np.empty(scores.shape), labels, list_id, exposure)
+    y, ids, seen = items.labels, items.list_id, items.exposure
     if u is None:
         given = [len(values) for values in (sizes, totals, list_weights) if values is not None]
         count = getattr(list_id, "n_groups", None) or int(ids.max(initial=0)) + 1
         u = cvxpy.Variable(given[0] if given else count)
     u = cvxpy.Expression.cast_to_const(u)
-    _, sizes, totals, weights = read_lists(np.empty(u.shape), sizes, totals, list_weights).values()
-    check_labels(y, seen)
-    check_lists(ids, u.size, sizes, totals, weights)
+    lists = read_lists(np.empty(u.shape), sizes, totals, list_weights)
+    check_values(items, lists)
+    sizes, totals, weights = lists.sizes, lists.totals, lists.list_weights
 
     sizes = np.bincount(ids) if sizes is None else sizes
     weight = np.ones(len(ids)) if weights is None else weights[ids].astype(float)

@@ -26,6 +26,3 @@ __all__ = [
     "eliminate",
     "gradient_descent",
 ]
-
-for _name in __all__:  # Pickles record a class's module, and the private ones may move.
-    globals()[_name].__module__ = __name__

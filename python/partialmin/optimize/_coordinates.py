@@ -5,19 +5,20 @@ from typing import Literal
 
 import numpy as np
 
-from .._base._backend import compiled
 from .._base._progress import steps
+from .._base._public import public
 from .._base._scalars import as_count, as_number, check_choice
 from .._base._types import Array, ArrayLike
 from .._inputs._arrays import check_finite
 from .._inputs._options import read_options
-from .._nnls._single import check_representable, check_semidefinite, read_quadratic
-from .._results._status import Status, warn_not_converged
-from ..reference import _optimize as reference
+from .._nnls._single import check_semidefinite, read_quadratic
+from .._results._status import Status, check_representable, kkt_residual, warn_not_converged
+from ..reference._door import engine
 from ._problem import open_slopes
 from ._result import DescentResult
 
 
+@public
 def coordinate_descent(
     H: ArrayLike,
     c: ArrayLike,
@@ -50,7 +51,7 @@ def coordinate_descent(
         The run has converged when `kkt`, which is that of `nnls`, is at most this.
     maxiter : int
     check_convex : bool
-        Checking `H` costs a Cholesky factorisation, often more than the descent. Turn it off if
+        Checking `H` costs a Cholesky decomposition, often more than the descent. Turn it off if
         `H` is a Gram matrix by construction. An indefinite `H` may then give a local minimum.
     progress : bool
         Shows the work with tqdm.
@@ -64,7 +65,8 @@ def coordinate_descent(
     check_choice(rule, "rule", ("cyclic", "greedy"))
     tol, maxiter = as_number(tol, "tol", least=0), as_count(maxiter, "maxiter")
     h, c, names = read_quadratic(H, c)
-    lower, upper, _, l2, x0, _ = read_options(len(h), names, lower, upper, None, l2, x0, None)
+    options = read_options(len(h), names, lower=lower, upper=upper, l2=l2, x0=x0)
+    l2, x0 = options["l2"], options["x0"]
     check_finite(h, "H", names)
     check_finite(c, "c")
     h = np.ascontiguousarray(h.T if h.flags.f_contiguous else h, float)
@@ -72,7 +74,8 @@ def coordinate_descent(
     if check_convex or (np.diag(h) < 0).any():
         check_semidefinite(h)
 
-    descent = _Descent(h, c, lower, upper, np.zeros(len(c)) if x0 is None else x0)
+    start = np.zeros(len(c)) if x0 is None else x0
+    descent = _Descent(h, c, options["lower"], options["upper"], start)
     status = descent.run(rule == "greedy", tol, maxiter, progress)
     check_representable(descent.x, "H", "c")
     result = DescentResult(
@@ -100,7 +103,7 @@ class _Descent:
 
     def kkt(self) -> float:
         problem = (self.diagonal, self.c, self.lower, self.upper)
-        return reference.kkt_residual(*problem, self.x, self.gradient)
+        return kkt_residual(*problem, self.x, self.gradient)
 
     @np.errstate(over="ignore", invalid="ignore")
     def run(self, greedy: bool, tol: float, maxiter: int, progress: bool) -> Status:
@@ -108,12 +111,10 @@ class _Descent:
             return Status.UNBOUNDED
         # Between rounds, Ctrl-C is answered and the gradient sheds its rounding.
         per_round = min(max(2**27 // (len(self.c) ** 2 + 1), 8), 500)
-        problem = (self.h.ravel(), self.c, self.lower, self.upper, greedy, tol / 2)
+        problem = (self.h, self.c, self.lower, self.upper, greedy, tol / 2)
         for _ in steps(-(-maxiter // per_round), progress, "coordinate_descent"):
             before, gains = self.x.copy(), np.empty(min(per_round, maxiter - len(self.gains)))
-            arguments = (*problem, self.x, self.gradient, gains)
-            if (sweeps := compiled().sweep_coordinates(*arguments)) is None:
-                sweeps = reference.sweep_coordinates(*arguments)
+            sweeps = engine().sweep_coordinates(*problem, self.x, self.gradient, gains)
             self.gains += gains[:sweeps].tolist()
             self.gradient = self.h @ self.x - self.c
             if not self.kkt() > tol:

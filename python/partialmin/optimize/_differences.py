@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._base._types import Array
-from .._linalg._rank import EPSILON
+from .._base._types import EPSILON, Array
 
 _SHRINK = 8
 _MOST_STEPS = 20

@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
-from .._base._types import ArrayLike
+from .._base._public import public
+from .._base._types import EPSILON, ArrayLike
 from .._inputs import _frames
-from .._inputs._arrays import as_floats, as_vector, check_finite
-from .._inputs._options import as_target, read_options
-from .._linalg._rank import EPSILON, SingularDirections, column_norms
-from ._problem import check_feasible
+from .._inputs._arrays import as_floats, as_target, as_vector, check_finite
+from .._linalg._ranges import column_norms
+from .._linalg._rank import Directions
+from ._problem import check_feasible, read_bounds
 
 
+@public
 def duality_gap(
     A: ArrayLike, b: ArrayLike, x: ArrayLike, *, lower: ArrayLike = 0.0, upper: ArrayLike = math.inf
 ) -> float:
@@ -37,7 +39,7 @@ def duality_gap(
     _frames.check_indexes(A=A, b=b)
     a, names = as_floats(A, "A", (2,)).astype(float, copy=False), _frames.column_names(A)
     b, x = as_target(b, "b", len(a), "A"), as_vector(x, "x", a.shape[1], "column").astype(float)
-    lower, upper, *_ = read_options(len(x), names, lower, upper, None, 0.0, None, None)
+    lower, upper = read_bounds(len(x), lower, upper, names)
     check_finite(a, "A", names)
     check_finite(b, "b")
     check_finite(x, "x")
@@ -50,16 +52,16 @@ def duality_gap(
     gradient = residual @ unit_columns
     rounding = EPSILON * (8 + math.sqrt(a.size)) * (math.hypot(*b) + norms @ np.abs(x))
     distances = np.where(gradient > 0, x - lower, upper - x) * np.where(norms > 0, norms, 1)
-    directions = SingularDirections(unit_columns)
-    inverse_root = directions.inverse_root()
-    growth = 1 + 8 * EPSILON * (len(x) + np.linalg.norm(inverse_root))
+    directions = Directions.of_rows(unit_columns)
+    whitening = directions.whitening()
+    growth = 1 + 8 * EPSILON * (len(x) + np.linalg.norm(whitening))
 
     bounds = [residual @ residual / 2]
     for is_held in (distances == 0, distances <= np.abs(gradient), np.isfinite(distances)):
         rest = np.where(is_held, 0, gradient)
-        step = rest @ inverse_root
+        step = rest @ whitening
         # The dual is finite only if a change of the residual can cancel the rest of the gradient.
-        missed = np.abs(directions.left @ step @ unit_columns - rest).max(initial=0)
+        missed = np.abs(directions.basis @ step @ unit_columns - rest).max(initial=0)
         if len(step) == len(x) or missed <= 4 * rounding:
             bounds.append(step @ step / 2 + np.abs(gradient[is_held]) @ distances[is_held])
     gap = float(min(bounds))

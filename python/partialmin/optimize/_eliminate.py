@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from .._base._public import public
 from .._base._types import ArrayLike
 from ._problem import Function
 
 
+@public
 def eliminate(fun: Function, argmin: Callable[..., Any]) -> Function:
     """Return g(x) = min over y of f(x, y), as a function that gives its value and gradient.
 
@@ -36,7 +38,13 @@ def eliminate(fun: Function, argmin: Callable[..., Any]) -> Function:
     for name, value in (("fun", fun), ("argmin", argmin)):
         if not callable(value):
             raise TypeError(f"{name} must be callable, got {value!r}")
-    return functools.partial(_at_best, fun, argmin)
+    return _Eliminated(_at_best, fun, argmin)
+
+
+class _Eliminated(functools.partial[tuple[Any, ArrayLike]]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By public names alone. Released pickles name `_at_best`, so that stays here."""
+        return eliminate, self.args
 
 
 def _at_best(

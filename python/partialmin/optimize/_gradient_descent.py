@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base._progress import steps
+from .._base._public import public
 from .._base._scalars import as_count, as_number
-from .._base._types import Array, ArrayLike
-from .._linalg._rank import EPSILON
+from .._base._types import EPSILON, Array, ArrayLike
 from .._results._status import Status, warn_not_converged
 from ._problem import Function, evaluate, evaluate_finite, open_slopes, read_bounds, read_point
 from ._result import DescentResult
@@ -37,6 +37,7 @@ class _Point(NamedTuple):
         return bool((self.gradient + other.gradient) @ (self.x - other.x) <= 0)
 
 
+@public
 def gradient_descent(
     fun: Function,
     x0: ArrayLike,

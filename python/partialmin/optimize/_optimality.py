@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._base._public import public
 from .._base._scalars import as_number
 from .._base._types import Array, ArrayLike
 from .._inputs._arrays import refuse
@@ -46,6 +47,7 @@ def _derivatives(
     return derivatives, errors
 
 
+@public
 def check_gradient(fun: Function, x: ArrayLike, *, args: tuple[Any, ...] = ()) -> float:
     """Return the largest relative error of an entry of the gradient, by differences of the value.
 
@@ -69,6 +71,7 @@ def check_gradient(fun: Function, x: ArrayLike, *, args: tuple[Any, ...] = ()) -
     )
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Optimality(Record):
     """What `check_optimality` returns. It is true only at a strict local minimum.
@@ -81,7 +84,7 @@ class Optimality(Record):
     first_order : bool
         Whether no feasible direction has a downward slope.
     second_order : bool
-        Whether no level direction was found to curve downwards.
+        Whether no flat direction was found to curve downwards.
     kkt : float
         About how far `x` lies from a stationary point, relative to `x_scale`.
     eigenvalues : array
@@ -109,6 +112,7 @@ class Optimality(Record):
         return self._describe("kind", "kkt", "eigenvalues")
 
 
+@public
 def check_optimality(
     fun: Function,
     x: ArrayLike,
@@ -156,20 +160,20 @@ def check_optimality(
         distances = np.where(gradient == 0, 0, np.abs(gradient) / reach)
     is_open = open_slopes(x, gradient, lower, upper) != 0
     kkt = float(np.max(distances[is_open], initial=0))
-    level = np.flatnonzero((is_open | (distances <= tol)) & (lower < upper))
+    unheld = np.flatnonzero((is_open | (distances <= tol)) & (lower < upper))
     errors, hessian = errors + errors.T + np.abs(hessian - hessian.T), (hessian + hessian.T) / 2
     sides = (x == lower).astype(int) - (x == upper)
 
-    values, noise, _ = _curvatures(hessian, errors, level)
-    direction = _find_way_down(hessian, errors, level, sides)
+    values, noise, _ = _curvatures(hessian, errors, unheld)
+    direction = _find_way_down(hessian, errors, unheld, sides)
     kind: Kind = "inconclusive"
     if kkt > tol:
         kind = "not stationary"
     elif direction is not None:
-        kind = "maximum" if (values < -noise).all() and len(level) == len(x) else "saddle"
+        kind = "maximum" if (values < -noise).all() and len(unheld) == len(x) else "saddle"
     elif (values > noise).all():
         kind = "minimum"
-    eigenvalues = np.linalg.eigvalsh(hessian[np.ix_(level, level)])
+    eigenvalues = np.linalg.eigvalsh(hessian[np.ix_(unheld, unheld)])
     return Optimality(kind, kkt <= tol, direction is None, kkt, eigenvalues, direction)
 
 
@@ -184,10 +188,10 @@ def _curvatures(hessian: Array, errors: Array, among: Array) -> tuple[Array, Arr
     return values, noise, vectors
 
 
-def _find_way_down(hessian: Array, errors: Array, level: Array, sides: Array) -> Array | None:
+def _find_way_down(hessian: Array, errors: Array, unheld: Array, sides: Array) -> Array | None:
     """`sides` is 1 for a variable that can only rise, and -1 for one that can only fall."""
     for sign in (1, -1):
-        among = level
+        among = unheld
         while len(among):
             values, noise, vectors = _curvatures(hessian, errors, among)
             if values[0] >= -noise[0]:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike
+from .._base._types import Array, ArrayLike, Names
 from .._inputs._arrays import as_floats, as_numbers, check_finite, refuse
 from .._inputs._options import read_options
 
@@ -18,8 +18,11 @@ def read_point(x: ArrayLike, name: str) -> Array:
     return point
 
 
-def read_bounds(size: int, lower: ArrayLike, upper: ArrayLike) -> tuple[Array, Array]:
-    return read_options(size, None, lower, upper, None, 0.0, None, None)[:2]
+def read_bounds(
+    size: int, lower: ArrayLike, upper: ArrayLike, names: Names = None
+) -> tuple[Array, Array]:
+    options = read_options(size, names, lower=lower, upper=upper)
+    return options["lower"], options["upper"]
 
 
 def check_feasible(x: Array, lower: Array, upper: Array) -> None:

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from .._base._public import public
 from .._base._types import Array
 from .._results._records import SolverRecord
 from .._results._status import describe_stop
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class DescentResult(SolverRecord):
     """What `gradient_descent` and `coordinate_descent` return. It also answers to SciPy's names.

@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+from .._base._public import public
 from .._base._scalars import as_number
 
 
+@public
 @dataclass(frozen=True)
 class Schedule(ABC):
     """The base of the schedules. `a0` is the first step size."""
@@ -26,6 +28,7 @@ class Schedule(ABC):
         """The step size after `t` passes, given the last one and whether it did any good."""
 
 
+@public
 @dataclass(frozen=True)
 class Constant(Schedule):
     """Always `a0`."""
@@ -43,6 +46,7 @@ class _Decay(Schedule):
         as_number(self.k, "k", least=0)
 
 
+@public
 @dataclass(frozen=True)
 class ExponentialDecay(_Decay):
     """``a0 * exp(-k t)`` after `t` passes over the data."""
@@ -51,6 +55,7 @@ class ExponentialDecay(_Decay):
         return self.a0 * math.exp(-self.k * t)
 
 
+@public
 @dataclass(frozen=True)
 class InverseDecay(_Decay):
     """``a0 / (1 + k t)`` after `t` passes over the data."""
@@ -59,6 +64,7 @@ class InverseDecay(_Decay):
         return self.a0 / (1 + self.k * t)
 
 
+@public
 @dataclass(frozen=True)
 class BoldDriver(Schedule):
     """Multiplies the step by `grow` after a gain. Undoes a loss, and multiplies by `shrink`."""

@@ -3,22 +3,12 @@
 import numpy as np
 
 from .._base._types import Array
-
-
-def kkt_residual(
-    diagonal: Array, c: Array, lower: Array, upper: Array, x: Array, gradient: Array
-) -> float:
-    """The steepest feasible slope of a variable that has curvature, relative to its terms."""
-    norms = np.sqrt(diagonal)
-    inverses = np.divide(1, norms, out=np.zeros(len(c)), where=norms > 0)
-    is_open = np.where(gradient > 0, x > lower, x < upper)
-    steepest = np.max(np.abs(gradient) * inverses * is_open, initial=0)
-    return float(steepest and steepest / (np.max(np.abs(c) * inverses) + norms @ np.abs(x)))
+from .._results._status import kkt_residual
 
 
 @np.errstate(all="ignore")
 def sweep_coordinates(
-    flat_h: Array,
+    h: Array,
     c: Array,
     lower: Array,
     upper: Array,
@@ -28,7 +18,6 @@ def sweep_coordinates(
     gradient: Array,
     gains: Array,
 ) -> int:
-    h = flat_h.reshape(len(c), len(c))
     diagonal = np.diag(h)
     inverses = np.where(diagonal > 0, 1 / diagonal, 0)
 

@@ -6,11 +6,12 @@ from typing import Any
 import dask.array
 import numpy as np
 
+from ..._base._public import public
 from ..._base._types import ArrayLike
 from ..._inputs import _frames
-from ..._inputs._arrays import as_floats, as_optional_vector
+from ..._inputs._arrays import as_floats, as_optional_vector, as_target
 from ..._inputs._columns import read_features
-from ..._inputs._options import as_target, read_options
+from ..._inputs._options import read_options
 from ..._regression._grouped_fit import GroupedFit
 from ..._regression._mergeable import GroupSummary, fit_summary, merge, subtract_means, summarise
 from ..._results._status import warn_not_converged
@@ -36,6 +37,7 @@ def _one_factor(groups: Any) -> Any:
     return groups
 
 
+@public
 def grouped_nnls(
     Z: Any,
     p: Any,
@@ -60,13 +62,14 @@ def grouped_nnls(
     if p is None:
         raise TypeError("p must be a Dask array or series, got None")
     data = Partitions.of(Z=Z, p=p, groups=_one_factor(groups), weights=weights)
-    options = read_options(data.width, data.names, lower, upper, None, l2, x0, None)
+    options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2, x0=x0)
     fit = fit_summary(in_a_tree(merge, data.map(_summarise)).compute(), data.names, options)
     if not fit.converged:
         warn_not_converged("grouped_nnls", fit)
     return fit
 
 
+@public
 def demean(Z: Any, groups: Any, *, weights: Any = None) -> Any:
     """`partialmin.demean`, as a lazy collection of the kind that `Z` is.
 

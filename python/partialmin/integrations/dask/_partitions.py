@@ -7,7 +7,7 @@ import dask
 import dask.array
 import numpy as np
 
-from ..._inputs._columns import Names
+from ..._base._types import Names
 
 # How many summaries one task holds at a time.
 _FAN_IN = 4

@@ -8,12 +8,14 @@ from typing import Any
 import dask
 import numpy as np
 
-from ..._base._types import Array, ArrayLike, RankerSums
+from ..._base._exchange import RankerSums, fields_of
+from ..._base._public import public
+from ..._base._types import Array, ArrayLike
 from ..._groups._groups import Groups, as_groups
 from ..._inputs._arrays import as_vector, check_weights
 from ..._inputs._labels import positions_in
 from ..._ranker._fit import SEPARABLE, RankerFit
-from ..._ranker._lists import Lists
+from ..._ranker._lists import Comparison, Lists
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
 from ..._regression._mergeable import concatenate_labels, distinct_labels
@@ -50,11 +52,17 @@ def _call(
 ) -> Any:
     with np.errstate(all="ignore"):
         result = getattr(Lists(X, y, groups, exposure, weights), method)(*arguments)
-    return result if isinstance(result, np.ndarray) else list(result)
+    return fields_of(result) if isinstance(result, RankerSums) else result
 
 
-def _add(*parts: list[Any]) -> list[Any]:
-    return [sum(terms) for terms in zip(*parts, strict=True)]
+def _add_sums(*parts: dict[str, Any]) -> dict[str, Any]:
+    return {name: sum(part[name] for part in parts) for name in parts[0]}
+
+
+def _join_comparisons(*parts: Comparison) -> Comparison:
+    return Comparison(
+        all(part.positives_lead for part in parts), any(part.any_trails for part in parts)
+    )
 
 
 class _PartitionedLists:
@@ -89,17 +97,20 @@ class _PartitionedLists:
         return in_a_tree(combine, parts).compute()
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
-        return RankerSums(*self._reduce(_add, "sums", coef, scales, 1)) if every == 1 else None
+        if every > 1:
+            return None
+        return RankerSums(**self._reduce(_add_sums, "sums", coef, scales, 1))
 
     def peaks(self) -> Array:
         peaks: Array = self._reduce(lambda *parts: np.maximum.reduce(parts), "peaks")
         return peaks
 
-    def compare(self, direction: Array) -> tuple[bool, bool]:
-        leading, trailing = self._reduce(_add, "compare", direction)
-        return leading == len(self._weights), trailing > 0
+    def compare(self, direction: Array) -> Comparison:
+        comparison: Comparison = self._reduce(_join_comparisons, "compare", direction)
+        return comparison
 
 
+@public
 def fit_ranker(
     X: Any,
     y: Any,

@@ -29,7 +29,8 @@ array([2.])
 from ..._base._extras import needs_extra
 
 with needs_extra("numba"):
-    from . import _kernels, _solvers
+    from . import _kernels
+    from ._solvers import GramTuple, GroupedTuple, NNLSTuple
 
-__all__: list[str] = []
-del _kernels, _solvers
+__all__ = ["GramTuple", "GroupedTuple", "NNLSTuple"]
+del _kernels

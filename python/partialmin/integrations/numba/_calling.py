@@ -12,11 +12,11 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import intrinsic, overload, overload_method, register_jitable
 
-from ... import _partialmin
-from ..._results._status import AccuracyWarning, ConvergenceWarning
+from ..._base._backend import native_extension
+from ..._base._warnings import AccuracyWarning, ConvergenceWarning
 from ._handles import HandleType
 
-_LIBRARY = ctypes.CDLL(_partialmin.__file__)
+_LIBRARY = ctypes.CDLL(native_extension().__file__)
 _DTYPES = {types.float32: 0, types.float64: 1, types.int32: 2, types.int64: 3}
 _DTYPES |= {types.uint8: 4, types.boolean: 4}
 _UNBOUNDED, _INACCURATE, _OVERFLOW, _OUT_OF_MEMORY = 2, 4, 5, 7

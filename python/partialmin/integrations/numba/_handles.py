@@ -14,8 +14,8 @@ from numba.extending import (
     unbox,
 )
 
-from ... import NNLS, Groups, StreamingGroupedNNLS, _partialmin, use_backend
-from ..._groups._groups import handle_for
+from ... import NNLS, Groups, StreamingGroupedNNLS, use_backend
+from ..._base._backend import Declined, native_extension
 
 
 class HandleType(types.Type):
@@ -48,15 +48,15 @@ class _Model(models.StructModel):
 def _open(value: Any) -> tuple[int, int]:
     if isinstance(value, Groups):
         with use_backend("native"):
-            handle, size = handle_for(value, value.n_rows, "groups"), value.n_groups
+            handle, size = value._partition().native, value.n_groups
     elif isinstance(value, NNLS):
         handle, size = value._handle, value.shape[1]
     elif value._keys.table is None:
         handle, size = value._handle, value.n_features
     else:
         raise TypeError("a stream's labels must be integers for it to enter compiled code")
-    address = _partialmin.address_of(handle)
-    if address is None:
+    address = native_extension().address_of(handle)
+    if isinstance(address, Declined):
         raise TypeError(f"{value!r} was made on the NumPy backend, which compiled code cannot call")
     return address, size
 

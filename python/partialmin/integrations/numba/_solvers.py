@@ -10,6 +10,7 @@ from numba.extending import overload, register_jitable
 
 import partialmin as pm
 
+from ..._base._public import public
 from ..._base._types import Array
 from ._calling import as_vector, c_function, implements, output, pointer_to
 from ._handles import SolverType, StreamType
@@ -21,16 +22,19 @@ _solve = c_function("pm_solver_solve", value_at=(2, 2))
 _update = c_function("pm_stream_update")
 
 
+@public
 class NNLSTuple(NamedTuple):
     x: Array
     rnorm: float
 
 
+@public
 class GramTuple(NamedTuple):
     x: Array
     objective: float
 
 
+@public
 class GroupedTuple(NamedTuple):
     coef: Array
     intercepts: Array

@@ -15,6 +15,3 @@ from ._grouped import GroupDemeaner, GroupedNNLS
 from ._ranker import ListwiseRanker
 
 __all__ = ["GroupDemeaner", "GroupedNNLS", "ListwiseRanker", "OptimalScoring", "OrthogonalNMF"]
-
-for _name in __all__:  # Pickles record a class's module.
-    globals()[_name].__module__ = __name__

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from ... import optimal_scoring, orthogonal_nmf
+from ..._base._public import public
 from ..._base._scalars import as_count
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import as_groups
@@ -32,6 +33,7 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return hasattr(self, "result_")
 
 
+@public
 class OptimalScoring(ClassifierMixin, _Reducer):
     """`partialmin.optimal_scoring` as a classifier, which also transforms rows to their scores.
 
@@ -114,6 +116,7 @@ class OptimalScoring(ClassifierMixin, _Reducer):
         return self.result_.predict_score(X).reshape(-1, self._n_features_out)
 
 
+@public
 class OrthogonalNMF(_Reducer):
     """`partialmin.orthogonal_nmf` as a transformer.
 

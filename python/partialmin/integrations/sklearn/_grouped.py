@@ -8,8 +8,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, Tr
 from sklearn.metrics import r2_score
 
 from ... import grouped_nnls
+from ..._base._exchange import Intercepts, fields_of
+from ..._base._public import public
 from ..._base._scalars import check_choice
-from ..._base._types import Array, ArrayLike, Intercepts
+from ..._base._types import Array, ArrayLike
 from ..._effects._learned_means import LearnedMeans, learn_means
 from ..._groups._groups import Groups
 from ..._inputs._columns import read_features
@@ -30,6 +32,7 @@ class _GroupedEstimator(GroupsMixin, BaseEstimator):
         return X, Groups.from_sizes([X.shape[0]])
 
 
+@public
 class GroupedNNLS(RegressorMixin, _GroupedEstimator):
     """`partialmin.grouped_nnls` as a regressor.
 
@@ -106,6 +109,7 @@ class GroupedNNLS(RegressorMixin, _GroupedEstimator):
         return hasattr(self, "result_")
 
 
+@public
 class GroupDemeaner(OneToOneFeatureMixin, TransformerMixin, _GroupedEstimator):
     """Subtracts from each row the means that its group had in the training data.
 
@@ -145,7 +149,7 @@ class GroupDemeaner(OneToOneFeatureMixin, TransformerMixin, _GroupedEstimator):
             means, residuals = learn_means(
                 x, groups, read_weights(sample_weight, len(x)), "X", names
             )
-        self._terms = [tuple(term) for term in means.terms]  # Plain types, for pickles.
+        self._terms = [tuple(fields_of(term).values()) for term in means.terms]  # Plain, to store.
         return residuals
 
     def transform(self, X: Any, groups: Any = None) -> Array:

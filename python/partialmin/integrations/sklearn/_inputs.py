@@ -1,6 +1,5 @@
 """X, y and the groups, as scikit-learn checks them, but without a pass over the values."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._base._scalars import check_choice
 from ..._base._types import Array
+from ..._base._warnings import warn
 from ..._groups._groups import Groups
 from ..._inputs import _frames
 from ..._inputs._arrays import as_numbers, as_optional_vector
@@ -106,7 +106,7 @@ class GroupsMixin:
             message = self._no_groups("fit") + ", or pass if_no_groups='pool' to have one group"
             if self.if_no_groups == "raise":
                 raise ValueError(message)
-            warnings.warn(f"{message}. All rows now form one group", UserWarning, stacklevel=3)
+            warn(f"{message}. All rows now form one group", UserWarning)
         return X, groups if self._has_groups else Groups.from_sizes([X.shape[0]])
 
     def _read_new_rows(self, X: Any, groups: Any, method: str | None) -> tuple[Any, Any]:

@@ -6,11 +6,13 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator
 
 from ... import fit_ranker, ndcg
+from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import Groups
 from ._inputs import GroupsMixin, finite_in_its_words, read_target
 
 
+@public
 class ListwiseRanker(GroupsMixin, BaseEstimator):
     """`partialmin.fit_ranker` as an estimator. Validate it with a splitter that keeps lists whole.
 

@@ -23,5 +23,3 @@ with needs_extra("torch"):
     from ._module import FlattenedRankingLoss
 
 __all__ = ["FlattenedRankingLoss", "flattened_loss", "listwise_loss", "segment_logsumexp"]
-
-FlattenedRankingLoss.__module__ = __name__

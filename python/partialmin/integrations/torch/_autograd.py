@@ -65,11 +65,11 @@ def _curvature(total: Callable[..., Tensor], point: Gradients, vectors: Gradient
 
 def _logsumexp_rule(inputs: Any, slopes: Any, of_value: Any, of_softmax: Any) -> Gradients:
     (softmax,), codes = slopes, _codes(*inputs[1:])
-    factor = None if of_value is None else of_value.index_select(0, codes)
+    scale = None if of_value is None else of_value.index_select(0, codes)
     if of_softmax is not None:
         means = _portable.segment_sum(softmax * of_softmax, codes, inputs[2] or len(codes))
-        factor = _sum(factor, of_softmax - means[codes])
-    return (None if factor is None else softmax * factor,)
+        scale = _sum(scale, of_softmax - means[codes])
+    return (None if scale is None else softmax * scale,)
 
 
 def _listwise_rule(inputs: Any, slopes: Any, of_loss: Any, of_grad: Any) -> Gradients:

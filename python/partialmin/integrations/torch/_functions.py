@@ -5,13 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._base._public import public
 from ..._base._types import Reduction
 from ..._groups._groups import Groups
-from ..._lists._listwise import check_reduction
+from ..._inputs._outputs import check_reduction
 from . import _autograd, _portable
 from ._arguments import check_values, kernels_serve, read_ids, read_scores, read_vector, require
 
 
+@public
 def segment_logsumexp(x: Tensor, groups: Groups | Tensor) -> Tensor:
     """Return log(sum(exp(x))) over each group, as `partialmin.segment_logsumexp` does.
 
@@ -27,6 +29,7 @@ def segment_logsumexp(x: Tensor, groups: Groups | Tensor) -> Tensor:
     return _portable.logsumexp(values, *_positions(ids, count)).to(x.dtype)
 
 
+@public
 def listwise_loss(
     scores: Tensor,
     labels: Any,
@@ -55,6 +58,7 @@ def listwise_loss(
     return _reduce(losses, reduction)
 
 
+@public
 def flattened_loss(
     scores: Tensor,
     labels: Any,

@@ -6,14 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._base._public import public
 from ..._base._types import Reduction
 from ..._groups._groups import Groups
 from ..._inputs._arrays import as_integers, as_optional_vector, as_vector, check_weights
-from ..._lists._listwise import check_labels, check_reduction
+from ..._inputs._outputs import check_reduction
+from ..._inputs._relevance import check_labels
 from ..._lists._segments import optimal_u
 from ._functions import flattened_loss
 
 
+@public
 class FlattenedRankingLoss(torch.nn.Module):
     """`flattened_loss` for shuffled mini-batches of one data set.
 

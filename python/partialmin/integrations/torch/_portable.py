@@ -42,9 +42,9 @@ def logsumexp(x: Tensor, codes: Tensor, count: int) -> Tensor:
     return peaks + _log_mass(_gaps(x, peaks[codes]), codes, count)
 
 
-def _times(factor: Tensor, values: Tensor) -> Tensor:
-    """factor * values, but 0 where the factor is 0 and the value is not finite."""
-    return factor * torch.where((factor == 0) & ~values.isfinite(), 0, values)
+def _times(scale: Tensor, values: Tensor) -> Tensor:
+    """scale * values, but 0 where the scale is 0 and the value is not finite."""
+    return scale * torch.where((scale == 0) & ~values.isfinite(), 0, values)
 
 
 def listwise(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._base._exchange import SparseCholesky, SparseRows
 from ..._base._types import Array
 from .._groups._partitions import group_maxima
 
@@ -17,11 +18,11 @@ def _independent_nodes(matrix: Any, degrees: Array, rng: np.random.Generator) ->
     return chosen
 
 
-class SparseFactor:
+class _Elimination:
     """Eliminates an independent set at a time. Of what remains, only the diagonal is kept."""
 
     def __init__(self, matrix: Any, sizes: Array, most_steps: int, most_entries: int) -> None:
-        matrix, rng = matrix.tocsr(), np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         nodes = np.arange(len(sizes))
         # Random vectors that undergo the elimination tell the size of the terms behind a pivot.
         probes = np.sqrt(sizes)[:, None] * rng.uniform(-1, 1, (len(nodes), 4))
@@ -61,3 +62,19 @@ class SparseFactor:
         for pivots, later, lower in reversed(self._stages):
             x[pivots] -= lower.T @ x[later]
         return x[len(x) - len(b) :]
+
+
+def cholesky_create(
+    matrix: SparseRows, sizes: Array, most_steps: int, most_entries: int
+) -> SparseCholesky:
+    import scipy.sparse
+
+    rows = scipy.sparse.csr_array(
+        (matrix.values, matrix.columns, matrix.offsets), (len(sizes),) * 2
+    )
+    done = _Elimination(rows, sizes, most_steps, most_entries)
+    return SparseCholesky(done, done.entries, done.nullity, done.is_complete)
+
+
+def cholesky_solve(handle: _Elimination, b: Array) -> Array:
+    return handle.solve(b)

@@ -1,24 +1,27 @@
-"""Factorising, into codes and read-only sizes, and reductions over groups."""
+"""Factorising, and reductions over groups."""
 
 import numpy as np
 
+from ..._base._exchange import Partition
 from ..._base._types import Array
 from ..._inputs._arrays import read_only
 
 
-def factorize(keys: Array) -> tuple[Array, Array, Array]:
-    """Also returns each group's first row."""
-    _, first_rows, codes = np.unique(keys, return_index=True, return_inverse=True)
-    return *from_codes(codes, len(first_rows)), first_rows
+def factorize(keys: Array) -> Partition:
+    distinct, codes = np.unique(keys, return_inverse=True)
+    return from_codes(codes, len(distinct))
 
 
-def from_codes(codes: Array, n_groups: int) -> tuple[Array, Array]:
-    return codes.astype(np.int32), read_only(np.bincount(codes, minlength=n_groups))
+def from_codes(codes: Array, n_groups: int) -> Partition:
+    first_rows = np.full(n_groups, -1)
+    first_rows[codes[::-1]] = np.arange(len(codes))[::-1]
+    sizes = read_only(np.bincount(codes, minlength=n_groups))
+    return Partition(None, codes.astype(np.int32), sizes, first_rows)
 
 
-def from_offsets(offsets: Array) -> tuple[Array, Array]:
+def from_offsets(offsets: Array) -> Partition:
     sizes = np.diff(offsets)
-    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), read_only(sizes)
+    return from_codes(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), len(sizes))
 
 
 def group_sums(values: Array, codes: Array, n_groups: int) -> Array:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from ..._base._exchange import Partition
 from ..._base._types import Array
+from ..._inputs._outputs import deliver
 from ._partitions import group_maxima, group_sums
 
 
 @np.errstate(all="ignore")
-def centres(z: Array, codes: Array, n_groups: int, weights: Array | None) -> tuple[Array, Array]:
+def centres(z: Array, groups: Partition, weights: Array | None) -> tuple[Array, Array]:
     """The shifts and the offsets, one row per group."""
-    codes = codes.astype(np.intp)
+    codes, n_groups = groups.codes.astype(np.intp), len(groups.sizes)
     heavy_rows = np.arange(len(z))
     if weights is not None:
         # Only ratios within a group matter, and those can neither overflow nor underflow a sum.
@@ -17,12 +19,12 @@ def centres(z: Array, codes: Array, n_groups: int, weights: Array | None) -> tup
         weights = np.where(weights > 0, weights / heaviest[codes], 0)
         heavy_rows = heavy_rows[weights == 1]
     totals = np.maximum(np.bincount(codes, weights, n_groups), 1)
-    anchors = np.full(n_groups, -1)
-    anchors[codes[heavy_rows]] = heavy_rows
+    shift_rows = np.full(n_groups, -1)
+    shift_rows[codes[heavy_rows]] = heavy_rows
 
     columns = z[:, None] if z.ndim == 1 else z
     shifts = np.zeros((n_groups, columns.shape[1]))
-    shifts[anchors >= 0] = columns[anchors[anchors >= 0]]
+    shifts[shift_rows >= 0] = columns[shift_rows[shift_rows >= 0]]
     offsets = np.zeros_like(shifts)
     for column, shift, offset in zip(columns.T, shifts.T, offsets.T, strict=True):
         shifted = column - shift[codes]
@@ -37,19 +39,22 @@ def centres(z: Array, codes: Array, n_groups: int, weights: Array | None) -> tup
     return shifts.reshape(shape), offsets.reshape(shape)
 
 
-def group_means(z: Array, codes: Array, n_groups: int, weights: Array | None) -> Array:
-    shifts, offsets = centres(z, codes, n_groups, weights)
-    means: Array = shifts + offsets
-    return means
+def group_means(z: Array, groups: Partition, weights: Array | None, out: Array | None) -> Array:
+    return deliver(np.add(*centres(z, groups, weights)), out, z.dtype)
 
 
-def project(z: Array, codes: Array, n_groups: int, weights: Array | None) -> Array:
-    return group_means(z, codes, n_groups, weights).take(codes, axis=0)
+def project(z: Array, groups: Partition, weights: Array | None, out: Array | None) -> Array:
+    return deliver(np.add(*centres(z, groups, weights)).take(groups.codes, axis=0), out, z.dtype)
 
 
 @np.errstate(all="ignore")
-def demean(z: Array, codes: Array, n_groups: int, weights: Array | None) -> Array:
-    shifts, offsets = centres(z, codes, n_groups, weights)
-    residuals: Array = z - shifts.take(codes, axis=0)
-    residuals -= offsets.take(codes, axis=0)
-    return residuals
+def demean(z: Array, groups: Partition, weights: Array | None, out: Array | None) -> Array:
+    shifts, offsets = centres(z, groups, weights)
+    residuals = z - shifts.take(groups.codes, axis=0)
+    residuals -= offsets.take(groups.codes, axis=0)
+    return deliver(residuals, out, z.dtype)
+
+
+def group_weights(groups: Partition, weights: Array | None) -> Array:
+    sizes = groups.sizes
+    return sizes * 1.0 if weights is None else group_sums(weights, groups.codes, len(sizes))

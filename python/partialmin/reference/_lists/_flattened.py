@@ -1,8 +1,11 @@
 """The flattened loss."""
 
+from typing import Any
+
 import numpy as np
 
-from ..._base._types import Array
+from ..._base._types import Array, Reduction
+from ..._inputs._outputs import deliver, reduce_losses
 from .._groups._partitions import group_sums
 from ._segments import unless_zero
 
@@ -26,13 +29,16 @@ def flattened_loss(
     sizes: Array | None,
     totals: Array | None,
     exposure: Array | None,
-    weights: Array | None,
-    threshold: float,
-    scale: float,
+    list_weights: Array | None,
+    linear_above: float | None,
+    reduction: Reduction,
     sparse: bool,
-) -> tuple[Array, Array, Array]:
-    """Each item's loss, and the gradients of their sum."""
-    weight = scale if weights is None else scale * weights[list_id].astype(float)
+    grad: Array | None,
+    grad_u: Array | None,
+) -> tuple[Any, Array, Array]:
+    threshold = np.inf if linear_above is None else linear_above
+    scale = 1 / max(len(scores), 1) if reduction == "mean" else 1.0
+    weight = scale if list_weights is None else scale * list_weights[list_id].astype(float)
     total = weight * _per_item(totals, list_id, labels)
     share = total / _per_item(sizes, list_id, np.ones(len(scores)))
     reward = weight * labels.astype(float)
@@ -45,5 +51,9 @@ def flattened_loss(
     rise = slope * (1 + np.fmax(argument - threshold, 0))
     penalty = np.where(rise == np.inf, rise, rise - share * (own_u + 1))
     losses = np.where(total == 0, 0, penalty) - unless_zero(reward, scores)
-    grad_u = slope - share
-    return losses, slope - reward, grad_u if sparse else group_sums(grad_u, list_id, len(u))
+    by_u = slope - share if sparse else group_sums(slope - share, list_id, len(u))
+    return (
+        reduce_losses(losses, reduction, scores.dtype),
+        deliver(slope - reward, grad, scores.dtype),
+        deliver(by_u, grad_u, scores.dtype),
+    )

@@ -1,25 +1,29 @@
 """Functions on ragged lists."""
 
+from typing import Any
+
 import numpy as np
 
-from ..._base._types import Array
+from ..._base._exchange import Partition
+from ..._base._types import Array, Reduction
+from ..._inputs._outputs import deliver, reduce_losses
 from .._groups._partitions import group_maxima, group_sums
 
 
-class _Softmax:
+class Softmax:
     """The terms e exp(s - peak) of each list, added in two parts.
 
     `top` sums the largest terms and `rest` the others, so that a clear winner keeps the digits of
     its tiny loss, which top + rest would round away.
     """
 
-    def __init__(self, scores: Array, codes: Array, n_lists: int, exposure: Array | None) -> None:
-        self.codes, self.n_lists = codes.astype(np.intp), n_lists
+    def __init__(self, scores: Array, lists: Partition, exposure: Array | None) -> None:
+        self.codes, self.n_lists = lists.codes.astype(np.intp), len(lists.sizes)
         scores = scores.astype(float)
         if exposure is not None:
             scores[exposure == 0] = -np.inf
         self.peak, self.gaps = self._shift(scores)
-        self.exposed_peak, logits = np.zeros(n_lists), self.gaps
+        self.exposed_peak, logits = np.zeros(self.n_lists), self.gaps
         if exposure is not None:
             # A second shift, since large scores would swallow the digits of log(e).
             self.exposed_peak, logits = self._shift(self.gaps + np.log(exposure.astype(float)))
@@ -50,6 +54,10 @@ class _Softmax:
         probabilities: Array = self.terms * self.inverse[self.codes]
         return probabilities
 
+    def log_probabilities(self) -> Array:
+        logs: Array = self.gaps - np.where(self.masked, 0, self.log_sum())[self.codes]
+        return logs
+
 
 def unless_zero(scale: Array, values: Array) -> Array:
     """scale * values, but exactly 0 where the scale is, whatever the value."""
@@ -57,62 +65,90 @@ def unless_zero(scale: Array, values: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def segment_logsumexp(x: Array, codes: Array, n_lists: int, exposure: Array | None) -> Array:
-    lists = _Softmax(x, codes, n_lists, exposure)
-    result: Array = lists.peak + lists.log_sum()
-    return result
+def segment_logsumexp(
+    x: Array, lists: Partition, exposure: Array | None, out: Array | None
+) -> Array:
+    softmax = Softmax(x, lists, exposure)
+    return deliver(softmax.peak + softmax.log_sum(), out, x.dtype)
 
 
-def optimal_u(scores: Array, codes: Array, n_lists: int, exposure: Array | None) -> Array:
-    logsumexp = segment_logsumexp(scores, codes, n_lists, exposure)
-    return np.where(logsumexp == -np.inf, 0, -logsumexp)
-
-
-@np.errstate(all="ignore")
-def segment_softmax(x: Array, codes: Array, n_lists: int, exposure: None) -> Array:
-    return _Softmax(x, codes, n_lists, exposure).probabilities()
+def optimal_u(x: Array, lists: Partition, exposure: Array | None, out: Array | None) -> Array:
+    logsumexp = segment_logsumexp(x, lists, exposure, None)
+    return deliver(np.where(logsumexp == -np.inf, 0, -logsumexp), out, x.dtype)
 
 
 @np.errstate(all="ignore")
-def segment_log_softmax(x: Array, codes: Array, n_lists: int, exposure: None) -> Array:
-    lists = _Softmax(x, codes, n_lists, exposure)
-    result: Array = lists.gaps - np.where(lists.masked, 0, lists.log_sum())[codes]
-    return result
+def segment_softmax(x: Array, lists: Partition, exposure: Array | None, out: Array | None) -> Array:
+    return deliver(Softmax(x, lists, exposure).probabilities(), out, x.dtype)
+
+
+@np.errstate(all="ignore")
+def segment_log_softmax(
+    x: Array, lists: Partition, exposure: Array | None, out: Array | None
+) -> Array:
+    return deliver(Softmax(x, lists, exposure).log_probabilities(), out, x.dtype)
+
+
+def weigh_lists(lists: Partition, list_weights: Array | None, reduction: Reduction) -> Array:
+    count = len(lists.sizes)
+    scale = 1 / max(count, 1) if reduction == "mean" else 1.0
+    return scale * (np.ones(count) if list_weights is None else list_weights.astype(float))
 
 
 @np.errstate(all="ignore")
 def listwise_loss(
-    scores: Array, labels: Array, codes: Array, weights: Array, exposure: Array | None
-) -> tuple[Array, Array]:
-    """Each list's loss, and the gradient of their sum."""
-    lists = _Softmax(scores, codes, len(weights), exposure)
-    codes, totals = lists.codes, lists.sums(labels)
-    weights = np.where(totals == 0, 0, weights)
-    losses = totals * lists.log_sum() - lists.sums(unless_zero(labels, lists.gaps))
-    excess = (totals[codes] * lists.terms - labels * lists.top[codes]) - labels * lists.rest[codes]
-    return (
-        unless_zero(weights, np.where(lists.masked, np.inf, losses)),
-        unless_zero(unless_zero(weights, lists.inverse)[codes], excess),
-    )
+    scores: Array,
+    labels: Array,
+    lists: Partition,
+    vector: Array | None,
+    exposure: Array | None,
+    list_weights: Array | None,
+    reduction: Reduction,
+    out: Array | None,
+) -> tuple[Any, Array]:
+    p = Softmax(scores, lists, exposure)
+    codes, totals = p.codes, p.sums(labels)
+    weights = np.where(totals == 0, 0, weigh_lists(lists, list_weights, reduction))
+    losses = totals * p.log_sum() - p.sums(unless_zero(labels, p.gaps))
+    losses = unless_zero(weights, np.where(p.masked, np.inf, losses))
+    excess = (totals[codes] * p.terms - labels * p.top[codes]) - labels * p.rest[codes]
+    grad = unless_zero(unless_zero(weights, p.inverse)[codes], excess)
+    return reduce_losses(losses, reduction, scores.dtype), deliver(grad, out, scores.dtype)
 
 
 @np.errstate(all="ignore")
 def listwise_hessian_diagonal(
-    scores: Array, labels: Array, codes: Array, weights: Array, exposure: Array | None
+    scores: Array,
+    labels: Array,
+    lists: Partition,
+    vector: Array | None,
+    exposure: Array | None,
+    list_weights: Array | None,
+    reduction: Reduction,
+    out: Array | None,
 ) -> Array:
-    lists = _Softmax(scores, codes, len(weights), exposure)
-    others = ((lists.top[codes] - lists.terms) + lists.rest[codes]) * lists.inverse[codes]
-    return unless_zero((weights * lists.sums(labels))[codes], lists.probabilities() * others)
+    p, codes = Softmax(scores, lists, exposure), lists.codes
+    others = ((p.top[codes] - p.terms) + p.rest[codes]) * p.inverse[codes]
+    masses = weigh_lists(lists, list_weights, reduction) * p.sums(labels)
+    return deliver(unless_zero(masses[codes], p.probabilities() * others), out, scores.dtype)
 
 
 @np.errstate(all="ignore")
 def listwise_hvp(
-    scores: Array, labels: Array, codes: Array, weights: Array, exposure: Array | None, x: Array
+    scores: Array,
+    labels: Array,
+    lists: Partition,
+    vector: Array | None,
+    exposure: Array | None,
+    list_weights: Array | None,
+    reduction: Reduction,
+    out: Array | None,
 ) -> Array:
-    lists = _Softmax(scores, codes, len(weights), exposure)
-    top_moment, rest_moment = lists.sums_in_parts(lists.terms * x)
-    excess = (x * lists.top[codes] - top_moment[codes]) + (
-        x * lists.rest[codes] - rest_moment[codes]
+    p, codes = Softmax(scores, lists, exposure), lists.codes
+    top_moment, rest_moment = p.sums_in_parts(p.terms * vector)
+    excess = (vector * p.top[codes] - top_moment[codes]) + (
+        vector * p.rest[codes] - rest_moment[codes]
     )
-    products = lists.probabilities() * excess * lists.inverse[codes]
-    return unless_zero((weights * lists.sums(labels))[codes], products)
+    products = p.probabilities() * excess * p.inverse[codes]
+    masses = weigh_lists(lists, list_weights, reduction) * p.sums(labels)
+    return deliver(unless_zero(masses[codes], products), out, scores.dtype)

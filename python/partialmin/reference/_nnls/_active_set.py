@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base._types import Array, Solution
+from ..._base._types import EPSILON, Array
+from ..._results._solutions import NNLSResult
 from ..._results._status import Status
-from ._quadratics import EPSILON, DataQuadratic, GramQuadratic, Landscape
+from ._quadratics import DataQuadratic, GramQuadratic, Landscape
 
 
 class Constraints(NamedTuple):
@@ -32,8 +33,8 @@ class ActiveSet:
         self.x = self._feasible(np.zeros(len(self.lower)))
         self.free: list[int] = []
 
-    def solve(self, start: Array | None, maxiter: int | None) -> Solution:
-        """The solution's value is left as NaN."""
+    def solve(self, start: Array | None, maxiter: int | None) -> NNLSResult:
+        """`rnorm` is left as NaN."""
         self._start(start)
         size, iterations, slack = len(self.x), 0, 1.0
         while True:
@@ -188,15 +189,15 @@ class ActiveSet:
             if self.objective.may_be_unbounded:
                 length, blocker = self._limit(direction, math.inf)
                 # Curvature too small to resolve can hide a slope of the root of its size.
-                spread = math.sqrt(flat_below / EPSILON / (len(view.newton) + 4))
+                reach = math.sqrt(flat_below / EPSILON / (len(view.newton) + 4))
                 if (
-                    descent > 1e-7 * spread * self._magnitude(self.x)
+                    descent > 1e-7 * reach * self._magnitude(self.x)
                     or length * flat_below < descent
                 ):
                     return column, direction, length, blocker
         return None
 
-    def _report(self, status: Status, iterations: int) -> Solution:
+    def _report(self, status: Status, iterations: int) -> NNLSResult:
         dual = self.objective.gradient(self.x)
         slopes, norms, magnitude = dual, self.objective.norms, self._magnitude(self.x)
         if (anchor := self._anchor()) is not None:
@@ -206,4 +207,4 @@ class ActiveSet:
         kkt = float(steepest / (magnitude or 1))
         if self.total is None and kkt < 1e-11:
             dual[self._descents(dual) > 0] = 0
-        return self.x, math.nan, dual, int(status), iterations, kkt
+        return NNLSResult(status, iterations, kkt, x=self.x, _dual=dual, rnorm=math.nan)

@@ -1,15 +1,16 @@
 """Least squares with bounds. An answer that overflows has entries that are not finite."""
 
 import math
+from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 
-from ..._base._types import Array, GroupedSolution, Solution
-from ..._results._status import Status
-from .._groups._partitions import group_sums
-from .._groups._projection import demean, group_means
+from ..._base._types import EPSILON, Array
+from ..._inputs._options import Options
+from ..._results._solutions import GramResult, NNLSResult, NoisySolution
 from ._active_set import ActiveSet, Constraints
-from ._quadratics import EPSILON, DataQuadratic, GramQuadratic
+from ._quadratics import DataQuadratic, GramQuadratic
 
 _NO_EXPONENT = -100_000
 
@@ -18,18 +19,24 @@ def _exponents(values: Array | float) -> Array:
     return np.where(np.equal(values, 0), _NO_EXPONENT, np.frexp(values)[1])
 
 
-class _ScaledProblem:
+def _constraints(options: Options) -> Constraints:
+    lower = options["lower"]
+    return Constraints(lower, options["upper"], np.ones(len(lower)), options["total"])
+
+
+class ScaledProblem:
     """Column j of the weighted [A b] is divided by 2**exponents[j], which leaves entries near 1."""
 
-    def __init__(self, rows: Array, weights: Array | None, bounds: Constraints, l2: float) -> None:
-        self.bounds = bounds
+    def __init__(self, rows: Array, weights: Array | None, options: Options) -> None:
+        self.options, l2 = options, options["l2"]
+        self.bounds = bounds = _constraints(options)
         roots = np.ones(len(rows)) if weights is None else np.sqrt(weights.astype(float))
         self.row_exponent = int(np.frexp(roots.max(initial=0))[1])
         self.roots = np.ldexp(roots, -self.row_exponent)[:, None]
         peaks = np.abs(self.roots * rows).max(axis=0, initial=0)
         self.exponents = self._choose_exponents(_exponents(peaks) + self.row_exponent, l2)
         self.shifts = self.exponents[:-1] - self.exponents[-1]
-        self.lower, self.upper = (np.ldexp(bound, self.shifts) for bound in bounds[:2])
+        self.lower, self.upper = np.ldexp([bounds.lower, bounds.upper], self.shifts)
         self.penalties = np.ldexp(math.sqrt(l2), -self.exponents[:-1])
 
         self.rows = self.scale(rows)
@@ -52,20 +59,20 @@ class _ScaledProblem:
         scaled: Array = np.ldexp(self.roots * rows, self.row_exponent - self.exponents)
         return scaled
 
-    def solve_above(self, noise: Array, x0: Array | None) -> tuple[Solution, Array]:
+    def solve_above(self, noise: Array) -> NoisySolution:
         """Erase the columns that are all noise, solve, and flag the dependent columns."""
         own_noise = self.noise.copy()
-        self.noise[:-1] += noise[:-1]
+        self.noise[:-1] += noise
         erased = np.flatnonzero((np.linalg.norm(self.rows, axis=0) <= self.noise)[:-1])
         self.rows[:, erased] = self.noise[erased] = 0
         self.lower[erased] = self.upper[erased] = np.clip(0, self.lower, self.upper)[erased]
         dependent = _dependent(DataQuadratic(self.rows, self.noise))
         # The other columns are solved for as they are, or a timestamp's noise would blur them all.
         self.noise[:-1] = np.where(dependent, self.noise[:-1], own_noise[:-1])
-        return self.solve(x0, None), dependent
+        return NoisySolution(self.solve(), dependent)
 
-    def solve(self, x0: Array | None, maxiter: int | None) -> Solution:
-        rows, noise = self.rows, self.noise
+    def solve(self) -> NNLSResult:
+        rows, noise, x0 = self.rows, self.noise, self.options["x0"]
         if self.penalties.any():
             rows = np.vstack([rows, np.diag(np.append(self.penalties, 0))[:-1]])
             noise = noise + self.relative_noise * np.append(self.penalties, 0)
@@ -75,124 +82,40 @@ class _ScaledProblem:
         method = ActiveSet(
             DataQuadratic(rows, noise), Constraints(self.lower, self.upper, shares, total)
         )
-        x, _, dual, *verdict = method.solve(
-            None if x0 is None else np.ldexp(x0, self.shifts), maxiter
-        )
-        rnorm = np.ldexp(math.hypot(*self.rows @ np.append(x, -1)), self.exponents[-1])
-        x = np.clip(np.ldexp(x, -self.shifts), self.bounds.lower, self.bounds.upper)
-        dual = np.ldexp(dual, self.exponents[:-1] + self.exponents[-1])
-        return x, float(rnorm), dual, int(verdict[0]), int(verdict[1]), verdict[2]
+        start = None if x0 is None else np.ldexp(x0, self.shifts)
+        scaled = method.solve(start, self.options["maxiter"])
+        rnorm = np.ldexp(math.hypot(*self.rows @ np.append(scaled.x, -1)), self.exponents[-1])
+        x = np.clip(np.ldexp(scaled.x, -self.shifts), self.bounds.lower, self.bounds.upper)
+        dual = np.ldexp(scaled.dual, self.exponents[:-1] + self.exponents[-1])
+        return replace(scaled, x=x, _dual=dual, rnorm=float(rnorm))
 
 
 @np.errstate(all="ignore")
-def nnls(
-    a: Array,
-    b: Array,
-    weights: Array | None,
-    lower: Array,
-    upper: Array,
-    total: float | None,
-    l2: float,
-    x0: Array | None,
-    maxiter: int | None,
-) -> Solution:
+def nnls(a: Array, b: Array, weights: Array | None, **options: Unpack[Options]) -> NNLSResult:
     rows = np.column_stack([a, b]).astype(float, copy=False)
-    bounds = Constraints(lower, upper, np.ones(len(lower)), total)
-    return _ScaledProblem(rows, weights, bounds, l2).solve(x0, maxiter)
-
-
-def nnls_batch(
-    a: Array,
-    targets: Array,
-    weights: Array | None,
-    lower: Array,
-    upper: Array,
-    total: float | None,
-    l2: float,
-    starts: Array | None,
-    maxiter: int | None,
-) -> tuple[Array, ...]:
-    count, size = len(targets), a.shape[-1]
-    fields: tuple[Array, ...] = (
-        np.full((count, size), np.nan),
-        np.full(count, np.nan),
-        np.full((count, size), np.nan),
-        np.full(count, Status.INVALID_INPUT, np.uint8),
-        np.zeros(count, np.int64),
-        np.full(count, np.nan),
-    )
-    for at, b in enumerate(targets):
-        matrix = a if a.ndim == 2 else a[at]
-        w, x0 = (rows if rows is None or rows.ndim == 1 else rows[at] for rows in (weights, starts))
-        usable = np.isfinite(matrix).all() and np.isfinite(b).all()
-        if not usable or (w is not None and not (np.isfinite(w) & (w >= 0)).all()):
-            continue
-        x0 = x0.astype(float) if x0 is not None and np.isfinite(x0).all() else None
-        solution = nnls(matrix, b, w, lower, upper, total, l2, x0, maxiter)
-        if np.isfinite(solution[0]).all():
-            for field, value in zip(fields, solution, strict=True):
-                field[at] = value
-    return fields
+    return ScaledProblem(rows, weights, options).solve()
 
 
 @np.errstate(all="ignore")
-def nnls_noisy(
-    rows: Array, noise: Array, lower: Array, upper: Array, l2: float
-) -> tuple[Solution, Array]:
-    """Solve for rows [A b] whose columns have errors of norm `noise`, and flag dependent ones."""
-    problem = _ScaledProblem(rows, None, Constraints(lower, upper, np.ones(len(lower)), None), l2)
-    return problem.solve_above(np.minimum(np.ldexp(noise, -problem.exponents), 2.0**100), None)
+def nnls_noisy(a: Array, b: Array, noise: Array, **options: Unpack[Options]) -> NoisySolution:
+    problem = ScaledProblem(np.column_stack([a, b]), None, options)
+    return problem.solve_above(np.minimum(np.ldexp(noise, -problem.exponents[:-1]), 2.0**100))
 
 
 @np.errstate(all="ignore")
-def nnls_gram(
-    h: Array,
-    c: Array,
-    lower: Array,
-    upper: Array,
-    total: float | None,
-    l2: float,
-    x0: Array | None,
-    maxiter: int | None,
-) -> Solution:
+def nnls_gram(h: Array, c: Array, **options: Unpack[Options]) -> GramResult:
     h, c = h.astype(float), c.astype(float)
-    objective = GramQuadratic(h + (h.T - h) / 2 + l2 * np.eye(len(h)), c)
-    method = ActiveSet(objective, Constraints(lower, upper, np.ones(len(c)), total))
-    x, _, dual, status, iterations, kkt = method.solve(x0, maxiter)
-    return x, float(x @ (objective.gradient(x) - c)) / 2, dual, status, iterations, kkt
-
-
-@np.errstate(all="ignore")
-def grouped_nnls(
-    z: Array,
-    p: Array,
-    codes: Array,
-    n_groups: int,
-    weights: Array | None,
-    lower: Array,
-    upper: Array,
-    l2: float,
-    x0: Array | None,
-) -> GroupedSolution:
-    raw = np.column_stack([z, p]).astype(float, copy=False)
-    centred = demean(raw, codes, n_groups, weights)
-    problem = _ScaledProblem(
-        centred, weights, Constraints(lower, upper, np.ones(len(lower)), None), l2
-    )
-
-    # Centring exposes the rounding of the raw values, which may be far larger than its own.
-    rounding = np.minimum(np.abs(centred), 4 * EPSILON * (np.abs(raw) + np.abs(centred)))
-    noise = np.linalg.norm(problem.scale(rounding), axis=0)
-    solution, unidentified = problem.solve_above(noise, x0)
-    intercepts = group_means(raw, codes, n_groups, weights) @ np.append(-solution[0], 1)
-    if not np.isfinite(centred).all():
-        intercepts[:] = np.inf
-    group_weights = group_sums(np.ones(len(z)) if weights is None else weights, codes, n_groups)
-    return solution, intercepts, group_weights, unidentified
+    objective = GramQuadratic(h + (h.T - h) / 2 + options["l2"] * np.eye(len(h)), c)
+    found = ActiveSet(objective, _constraints(options)).solve(options["x0"], options["maxiter"])
+    value = float(found.x @ (objective.gradient(found.x) - c)) / 2
+    return GramResult(found.status, found.iterations, found.kkt, found.x, found.dual, value)
 
 
 def _dependent(objective: DataQuadratic) -> Array:
-    """Flag each column that the others explain to within the noise."""
+    """Flag each column that the others explain to within the noise.
+
+    This asks the solver's own test of curvature, so that the flags agree with its steps.
+    """
     origin = np.zeros(len(objective.norms))
 
     def are_explained(basis: list[int]) -> Array:

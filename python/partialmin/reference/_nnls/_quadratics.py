@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base._types import Array
-
-EPSILON = float(np.finfo(float).eps)
+from ..._base._types import EPSILON, Array
 
 
 class Landscape(NamedTuple):

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base._types import Array
-from .._nnls._quadratics import EPSILON
+from ..._base._types import EPSILON, Array
 from . import _double_double as wide
 
 ADDED, REMOVED = 0, 1
@@ -31,12 +30,12 @@ class Scatter:
             # As much of the deviation as a few roundings of the raw value could explain.
             self.rounding[0] += (root * np.minimum(size, 4 * EPSILON * (np.abs(row) + size))) ** 2
 
-    def add_level(self, row: Array, weight: float) -> None:
+    def add_raw_squares(self, row: Array, weight: float) -> None:
         self.rounding[1] += weight * row * row
 
-    def decay(self, factor: float) -> None:
-        self.sums[ADDED] = wide.multiply(self.sums[ADDED], wide.widen(factor))
-        self.rounding *= factor
+    def decay(self, multiplier: float) -> None:
+        self.sums[ADDED] = wide.multiply(self.sums[ADDED], wide.widen(multiplier))
+        self.rounding *= multiplier
 
     def merge(self, other: "Scatter") -> None:
         self.sums = np.array([wide.add(*pair) for pair in zip(self.sums, other.sums, strict=True)])
@@ -53,7 +52,10 @@ class Scatter:
         return bool((came > limit * (came - self.squares(REMOVED))).any())
 
     def root(self) -> Root:
-        """By Cholesky's method with pivoting. The target comes last."""
+        """By Cholesky's method with pivoting. The target comes last.
+
+        It judges the rank itself, since only the 32 digits here can tell what removals have left.
+        """
         came, left = self.sums[ADDED], wide.add(self.sums[ADDED], -self.sums[REMOVED])
         everything, went = self.squares(ADDED), self.squares(REMOVED)
         residue = np.where(np.diag(left[0]) <= 8 * EPSILON * went, went, 0)

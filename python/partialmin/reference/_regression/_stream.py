@@ -4,13 +4,17 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from ..._base._types import Array, Refusal, Solution, StreamState
+from ..._base._backend import Declined
+from ..._base._exchange import Intercepts, Refusal, StreamState
+from ..._base._types import EPSILON, Array
+from ..._inputs._options import Options
+from ..._inputs._outputs import deliver
+from ..._results._solutions import GroupedSolution, NoisySolution, StreamSolution, Tick
 from .._nnls._least_squares import nnls_noisy
-from .._nnls._quadratics import EPSILON
 from . import _double_double as wide
 from ._scatter import ADDED, REMOVED, Scatter
 
@@ -32,15 +36,15 @@ class _Group:
 
 
 class Stream:
-    def __init__(self, window: int, decay: float, lower: Array, upper: Array, l2: float) -> None:
-        self.window, self.decay, self.options = window, decay, (lower, upper, l2)
-        self.width = len(lower) + 1
+    def __init__(self, window: int, decay: float, options: Options) -> None:
+        self.window, self.decay, self.options = window, decay, options
+        self.width = len(options["lower"]) + 1
         self.horizon = math.log(_FADED_WEIGHT) / math.log(decay) if decay < 1 else math.inf
         self.scatter = Scatter(self.width)
         self.groups: dict[int, _Group] = {}  # Under decay, the least recent comes first.
         self.held: deque[tuple[int, Array, float]] = deque()
         self.now = 0
-        self.start = np.zeros(len(lower))
+        self.start = np.zeros(self.width - 1)
         self.has_spoiled_mean = False
 
     @property
@@ -67,7 +71,7 @@ class Stream:
     def weigh_in(self, group: _Group, row: Array, weight: float) -> None:
         if weight > 0:
             group.weighted_rows += 1
-            self.scatter.add_level(row, weight)
+            self.scatter.add_raw_squares(row, weight)
             self.absorb(group, wide.widen(row), wide.widen(weight))
 
     def add(self, key: int, row: Array, weight: float) -> None:
@@ -95,7 +99,7 @@ class Stream:
     def remove(self, key: int, row: Array, weight: float) -> bool:
         """False if the group's mean has lost its accuracy."""
         group = self.groups[key]
-        self.scatter.add_level(row, -weight)
+        self.scatter.add_raw_squares(row, -weight)
         group.rows -= 1
         group.weighted_rows -= weight > 0
         if group.rows == 0:
@@ -122,7 +126,7 @@ class Stream:
         for key, row, weight in self.held:
             self.weigh_in(self.groups[key], row, weight)
 
-    def check_removal(self, keys: Array, weights: Array) -> Refusal:
+    def check_removal(self, keys: Array, weights: Array) -> Refusal | None:
         for key in np.unique(keys).tolist():
             group, leaving = self.groups.get(key), weights[keys == key]
             if group is None or len(leaving) > group.rows:
@@ -133,7 +137,7 @@ class Stream:
             possible = 0 <= weighted <= group.rows - len(leaving) and left >= -slack
             if not possible or (weighted == 0 and left > slack):
                 return Refusal.WRONG_WEIGHT
-        return Refusal.NONE
+        return None
 
     def clear_residue(self) -> None:
         """Groups of one row have no scatter, so what removals have left of it is rounding."""
@@ -145,10 +149,10 @@ class Stream:
             self.has_spoiled_mean = True
         self.scatter.clear()
         for group in self.groups.values():
-            self.scatter.add_level(group.mean[0], group.weight[0])
+            self.scatter.add_raw_squares(group.mean[0], group.weight[0])
 
-    def solve(self) -> tuple[Solution, Array, bool]:
-        """The solution, the flags of the unidentified columns, and whether it is accurate."""
+    def solve(self) -> tuple[NoisySolution, bool]:
+        """Also says whether the solution is accurate."""
         if not self.forgets:
             self.clear_residue()
         root = self.scatter.root()
@@ -157,8 +161,8 @@ class Stream:
             root = self.scatter.root()
         shrunk = root.kept_shrinkage > _MANUAL_SHRINKAGE
         shrunk = shrunk or self.scatter.has_shrunk_by(_MANUAL_SHRINKAGE)
-        solution, unidentified = nnls_noisy(root.rows, root.noise, *self.options)
-        return solution, unidentified, not (shrunk or self.has_spoiled_mean)
+        found = nnls_noisy(root.rows[:, :-1], root.rows[:, -1], root.noise[:-1], **self.options)
+        return found, not (shrunk or self.has_spoiled_mean)
 
     def restore(self, state: StreamState) -> None:
         scatter, width = state.scatter.reshape(2, -1, self.width), self.width
@@ -183,96 +187,92 @@ def _each_row(z: Array, p: Array, keys: Array, weights: Array) -> Iterator[Any]:
 
 
 def stream_create(
-    features: int,
-    window: int,
-    decay: float,
-    lower: Array,
-    upper: Array,
-    l2: float,
-    state: StreamState | None,
+    features: int, window: int, decay: float, state: StreamState | None, **options: Unpack[Options]
 ) -> Stream:
-    stream = Stream(window, decay, lower, upper, l2)
+    stream = Stream(window, decay, options)
     if state is not None:
         stream.restore(state)
     return stream
 
 
-def stream_keys(stream: Stream) -> Array:
-    return np.array(sorted(stream.groups), np.int64)
+def stream_keys(handle: Stream) -> Array:
+    return np.array(sorted(handle.groups), np.int64)
 
 
-def stream_store(stream: Stream) -> StreamState:
-    groups = [group for _, group in sorted(stream.groups.items())]
-    sides = zip(stream.scatter.sums, stream.scatter.rounding, strict=True)
+def stream_store(handle: Stream) -> StreamState:
+    groups = [group for _, group in sorted(handle.groups.items())]
+    sides = zip(handle.scatter.sums, handle.scatter.rounding, strict=True)
     # Like the extension, this keeps the lower triangles.
-    lower = np.tri(stream.width, dtype=bool)
+    lower = np.tri(handle.width, dtype=bool)
     scatter = [[*np.where(lower, sums, sums.mT).ravel(), *rounding] for sums, rounding in sides]
-    counts = [(group.rows, group.weighted_rows, stream.now - group.last_tick) for group in groups]
+    counts = [(group.rows, group.weighted_rows, handle.now - group.last_tick) for group in groups]
     return StreamState(
         np.ravel(scatter),
-        stream_keys(stream),
+        stream_keys(handle),
         np.array(counts, np.int64).ravel(),
         np.ravel([[*group.weight, group.turnover, *group.mean.ravel()] for group in groups]),
-        np.array([key for key, _, _ in stream.held], np.int64),
-        np.ravel([[*row, weight] for _, row, weight in stream.held]),
-        stream.start.copy(),
-        stream.has_spoiled_mean,
+        np.array([key for key, _, _ in handle.held], np.int64),
+        np.ravel([[*row, weight] for _, row, weight in handle.held]),
+        handle.start.copy(),
+        handle.has_spoiled_mean,
     )
 
 
 @np.errstate(under="ignore")
-def stream_add(stream: Stream, z: Array, p: Array, keys: Array, weights: Array) -> Refusal:
+def stream_add(handle: Stream, z: Array, p: Array, keys: Array, weights: Array) -> None:
     for row in _each_row(z, p, keys, weights):
-        stream.add(*row)
-    return Refusal.NONE
+        handle.add(*row)
 
 
 @np.errstate(under="ignore")
-def stream_remove(stream: Stream, z: Array, p: Array, keys: Array, weights: Array) -> Refusal:
-    if refusal := stream.check_removal(keys, weights.astype(float)):
+def stream_remove(
+    handle: Stream, z: Array, p: Array, keys: Array, weights: Array
+) -> Refusal | None:
+    if refusal := handle.check_removal(keys, weights.astype(float)):
         return refusal
     for row in _each_row(z, p, keys, weights):
-        stream.has_spoiled_mean |= not stream.remove(*row)
-    if not stream.groups:
-        stream.scatter.clear()
-        stream.has_spoiled_mean = False
-    return Refusal.NONE
+        handle.has_spoiled_mean |= not handle.remove(*row)
+    if not handle.groups:
+        handle.scatter.clear()
+        handle.has_spoiled_mean = False
+    return None
 
 
 @np.errstate(all="ignore")
 def stream_update(
-    stream: Stream, z: Array, p: float, key: int, weight: float, out: None
-) -> tuple[Array | None, int, bool]:
-    stream.add(key, np.append(z, p).astype(float), weight)
-    solution, _, accurate = stream.solve()
-    if not np.isfinite(solution[0]).all():
-        return None, solution[3], accurate
-    stream.start = solution[0].copy()
-    return solution[0], solution[3], accurate
+    handle: Stream, z: Array, p: float, key: int, weight: float | None, out: Array | None
+) -> Tick:
+    handle.add(key, np.append(z, p).astype(float), 1.0 if weight is None else weight)
+    found, is_accurate = handle.solve()
+    coef = found.slopes.x
+    if is_finite := bool(np.isfinite(coef).all()):
+        handle.start, coef = coef.copy(), deliver(coef, out, coef.dtype)
+    return Tick(coef, not is_finite, found.slopes.status, is_accurate)
 
 
 @np.errstate(under="ignore")
-def stream_merge(stream: Stream, other: Stream) -> Refusal:
-    stream.scatter.merge(other.scatter)
-    stream.has_spoiled_mean |= other.has_spoiled_mean
+def stream_merge(handle: Stream, other: Stream) -> None:
+    handle.scatter.merge(other.scatter)
+    handle.has_spoiled_mean |= other.has_spoiled_mean
     for key, theirs in sorted(other.groups.items()):
-        group = stream.group(key)
+        group = handle.group(key)
         group.rows += theirs.rows
         group.weighted_rows += theirs.weighted_rows
         group.turnover += theirs.turnover
         if theirs.weight[0] > 0:
-            stream.absorb(group, theirs.mean, theirs.weight)
-    return Refusal.NONE
+            handle.absorb(group, theirs.mean, theirs.weight)
 
 
 @np.errstate(all="ignore")
-def stream_solve(stream: Stream) -> tuple[Any, ...] | None:
-    solution, unidentified, accurate = stream.solve()
-    groups = [group for _, group in sorted(stream.groups.items())]
-    means = np.reshape([group.mean[0] for group in groups], (-1, stream.width))
-    intercepts = means @ np.append(-solution[0], 1)
-    if not (np.isfinite(solution[0]).all() and np.isfinite(intercepts).all()):
-        return None
-    weights = np.array([stream.weight_of(group) for group in groups])
-    extra = (stream_keys(stream), sum(group.rows for group in groups), accurate)
-    return solution, intercepts, weights, unidentified, extra
+def stream_solve(handle: Stream) -> StreamSolution | Declined:
+    found, is_accurate = handle.solve()
+    groups = [group for _, group in sorted(handle.groups.items())]
+    means = np.reshape([group.mean[0] for group in groups], (-1, handle.width))
+    values = means @ np.append(-found.slopes.x, 1)
+    if not (np.isfinite(found.slopes.x).all() and np.isfinite(values).all()):
+        return Declined.OUT_OF_RANGE
+    weights = np.array([handle.weight_of(group) for group in groups])
+    intercepts = Intercepts(values, stream_keys(handle), weights)
+    n_rows = sum(group.rows for group in groups)
+    fit = GroupedSolution(found.slopes, found.unidentified, intercepts, n_rows)
+    return StreamSolution(fit, is_accurate)

@@ -1,0 +1,97 @@
+// The package's own Python objects, which the extension makes and reads by name.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "base/verdict.hpp"
+
+namespace partialmin::bindings {
+
+namespace py = pybind11;
+
+/// A string literal as a template argument.
+template <std::size_t Size>
+struct Name {
+    constexpr Name(const char (&literal)[Size]) { std::copy_n(literal, Size, text); }
+
+    char text[Size]{};
+};
+
+inline constexpr Name backend_module = "partialmin._base._backend";
+inline constexpr Name exchange_module = "partialmin._base._exchange";
+inline constexpr Name solutions_module = "partialmin._results._solutions";
+inline constexpr Name status_module = "partialmin._results._status";
+
+/// Returns a reference that is never given up.
+PyObject* import_attribute(const char* module, std::initializer_list<const char*> path);
+
+/// An attribute of a module, or an attribute of that, looked up on its first use.
+template <Name Module, Name... Path>
+py::handle attribute() {
+    // The GIL guards this. A static's own guard could deadlock, since importing releases the GIL.
+    static PyObject* found = nullptr;
+    if (found == nullptr) found = import_attribute(Module.text, {Path.text...});
+    return found;
+}
+
+template <Name Module, Name Enum, Name Member>
+py::object enum_member() {
+    return py::reinterpret_borrow<py::object>(attribute<Module, Enum, Member>());
+}
+
+inline py::object wrong_form() {
+    return enum_member<backend_module, "Declined", "WRONG_FORM">();
+}
+
+/// Requires a verdict other than `answered`.
+inline py::object declined(Verdict verdict) {
+    return verdict == Verdict::invalid_value
+               ? enum_member<backend_module, "Declined", "INVALID_VALUE">()
+               : enum_member<backend_module, "Declined", "OUT_OF_RANGE">();
+}
+
+/// A new instance of a class with slots. Filling those is several times as fast as its __init__.
+template <Name Module, Name Type>
+class Record {
+public:
+    Record() : object_(py::reinterpret_steal<py::object>(type()->tp_alloc(type(), 0))) {
+        if (!object_) throw py::error_already_set();
+    }
+
+    template <Name Field>
+    Record& set(py::handle value) {
+        PyObject* slot = attribute<Module, Type, Field>().ptr();
+        if (Py_TYPE(slot)->tp_descr_set(slot, object_.ptr(), value.ptr()) != 0) {
+            throw py::error_already_set();
+        }
+        return *this;
+    }
+
+    [[nodiscard]] py::object done() { return std::move(object_); }
+
+    static bool holds(py::handle object) { return Py_TYPE(object.ptr()) == type(); }
+
+    /// Throws TypeError if the object is of another class.
+    template <Name Field>
+    static py::object get(py::handle object) {
+        PyObject* slot = attribute<Module, Type, Field>().ptr();
+        PyObject* value = Py_TYPE(slot)->tp_descr_get(slot, object.ptr(), nullptr);
+        if (value == nullptr) throw py::error_already_set();
+        return py::reinterpret_steal<py::object>(value);
+    }
+
+private:
+    static PyTypeObject* type() {
+        return reinterpret_cast<PyTypeObject*>(attribute<Module, Type>().ptr());
+    }
+
+    py::object object_;
+};
+
+template <Name Type>
+using Exchanged = Record<exchange_module, Type>;
+
+}  // namespace partialmin::bindings

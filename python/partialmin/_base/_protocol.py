@@ -1,0 +1,271 @@
+"""What a backend offers. Only type checkers and tests import this.
+
+The extension takes arguments in any form, and declines those that it cannot use. The reference
+takes checked ones alone. Functions that cannot decline are called only with checked arguments.
+"""
+
+from typing import Any, Protocol, TypeAlias, Unpack
+
+from .._inputs._options import Options
+from .._results._solutions import (
+    BatchResult,
+    GramResult,
+    GroupedSolution,
+    NNLSResult,
+    NoisySolution,
+    StreamSolution,
+    Tick,
+)
+from ._backend import Declined
+from ._exchange import (
+    Cells,
+    LevelSums,
+    Metric,
+    Partition,
+    RankerSums,
+    Refusal,
+    RowSums,
+    SparseCholesky,
+    SparseRows,
+    StreamState,
+)
+from ._types import Array, Reduction
+
+_Optional: TypeAlias = Array | None
+_Factors: TypeAlias = tuple[Partition, ...]
+
+
+class Backend(Protocol):
+    # Groups.
+
+    def factorize(self, keys: Array, /) -> Partition | Declined: ...
+    def from_codes(self, codes: Array, n_groups: int, /) -> Partition | Declined: ...
+    def from_offsets(self, offsets: Array, /) -> Partition | Declined: ...
+    def group_means(
+        self, z: Array, groups: Partition, weights: _Optional, out: _Optional, /
+    ) -> Array | Declined: ...
+    def project(
+        self, z: Array, groups: Partition, weights: _Optional, out: _Optional, /
+    ) -> Array | Declined: ...
+    def demean(
+        self, z: Array, groups: Partition, weights: _Optional, out: _Optional, /
+    ) -> Array | Declined: ...
+
+    # Linear algebra.
+
+    def sum_rows(
+        self, a: Array, b: Array, groups: Partition | None, weights: _Optional, as_triangle: bool, /
+    ) -> RowSums | Declined:
+        """Of the rows [a b]. Without groups they are not centred."""
+
+    # Lists.
+
+    def segment_logsumexp(
+        self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
+    ) -> Array | Declined: ...
+    def segment_softmax(
+        self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
+    ) -> Array | Declined: ...
+    def segment_log_softmax(
+        self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
+    ) -> Array | Declined: ...
+    def optimal_u(
+        self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
+    ) -> Array | Declined: ...
+    def listwise_loss(
+        self,
+        scores: Array,
+        labels: Array,
+        lists: Partition,
+        vector: _Optional,
+        exposure: _Optional,
+        list_weights: _Optional,
+        reduction: Reduction,
+        out: _Optional,
+        /,
+    ) -> tuple[Any, Array] | Declined: ...
+    def listwise_hessian_diagonal(
+        self,
+        scores: Array,
+        labels: Array,
+        lists: Partition,
+        vector: _Optional,
+        exposure: _Optional,
+        list_weights: _Optional,
+        reduction: Reduction,
+        out: _Optional,
+        /,
+    ) -> Array | Declined: ...
+    def listwise_hvp(
+        self,
+        scores: Array,
+        labels: Array,
+        lists: Partition,
+        vector: _Optional,
+        exposure: _Optional,
+        list_weights: _Optional,
+        reduction: Reduction,
+        out: _Optional,
+        /,
+    ) -> Array | Declined: ...
+    def flattened_loss(
+        self,
+        scores: Array,
+        labels: Array,
+        list_id: Array,
+        u: Array,
+        sizes: _Optional,
+        totals: _Optional,
+        exposure: _Optional,
+        list_weights: _Optional,
+        linear_above: float | None,
+        reduction: Reduction,
+        sparse: bool,
+        grad: _Optional,
+        grad_u: _Optional,
+        /,
+    ) -> tuple[Any, Array, Array] | Declined: ...
+    def measure_lists(
+        self, scores: Array, labels: Array, lists: Partition, metric: Metric, cutoff: int, /
+    ) -> Array:
+        """The rows must be in list order."""
+
+    # Least squares. The reference's answer to a problem that overflows is not finite.
+
+    def nnls(
+        self, a: Array, b: Array, weights: _Optional, /, **options: Unpack[Options]
+    ) -> NNLSResult | Declined: ...
+    def nnls_gram(
+        self, h: Array, c: Array, /, **options: Unpack[Options]
+    ) -> GramResult | Declined: ...
+    def nnls_noisy(
+        self, a: Array, b: Array, noise: Array, /, **options: Unpack[Options]
+    ) -> NoisySolution | Declined:
+        """`noise` is the norm of the error in each column of `a`."""
+
+    def nnls_batch(
+        self,
+        a: Array,
+        targets: Array,
+        weights: _Optional,
+        starts: _Optional,
+        out: _Optional,
+        /,
+        **options: Unpack[Options],
+    ) -> BatchResult | Declined: ...
+    def solver_create(self, a: Array, weights: _Optional, /, **options: Unpack[Options]) -> Any:
+        """A handle, or a `Declined`."""
+
+    def solver_solve(self, handle: Any, b: Array, out: _Optional, /) -> NNLSResult | Declined: ...
+    def solver_start(self, handle: Any, /) -> _Optional:
+        """Where the next solve will start, unless that is cold."""
+
+    # Effects. The levels of several factors are numbered one factor after another.
+
+    def sum_levels(self, rows: Array, factors: _Factors, weights: _Optional, /) -> LevelSums: ...
+    def subtract_levels(self, rows: Array, factors: _Factors, effects: Array, /) -> None: ...
+    def connect_levels(self, factors: _Factors, weights: _Optional, /) -> Array:
+        """Each level's connected set. Rows of weight 0 connect nothing."""
+
+    def cells_create(self, factors: _Factors, weights: _Optional, /) -> Cells: ...
+    def cells_multiply(self, handle: Any, x: Array, /) -> Array: ...
+    def cells_means(self, handle: Any, x: Array, /) -> Array: ...
+    def cells_cost_to_form(self, handle: Any, widest: int, /) -> int: ...
+    def cells_form(self, handle: Any, widest: int, most: int, /) -> SparseRows | Declined:
+        """Groups of over `widest` cells may be left out. Over `most` entries are out of range."""
+
+    def cholesky_create(
+        self, matrix: SparseRows, sizes: Array, most_steps: int, most_entries: int, /
+    ) -> SparseCholesky: ...
+    def cholesky_solve(self, handle: Any, b: Array, /) -> Array: ...
+
+    # Regression.
+
+    def grouped_nnls(
+        self,
+        z: Array,
+        p: Array,
+        groups: Partition | Array,
+        weights: _Optional,
+        /,
+        **options: Unpack[Options],
+    ) -> GroupedSolution | Declined:
+        """The intercepts have labels only if `groups` is raw labels, which the extension takes."""
+
+    def stream_create(
+        self,
+        features: int,
+        window: int,
+        decay: float,
+        state: StreamState | None,
+        /,
+        **options: Unpack[Options],
+    ) -> Any:
+        """A handle, or a `Declined`."""
+
+    def stream_store(self, handle: Any, /) -> StreamState: ...
+    def stream_keys(self, handle: Any, /) -> Array: ...
+    def stream_add(
+        self, handle: Any, z: Array, p: Array, keys: Array, weights: Array, /
+    ) -> Declined | None: ...
+    def stream_remove(
+        self, handle: Any, z: Array, p: Array, keys: Array, weights: Array, /
+    ) -> Refusal | Declined | None: ...
+    def stream_update(
+        self, handle: Any, z: Array, p: float, key: int, weight: float | None, out: _Optional, /
+    ) -> Array | Tick | Declined:
+        """The coefficients alone, if there is no more to say."""
+
+    def stream_merge(self, handle: Any, other: Any, /) -> None: ...
+    def stream_solve(self, handle: Any, /) -> StreamSolution | Declined:
+        """The intercepts' labels are the groups' keys."""
+
+    # Descents, and the ranker.
+
+    def sweep_coordinates(
+        self,
+        h: Array,
+        c: Array,
+        lower: Array,
+        upper: Array,
+        greedy: bool,
+        tolerance: float,
+        x: Array,
+        gradient: Array,
+        gains: Array,
+        /,
+    ) -> int:
+        """Changes `x` and `gradient`, fills the start of `gains`, and returns how far."""
+
+    def ranker_sums(
+        self,
+        x: Array,
+        labels: Array,
+        lists: Partition,
+        exposure: _Optional,
+        list_weights: _Optional,
+        coef: Array,
+        scales: _Optional,
+        every: int,
+        /,
+    ) -> RankerSums | Declined:
+        """Over about one list in `every`, of rows in list order. A sample may be out of range."""
+
+
+class Extension(Backend, Protocol):
+    """What only compiled code has."""
+
+    __file__: str
+
+    def isa(self, /) -> str: ...
+    def available_isas(self, /) -> list[str]: ...
+    def select_isa(self, name: str, /) -> bool: ...
+    def set_num_threads(self, count: int, /) -> None: ...
+    def address_of(self, handle: Any, /) -> int | Declined:
+        """The C API's handle behind one of ours."""
+
+    # The kernels' own elementary functions, so that tests can measure their error.
+
+    def exp(self, x: Array, /) -> Array | Declined: ...
+    def exp_not_positive(self, x: Array, /) -> Array | Declined: ...
+    def log(self, x: Array, /) -> Array | Declined: ...

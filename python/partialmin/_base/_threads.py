@@ -1,0 +1,41 @@
+"""How many threads a call may use."""
+
+import os
+
+from ._backend import extension
+from ._public import public
+from ._scalars import as_count
+
+_MOST_THREADS = 1024
+_count = 1
+
+
+def thread_count() -> int:
+    return _count
+
+
+@public
+def set_num_threads(n: int) -> None:
+    """Set how many threads a large call may use, for the whole process.
+
+    The default is ``PARTIALMIN_NUM_THREADS``, then ``OMP_NUM_THREADS``, then the number of cores
+    that the process may run on. Small calls always stay on the caller's thread.
+    """
+    global _count
+    _count = as_count(n, "the number of threads", least=1, most=_MOST_THREADS)
+    extension.set_num_threads(_count)
+
+
+def _default_threads() -> int:
+    if text := os.environ.get("PARTIALMIN_NUM_THREADS", "").strip():
+        if not text.isdecimal() or int(text) < 1:
+            raise ValueError(f"PARTIALMIN_NUM_THREADS must be a positive integer, got {text!r}")
+        return int(text)
+    # OpenMP allows a list, one count for each level. Other values are not ours to complain of.
+    text = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+set_num_threads(min(_default_threads(), _MOST_THREADS))

@@ -1,0 +1,79 @@
+"""What several factors are by their labels alone, and so share under any weights."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .._base._scalars import as_count
+from .._base._types import Array
+from .._groups._groups import Groups
+from .._groups._tables import Factors
+from ._block import Rank
+from ._connections import Connections
+from ._levels import split_levels
+
+
+class Structure:
+    """Of the weights it knows only which are 0, since such rows connect nothing."""
+
+    def __init__(self, factors: Factors, is_live: Array | None = None) -> None:
+        self.factors, self.is_live, groups = factors, is_live, factors.groups
+        as_count(sum(of.n_groups for of in groups), "the number of levels", most=2**31 - 2)
+        self._order = sorted(range(len(groups)), key=lambda at: -groups[at].n_groups)
+        self.by_size = [groups[at] for at in self._order]
+        self._rank: Rank | None = None
+
+    def under(self, weights: Array | None) -> "Structure":
+        """Itself, with all that it has worked out, unless other rows have weight 0."""
+        is_live = None if weights is None or weights.all() else 1.0 * (weights != 0)
+        is_same = is_live is self.is_live or np.array_equal(is_live, self.is_live)  # type: ignore[arg-type]
+        return self if is_same else Structure(self.factors, is_live)
+
+    def subset(self, positions: Sequence[int]) -> "Structure":
+        groups = self.factors.groups
+        if len(positions) == len(groups):
+            return self
+        return Structure(Factors(tuple(groups[at] for at in positions), None), self.is_live)
+
+    @cached_property
+    def terms(self) -> Array:
+        """How many rows each level has, the largest factor first."""
+        return np.concatenate([factor.sizes for factor in self.by_size])
+
+    @cached_property
+    def connections(self) -> Connections:
+        return Connections(self.factors.groups, self.is_live)
+
+    def in_given_order(self, effects: Array) -> Array:
+        """`effects` has a row per level, the largest factor first."""
+        parts = split_levels(effects, self.by_size)
+        return np.vstack([parts[at] for at in np.argsort(self._order)])
+
+    def rank(self, count_null_vectors: Callable[["Structure", Array, int], Rank]) -> Rank:
+        """Beyond two factors that takes a solver: see `Block._count_null_vectors`."""
+        self._rank = self._rank or self._find_rank(count_null_vectors)
+        return self._rank
+
+    def _find_rank(self, count_null_vectors: Callable[["Structure", Array, int], Rank]) -> Rank:
+        connections = self.connections
+        kept = connections.essential()
+        known = [
+            max((connections.count_sets(earlier, later) for earlier in kept[:at]), default=0)
+            for at, later in enumerate(kept)
+        ]
+        levels = sum(connections.sizes[at] for at in kept)
+        if len(kept) <= 2:
+            return Rank(levels - sum(known), True)
+        # Any further null vector shows in the factors beyond the first two.
+        is_counted = [connections.has_rows[at] & (at in kept[2:]) for at in sorted(kept)]
+        further = count_null_vectors(
+            self.subset(sorted(kept)), np.concatenate(is_counted), sum(known[2:])
+        )
+        return Rank(levels - known[1] - further.value, further.is_exact)
+
+    def crossed_with(self, clusters: Groups) -> list[int]:
+        """The positions of the factors that are not nested in the clusters."""
+        both = Connections([clusters, *self.factors.groups], self.is_live)
+        count = len(self.factors.groups)
+        return [at for at in range(count) if both.count_sets(0, at + 1) < both.sizes[0]]

@@ -1,0 +1,172 @@
+"""What the least-squares solvers of both backends return.
+
+These calls are timed in microseconds, so the extension fills the slots itself.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._base._exchange import Intercepts, exchanged
+from .._base._public import public
+from .._base._types import Array
+from ._records import Record, SolverRecord
+from ._status import Status
+from ._storage import Fields
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Solution(SolverRecord):
+    __slots__ = ("_dual", "iterations", "kkt", "status", "x")
+
+    _value_name: ClassVar[str]
+
+    x: Array
+    _dual: Array | bytes  # It is seldom read, and bytes are cheaper to make.
+
+    def __post_init__(self) -> None:
+        """`x` stays writable, as SciPy's is, and may be the caller's `out`."""
+
+    @property
+    def dual(self) -> Array:
+        """The gradient of the halved objective.
+
+        Without a total it is >= 0 at a lower bound, <= 0 at an upper bound and 0 between them.
+        """
+        return np.frombuffer(self._dual) if isinstance(self._dual, bytes) else self._dual
+
+    def __repr__(self) -> str:
+        return self._describe("x", self._value_name, "status", "iterations", "kkt")
+
+    def _store(self) -> Fields:
+        value = getattr(self, self._value_name)
+        stop = {"status": int(self.status), "iterations": self.iterations, "kkt": self.kkt}
+        return {"x": self.x, "value": value, "dual": self.dual, **stop}
+
+    def _restore(self, fields: Fields) -> None:
+        fields |= {self._value_name: fields["value"], "_dual": fields["dual"]}
+        fields["status"] = Status(fields["status"])
+        super()._restore(fields)
+
+    @classmethod
+    def _from_stored(cls, fields: Fields) -> Self:
+        solution = cls.__new__(cls)
+        solution._restore(fields)
+        return solution
+
+
+@public
+@dataclass(frozen=True, eq=False, repr=False)
+class NNLSResult(_Solution):
+    """What `nnls` returns. It unpacks and indexes as ``(x, rnorm)``.
+
+    Attributes
+    ----------
+    x : (k,) array
+    rnorm : float
+        The weighted norm of ``A @ x - b``, without the penalty of `l2`.
+    status : Status
+    iterations : int
+        How many times a variable that was being held was moved.
+    kkt : float
+        The steepest feasible slope, relative to the terms that make it up. It does not depend on
+        units, and is of the order of 1e-16 at an optimum.
+    """
+
+    __slots__ = ("rnorm",)
+
+    _value_name = "rnorm"
+
+    rnorm: float
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.x, self.rnorm))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return (self.x, self.rnorm)[index]
+
+    def __len__(self) -> int:
+        return 2
+
+
+@public
+@dataclass(frozen=True, eq=False, repr=False)
+class GramResult(_Solution):
+    """What `nnls_gram` returns: the fields of `NNLSResult`, with `objective` for `rnorm`.
+
+    Attributes
+    ----------
+    objective : float
+        x'(H + l2 I)x / 2 - c'x.
+    """
+
+    __slots__ = ("objective",)
+
+    _value_name = "objective"
+
+    objective: float
+
+
+@public
+@dataclass(frozen=True, eq=False, repr=False)
+class BatchResult(Record):
+    """What `nnls_batch` returns: the fields of `NNLSResult`, with a row or entry per problem.
+
+    It unpacks as ``(x, rnorm)``. The entries of `status` compare equal to members of `Status`.
+    Where problems are solved side by side, one of the `iterations` moves many variables.
+    """
+
+    __slots__ = ("dual", "iterations", "kkt", "rnorm", "status", "x")
+
+    x: Array
+    rnorm: Array
+    dual: Array
+    status: Array
+    iterations: Array
+    kkt: Array
+
+    def __post_init__(self) -> None:
+        """The arrays stay writable, as those of `NNLSResult` do."""
+
+    @property
+    def converged(self) -> Array:
+        converged: Array = self.status == Status.OPTIMAL
+        return converged
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.x, self.rnorm))
+
+    def __repr__(self) -> str:
+        return f"<BatchResult: {self.converged.sum()} of {len(self.x)} problems solved>"
+
+
+@exchanged
+class NoisySolution:
+    slopes: NNLSResult
+    unidentified: Array  # A flag for each column.
+
+
+@exchanged
+class GroupedSolution:
+    slopes: NNLSResult
+    unidentified: Array
+    intercepts: Intercepts
+    n_rows: int
+
+
+@exchanged
+class StreamSolution:
+    fit: GroupedSolution
+    is_accurate: bool
+
+
+@exchanged
+class Tick:
+    """An update of a stream that took its row, but has something to report."""
+
+    coef: Array  # It holds no answer if that has overflowed.
+    has_overflowed: bool
+    status: Status
+    is_accurate: bool

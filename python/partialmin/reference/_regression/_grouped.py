@@ -1,0 +1,31 @@
+"""Least squares with an intercept for each group."""
+
+from typing import Unpack
+
+import numpy as np
+
+from ..._base._exchange import Intercepts, Partition
+from ..._base._types import EPSILON, Array
+from ..._inputs._options import Options
+from ..._results._solutions import GroupedSolution
+from .._groups._projection import demean, group_means, group_weights
+from .._nnls._least_squares import ScaledProblem
+
+
+@np.errstate(all="ignore")
+def grouped_nnls(
+    z: Array, p: Array, groups: Partition | Array, weights: Array | None, **options: Unpack[Options]
+) -> GroupedSolution:
+    assert isinstance(groups, Partition)
+    raw = np.column_stack([z, p]).astype(float, copy=False)
+    centred = demean(raw, groups, weights, None)
+    problem = ScaledProblem(centred, weights, options)
+
+    # Centring exposes the rounding of the raw values, which may be far larger than its own.
+    rounding = np.minimum(np.abs(centred), 4 * EPSILON * (np.abs(raw) + np.abs(centred)))
+    found = problem.solve_above(np.linalg.norm(problem.scale(rounding), axis=0)[:-1])
+    values = group_means(raw, groups, weights, None) @ np.append(-found.slopes.x, 1)
+    if not np.isfinite(centred).all():
+        values[:] = np.inf
+    intercepts = Intercepts(values, None, group_weights(groups, weights))
+    return GroupedSolution(found.slopes, found.unidentified, intercepts, len(z))
