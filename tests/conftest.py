@@ -1,11 +1,10 @@
-import importlib
-import pkgutil
-
 import pytest
 from hypothesis import HealthCheck, settings
 
 import partialmin as pm
-from partialmin import _partialmin, reference
+from partialmin import _partialmin
+from partialmin._base._backend import Declined
+from partialmin.reference import _door
 
 settings.register_profile(
     "seeded",
@@ -18,26 +17,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ISAS = _partialmin.available_isas()
-REFERENCE_MODULES = [
-    importlib.import_module(f"{reference.__name__}.{module.name}")
-    for module in pkgutil.iter_modules(reference.__path__)
-]
 
 
-def forbid_silent_fallback(monkeypatch):
+def guard_the_door(monkeypatch, may_fall_back):
     """Without this, a kernel that declined everything would pass on the reference's answers."""
+    fall_back = _door._fall_back
 
-    def guarded(function):
-        def call(*arguments, **options):
-            assert pm.info().backend == "numpy", f"fell back to {function.__name__}"
-            return function(*arguments, **options)
+    def guarded(call, reason, entries):
+        if pm.info().backend == "native":
+            assert reason is not Declined.WRONG_FORM, "a reader left an argument in the wrong form"
+            assert may_fall_back, f"fell back, since {reason.value}"
+        return fall_back(call, reason, entries)
 
-        return call
-
-    for module in REFERENCE_MODULES:
-        for name, value in vars(module).items():
-            if hasattr(_partialmin, name) and not name.startswith("_") and callable(value):
-                monkeypatch.setattr(module, name, guarded(value))
+    monkeypatch.setattr(_door, "_fall_back", guarded)
 
 
 def run_on(name, request, monkeypatch):
@@ -45,8 +37,7 @@ def run_on(name, request, monkeypatch):
         with pm.use_backend("numpy"):
             yield name
         return
-    if request.node.get_closest_marker("may_fall_back") is None:
-        forbid_silent_fallback(monkeypatch)
+    guard_the_door(monkeypatch, request.node.get_closest_marker("may_fall_back") is not None)
     before = _partialmin.isa()
     assert _partialmin.select_isa(name)
     with pm.use_backend("native"):

@@ -23,6 +23,9 @@ MODULES = [
     *(f"partialmin.integrations.{name}" for name in INTEGRATIONS),
 ]
 
+# Users have never been able to make these themselves.
+MADE_BY_THE_PACKAGE = (pm.BatchResult, pm.GramResult, pm.GroupedFit, pm.NNLSResult)
+
 
 def is_ours(value):
     return getattr(value, "__module__", "").startswith(pm.__name__)
@@ -58,6 +61,8 @@ def parameters_of(value):
         return None
     if inspect.isclass(value) and not inspect.isfunction(value.__init__):
         return None
+    if value in MADE_BY_THE_PACKAGE:
+        return None
     return [
         f"{parameter.kind.name} {parameter.replace(annotation=parameter.empty)}"
         for parameter in inspect.signature(value).parameters.values()
@@ -90,8 +95,9 @@ if __name__ == "__main__":
     signatures = stored_signatures()
     for module_name in MODULES:
         known = signatures.setdefault(module_name, {})
-        for path, parameters in signatures_in(module_name).items():
-            if faults := breaks(known.get(path), parameters):
+        current = signatures_in(module_name)
+        for path, parameters in known.items():
+            if faults := breaks(parameters, current[path]) if path in current else ["it has gone"]:
                 raise SystemExit(f"{path} would break programs: {'; '.join(faults)}")
-            known[path] = parameters
+        known |= current
     SIGNATURES.write_text(json.dumps(signatures, indent=1, sort_keys=True) + "\n")

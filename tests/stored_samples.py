@@ -5,6 +5,7 @@ Running this file adds the pickles that `stored/` lacks. Never replace one.
 
 import functools
 import importlib
+import io
 import pickle
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 
 import partialmin as pm
 from calls import numbers_of
-from partialmin._results import _storage
+from partialmin._results._storage import Stored
 from public_api import MODULES, is_callable, public_names
 
 FOLDER = Path(__file__).with_name("stored")
@@ -169,6 +170,23 @@ INTEGRATION_SAMPLES = {
 }
 
 
+def format_of(sample):
+    return sample.__getstate__()["format"] if isinstance(sample, Stored) else 1
+
+
+def private_paths_in(data):
+    """Those of this package that a pickle names."""
+    paths = []
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            paths.append(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Reader(io.BytesIO(data)).load()
+    return [path for path in paths if path.startswith("partialmin") and "._" in path]
+
+
 def pickled_callables():
     """Every public function, class and method, each pickled by itself under its path."""
     names = (pair for module in MODULES for pair in public_names(module).items())
@@ -180,6 +198,7 @@ if __name__ == "__main__":
 
     samples = stored_samples.SAMPLES | stored_samples.PLAIN_SAMPLES | INTEGRATION_SAMPLES
     for name, (make, _) in (samples | {"callables": (pickled_callables, None)}).items():
-        path = FOLDER / f"{name}.{_storage.FORMAT}.pickle"
+        sample = make()
+        path = FOLDER / f"{name}.{format_of(sample)}.pickle"
         if not path.exists():
-            path.write_bytes(pickle.dumps(make(), protocol=4))
+            path.write_bytes(pickle.dumps(sample, protocol=4))

@@ -64,6 +64,7 @@ def test_a_long_call_lets_other_python_threads_run():
         worker.join()
 
 
+@pytest.mark.slow
 def test_threads_may_race_to_make_the_first_call():
     run_python("""
         import os, signal, threading

@@ -77,6 +77,7 @@ def test_backends_and_threads_agree(isa, threads, kind):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_long_sums_of_equal_terms_do_not_hide_a_null_vector(isa, seed):
     table = panel("sticky", 500_000, seed=seed)
     effects = pm.FixedEffects(np.c_[table, table[:, 1] // 3], tol=1e-14, maxiter=30)
@@ -169,6 +170,7 @@ def test_spanned_and_dependent_columns_are_unidentified(backend, kind, unit):
     assert_array_equal(np.isnan(fit.stderr), [0, 1, 1, 1, 1, 0])
 
 
+@pytest.mark.slow
 def test_age_period_and_cohort_are_tied_by_more_than_a_constant(backend):
     rng = np.random.default_rng(0)
     cohort, period = rng.integers(300, size=20_000), rng.integers(200, size=20_000)
@@ -317,3 +319,14 @@ def test_weights_may_come_with_the_call_but_not_contradict_the_object(backend):
 def test_bad_input(backend, call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_new_weights_share_what_depends_on_the_labels_unless_other_rows_drop_out(backend):
+    effects = pm.FixedEffects([[0, 0, 1, 1, 2], [0, 1, 0, 1, 1]])
+    weights = np.array([1.0, 2, 3, 4, 5])
+
+    weighted, cut = effects._with_weights(weights), effects._with_weights(weights * (weights != 5))
+
+    assert weighted._structure is effects._structure
+    assert cut._with_weights(2 * cut.weights)._structure is cut._structure
+    assert (effects.rank, weighted.rank, cut.rank) == (4, 4, 3)

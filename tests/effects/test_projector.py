@@ -71,6 +71,7 @@ def test_sparse_indicators_agree_with_fixed_effects(backend, kind):
     assert_array_equal(pm.demean(Z, pickle.loads(pickle.dumps(projector))), pm.demean(Z, projector))
 
 
+@pytest.mark.slow
 def test_a_large_spline_basis_with_a_dense_row_and_column_stays_sparse(backend):
     rng = np.random.default_rng(0)
     knots = np.r_[[0] * 3, np.linspace(0, 1, 20_000), [1] * 3]

@@ -123,12 +123,17 @@ def load(original, state):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_a_truncated_pickle_is_refused(backend, name):
-    data = pickle.dumps(SAMPLES[name][0]())
+def test_a_pickle_with_a_damaged_number_is_refused(backend, name):
+    """The damage leaves a well-formed pickle, so only our own checksum can see it."""
+    original = SAMPLES[name][0]()
+    data, state = pickle.dumps(original, protocol=4), original.__getstate__()
+    arrays = [value for value in state.values() if isinstance(value, np.ndarray) and value.size]
+    places = [data.index(array.tobytes("A")) for array in arrays if array.dtype.kind in "fi"]
 
-    for length in range(0, len(data), 7):
-        with pytest.raises((EOFError, pickle.UnpicklingError)):
-            pickle.loads(data[:length])
+    assert places
+    for at in places:
+        with pytest.raises(ValueError, match="damaged: its checksum"):
+            pickle.loads(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -154,10 +159,10 @@ def test_a_fresh_checksum_does_not_let_damage_crash_the_compiled_code(backend, n
     (make, answer), rng, refused = SAMPLES[name], np.random.default_rng(0), 0
     original = make()
     fields = original.__getstate__()
-    del fields["format"], fields["checksum"]
+    del fields["checksum"]
 
     with warnings.catch_warnings(action="ignore"):
-        for field, value in fields.items():
+        for field, value in list(fields.items())[1:]:
             for odd in mutations(value, rng):
                 refused += 1
                 with contextlib.suppress(Exception):

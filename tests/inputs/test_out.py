@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
 from calls import NAMES, sample_calls
-from test_layouts import LAYOUTS, read_only
+from layouts import LAYOUTS, read_only
 
 KERNELS = [name for name in NAMES if "nnls" not in name]
 PER_GROUP = ["group_means", "segment_logsumexp", "optimal_u"]

@@ -198,6 +198,7 @@ def partition(seed, fuse=None):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.slow
 def test_a_real_cluster_survives_the_loss_of_a_worker(tmp_path):
     def fit(fuse):
         parts = [dask.delayed(partition)(seed, fuse if seed == 13 else None) for seed in range(20)]

@@ -99,6 +99,7 @@ def test_errors_name_their_cause():
         replay(spoiled, Z, p, groups, out)
 
 
+@pytest.mark.slow
 def test_compiled_callers_can_be_cached(tmp_path):
     (tmp_path / "user.py").write_text(
         "import numba, numpy as np, partialmin as pm, partialmin.integrations.numba\n"

@@ -85,6 +85,7 @@ def test_function_transforms(name, groups):
 @both_groups
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+@pytest.mark.slow
 def test_compiles_to_one_graph(name, groups, compiler, monkeypatch, tmp_path_factory):
     # Inductor's cache can serve code made for another processor's vectors, with wrong answers.
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "inductor"))
@@ -118,6 +119,7 @@ def test_a_compiled_function_follows_its_groups_and_may_hold_a_transform():
 
 @pytest.mark.parametrize("count", [4, None])
 @pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.slow
 def test_the_operators_pass_opcheck(reduction, count):
     (scores, u), operators = point(), torch.ops.partialmin
     calls = {

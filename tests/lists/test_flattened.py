@@ -72,6 +72,24 @@ def test_mini_batches_add_up_to_the_whole(backend, sparse, rng):
         assert_allclose(got, expected, rtol=1e-13, atol=1e-12)
 
 
+def sizes_of_terms(
+    s, y, ids, u, *, sizes=None, totals=None, exposure=1.0, list_weights=None, **options
+):
+    """For each entry of each result, the size of what is summed into it, and so of its rounding."""
+    n = (np.bincount(ids) if sizes is None else sizes)[ids]
+    Y = (np.bincount(ids, y) if totals is None else totals)[ids]
+    v = np.ones(len(s)) if list_weights is None else list_weights[ids]
+    v = v / len(s) if options.get("reduction") == "mean" else v
+    # The exponential magnifies the rounding of its argument.
+    rise = v * Y * exposure * np.exp(u[ids] + s) * (1 + np.abs(u[ids]) + np.abs(s))
+    losses, by_u = rise + v * (Y * (np.abs(u[ids]) + 1) / n + y * np.abs(s)), rise + v * Y / n
+    return (
+        losses if options.get("reduction") == "none" else losses.sum(),
+        rise + v * y,
+        by_u if options.get("sparse") else np.bincount(ids, by_u, len(u)),
+    )
+
+
 @pytest.mark.parametrize("rows", [*WIDTHS, 255, 256, 257, 3000])
 @pytest.mark.parametrize("lists", [1, 17, 700])
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -92,13 +110,9 @@ def test_kernels_match_the_reference(isa, rows, lists, dtype, shuffled):
             pm.flattened_loss(*problem, **options),
             on_reference(pm.flattened_loss, *problem, **options),
         )
-        for got, expected in zip(*results, strict=True):
-            atol = (
-                40
-                * np.finfo(dtype).eps
-                * max(np.abs(expected).max(), np.abs(results[1][1]).sum(), 1)
-            )
-            assert_allclose(got, expected, rtol=0, atol=atol, strict=True)
+        for got, expected, terms in zip(*results, sizes_of_terms(*problem, **options), strict=True):
+            assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+            assert np.all(np.abs(got - expected) <= 4 * np.finfo(dtype).eps * terms)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -56,6 +56,7 @@ def test_uk_employment(backend, weighted):
     ("cov", "by", "counted"),
     [("robust", None, None), ("cluster", "firm", 9), ("cluster", "year", 140)],
 )
+@pytest.mark.slow
 def test_uk_employment_against_statsmodels(backend, weighted, cov, by, counted):
     Z, p, table = empl_uk()
     weights, clusters = np.exp(p.to_numpy() * weighted), by and table[by].to_numpy()
@@ -81,6 +82,7 @@ def test_one_factor_keeps_its_fit_and_gains_errors(backend):
 
 @given(rng=generators)
 @pytest.mark.parametrize("cov", ["classical", "robust", "cluster"])
+@pytest.mark.slow
 def test_nested_and_disconnected_designs(backend, cov, rng):
     table, weights = small_design(rng, least=300)
     Z, p = rng.normal(size=(len(table), 2)), rng.normal(size=len(table))

@@ -151,6 +151,7 @@ def test_free_scores_are_the_discriminants(backend):
 
 
 @pytest.mark.parametrize("n_classes", [16, 70])
+@pytest.mark.slow
 def test_a_search_cut_short_bounds_its_gap(n_classes):
     X, y = sample(3, n_classes, 12, 2000, trend=0)
 

@@ -3,14 +3,13 @@
 import doctest
 import importlib
 import inspect
-import pkgutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import partialmin as pm
-from partialmin import integrations
+from public_api import INTEGRATIONS
 from support import run_python
 
 ROOT = Path(__file__).parents[2]
@@ -34,9 +33,6 @@ def examples_in(*modules):
 
 
 EXAMPLES = examples_in(pm, pm.optimize)
-INTEGRATIONS = [
-    name for _, name, _ in pkgutil.iter_modules(integrations.__path__) if name[0] != "_"
-]
 
 
 def check_examples(text, name, namespace):
@@ -66,6 +62,7 @@ def test_page(backend, page):
     check_examples(page.read_text().replace("```", "\n"), page.name, {})
 
 
+@pytest.mark.slow
 def test_the_quick_comparison_needs_no_other_package():
     printed = run_python("""
         import runpy, sys

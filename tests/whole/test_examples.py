@@ -12,6 +12,7 @@ SCRIPTS = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in NOT_
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+@pytest.mark.slow
 def test_example(script, tmp_path):
     process = subprocess.run(
         [sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=600

@@ -101,6 +101,7 @@ def test_an_absurd_size_gets_a_clear_error_under_a_memory_cap(backend_name):
     assert printed[-1] == "[2.]"
 
 
+@pytest.mark.slow
 def test_a_million_calls_leak_neither_memory_nor_references():
     run_python("""
         import contextlib, gc, sys, numpy as np, partialmin as pm
