@@ -1,4 +1,4 @@
-"""The solvers for tight loops."""
+"""Grouped fits, in memory and in a stream."""
 
 import ctypes
 import itertools
@@ -9,58 +9,69 @@ import numba
 import numpy as np
 import pytest
 import scipy.optimize
+import scipy.sparse
 
 import partialmin as pm
 import partialmin.integrations.numba
+from bench_groups import VARIANTS, sample
+from bench_nnls import box
 from cmake_projects import build, run
 
 
-def box(k):
-    """DAQP's arguments for x >= 0."""
-    return np.empty((0, k)), np.full(k, 1e30), np.zeros(k), np.zeros(k, np.intc)
+def solve_demeaned(Z, p, labels, weights, group_sums):
+    totals = np.maximum(np.bincount(labels, weights), 1e-300)
+    z_means, p_means = group_sums(Z) / totals[:, None], group_sums(p) / totals
+    centred, target = z_means.take(labels, axis=0), p - p_means.take(labels)
+    np.subtract(Z, centred, out=centred)
+    weighted = centred if weights is None else centred * weights[:, None]
+    triangle = np.linalg.cholesky(weighted.T @ centred)
+    coef = scipy.optimize.nnls(triangle.T, np.linalg.solve(triangle, target @ weighted))[0]
+    return coef, p_means - z_means @ coef
 
 
+def with_sparse(Z, p, labels, weights):
+    entries = np.ones(len(p)) if weights is None else weights
+    summing = scipy.sparse.csc_array((entries, labels, np.arange(len(p) + 1)))
+    return solve_demeaned(Z, p, labels, weights, summing.__matmul__)
+
+
+def with_bincount(Z, p, labels, weights):
+    def group_sums(values):
+        if values.ndim == 2:
+            return np.column_stack([group_sums(column) for column in values.T])
+        return np.bincount(labels, values if weights is None else weights * values)
+
+    return solve_demeaned(Z, p, labels, weights, group_sums)
+
+
+def with_one_hot(Z, p, labels):
+    design = np.hstack([Z, np.eye(labels.max() + 1)[labels]])
+    lower = np.where(np.arange(design.shape[1]) < Z.shape[1], 0, -np.inf)
+    x = scipy.optimize.lsq_linear(design, p, (lower, np.inf), method="bvls").x
+    return x[: Z.shape[1]], x[Z.shape[1] :]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(
-    ("variant", "k", "target"),
-    [("", 8, 25), ("shared", 8, 25), ("5 columns", 5, None), ("12 columns", 12, None)],
+    ("name", "rows", "n_groups", "target"),
+    [("grouped-large", 10**6, 10**4, 5), ("grouped-small", 1000, 100, 10)],
 )
-def test_batch(race, variant, k, target):
-    rng = np.random.default_rng(0)
-    A = rng.normal(size=(32, k) if variant == "shared" else (10_000, 32, k))
-    B, bounds = rng.normal(size=(10_000, 32)), box(k)
-    stack = np.broadcast_to(A, (len(B), 32, k))
+def test_grouped(race, name, rows, n_groups, target, variant):
+    Z, labels, weights = sample(rows, n_groups, **VARIANTS[variant])
+    rng = np.random.default_rng(1)
+    p = Z @ rng.normal(size=Z.shape[1]) + rng.normal(size=n_groups)[labels] + rng.normal(size=rows)
 
-    def with_daqp():
-        grams = itertools.repeat(A.T @ A) if A.ndim == 2 else A.mT @ A
-        slopes = -(B @ A) if A.ndim == 2 else -(B[:, None] @ A)[:, 0]
-        return [daqp.solve(H, f, *bounds)[0] for H, f in zip(grams, slopes, strict=False)]
+    def ours():
+        fit = pm.grouped_nnls(Z, p, labels, weights=weights)
+        return fit.coef, fit.intercepts
 
     peers = {
-        "DAQP": with_daqp,
-        "SciPy": lambda: [scipy.optimize.nnls(a, b)[0] for a, b in zip(stack, B, strict=True)],
+        "scipy.sparse": lambda: with_sparse(Z, p, labels, weights),
+        "NumPy": lambda: with_bincount(Z, p, labels, weights),
     }
-    name, ours = f"nnls-batch {variant}", lambda: pm.nnls_batch(A, B).x
-    race(name, ours, peers, target=target, tolerance=1e-5, threaded=True)
-
-
-@pytest.mark.parametrize(("variant", "k"), [("", 8), ("5 columns", 5), ("12 columns", 12)])
-def test_prepared(race, variant, k):
-    rng = np.random.default_rng(0)
-    A = rng.normal(size=(100, k))
-    targets = list(rng.normal(size=100) + np.cumsum(0.05 * rng.normal(size=(500, 100)), axis=0))
-    solver, model, negated = pm.NNLS(A), daqp.Model(), -A
-    model.setup(A.T @ A, np.zeros(k), *box(k))
-
-    def with_daqp(b):
-        model.update(f=b @ negated)
-        return model.solve()[0]
-
-    peers = {
-        "daqp.Model": lambda: [with_daqp(b) for b in targets],
-        "SciPy": lambda: [scipy.optimize.nnls(A, b)[0] for b in targets],
-    }
-    name, ours = f"nnls-prepared {variant}", lambda: [solver.solve(b).x for b in targets]
-    race(name, ours, peers, target=None if variant else 6, tolerance=1e-5, per_call=len(targets))
+    if rows <= 1000 and not variant:
+        peers["lsq_linear"] = lambda: with_one_hot(Z, p, labels)
+    race(f"{name} {variant}", ours, peers, target=None if variant else target, threaded=rows > 1000)
 
 
 WINDOW, GROUPS, FEATURES = 10_000, 1000, 8
@@ -103,8 +114,8 @@ class NumPyStream:
 
 
 def by_scipy(H, f):
-    factor = np.linalg.cholesky(H)
-    return scipy.optimize.nnls(factor.T, np.linalg.solve(factor, -f))[0]
+    triangle = np.linalg.cholesky(H)
+    return scipy.optimize.nnls(triangle.T, np.linalg.solve(triangle, -f))[0]
 
 
 def test_tick(race):

@@ -7,10 +7,10 @@ import pytest
 import scipy.optimize
 
 import partialmin as pm
-from bench_nnls import with_bincount
 from bench_groups import prepared_peers
 from bench_lists import numpy_flattened, numpy_listwise
 from bench_lists import sample as sample_lists
+from bench_regression import with_bincount
 from partialmin import _partialmin
 from racing import time_in_turns
 
