@@ -8,6 +8,7 @@ from pathlib import Path
 import partialmin as pm
 
 ROOT = Path(__file__).parents[1]
+CMAKE = (sys.executable, "-m", "cmake")
 
 
 def run(*command):
@@ -16,11 +17,16 @@ def run(*command):
     return process.stdout
 
 
-def build(project, scratch):
-    """Return the folder of the executables."""
+def configure(project, scratch, *options, subfolder=""):
+    """Return the build folder of a copy of the project, or of one in a subfolder of it."""
     source, binaries = shutil.copytree(ROOT / project, scratch / "source"), scratch / "build"
-    cmake = (sys.executable, "-m", "cmake")
-    prefix = f"-DCMAKE_PREFIX_PATH={pm.cmake_prefix()}"
-    run(*cmake, "-S", source, "-B", binaries, prefix, "-DCMAKE_BUILD_TYPE=Release")
-    run(*cmake, "--build", binaries, "--parallel")
+    run(*CMAKE, "-S", source / subfolder, "-B", binaries, *options)
+    return binaries
+
+
+def build(project, scratch, subfolder=""):
+    """Return the folder of the executables."""
+    options = f"-DCMAKE_PREFIX_PATH={pm.cmake_prefix()}", "-DCMAKE_BUILD_TYPE=Release"
+    binaries = configure(project, scratch, *options, subfolder=subfolder)
+    run(*CMAKE, "--build", binaries, "--parallel")
     return binaries

@@ -8,5 +8,4 @@ add_executable(unmix unmix.c)
 target_link_libraries(unmix PRIVATE partialmin::partialmin)
 
 add_executable(ticks ticks.cpp)
-target_compile_features(ticks PRIVATE cxx_std_20)
 target_link_libraries(ticks PRIVATE partialmin::partialmin)

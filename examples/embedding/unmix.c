@@ -11,10 +11,10 @@ int main(void) {
     const double pixels[PIXELS][BANDS] = {
         {0.3, 0.45, 0.55, 0.5}, {NAN, 0, 0, 0}, {0.7, 0.35, 0.35, 0.675}};
     const double whole = 1;
-    const pm_options options = {.total = &whole};
+    const pm_sized_options options = {.size = sizeof options, .total = &whole};
     const pm_array a = pm_matrix(spectra, PM_FLOAT64, BANDS, MATERIALS);
     pm_solver* solver = NULL;
-    if (pm_solver_create(&a, NULL, &options, &solver) != PM_OK) {
+    if (pm_solver_create_sized(&a, NULL, &options, &solver) != PM_OK) {
         fprintf(stderr, "%s\n", pm_last_error());
         return 1;
     }

@@ -7,9 +7,18 @@ else()
     find_package(partialmin REQUIRED)
 endif()
 
-foreach(name allocations api)
-    add_executable(${name} ${name}.cpp)
-    target_compile_features(${name} PRIVATE cxx_std_20)
+find_package(Threads REQUIRED)
+
+# None asks for C++20, since the library's target must.
+function(add_program name source)
+    add_executable(${name} ${source})
     target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Werror)
-    target_link_libraries(${name} PRIVATE partialmin::partialmin)
+    target_link_libraries(${name} PRIVATE partialmin::partialmin Threads::Threads)
+endfunction()
+
+foreach(name allocations api sized_options statuses)
+    add_program(${name} ${name}.cpp)
 endforeach()
+
+add_program(released_api api.cpp)
+target_include_directories(released_api BEFORE PRIVATE released)

@@ -1,22 +1,16 @@
-// Prints how often each call allocates once it is warm. The library allocates only through new.
+// Prints how often each call allocates once it is warm.
 #include <cstdio>
-#include <cstdlib>
 #include <partialmin/partialmin.hpp>
 #include <random>
 #include <vector>
+
+#include "watched_new.hpp"
 
 namespace pm = partialmin;
 
 namespace {
 
 long allocations = 0;
-
-void* allocate(std::size_t size, std::size_t alignment) {
-    ++allocations;
-    void* memory = std::aligned_alloc(alignment, (size / alignment + 1) * alignment);
-    if (memory == nullptr) throw std::bad_alloc();
-    return memory;
-}
 
 template <class Call>
 void count(const char* name, const Call& call) {
@@ -28,32 +22,8 @@ void count(const char* name, const Call& call) {
 
 }  // namespace
 
-void* operator new(std::size_t size) {
-    return allocate(size, 16);
-}
-void* operator new[](std::size_t size) {
-    return allocate(size, 16);
-}
-void* operator new(std::size_t size, std::align_val_t to) {
-    return allocate(size, static_cast<std::size_t>(to));
-}
-void operator delete(void* memory) noexcept {
-    std::free(memory);
-}
-void operator delete[](void* memory) noexcept {
-    std::free(memory);
-}
-void operator delete(void* memory, std::size_t) noexcept {
-    std::free(memory);
-}
-void operator delete[](void* memory, std::size_t) noexcept {
-    std::free(memory);
-}
-void operator delete(void* memory, std::align_val_t) noexcept {
-    std::free(memory);
-}
-void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
-    std::free(memory);
+void on_allocation() {
+    ++allocations;
 }
 
 int main() {

@@ -1,32 +1,15 @@
 // Checks each function of the C++ API, and so of the C API, on answers known in closed form.
+// This is also compiled against the released headers, so newer functions are checked elsewhere.
 #include <cmath>
-#include <cstdio>
 #include <partialmin/partialmin.hpp>
-#include <source_location>
 #include <string_view>
 #include <vector>
 
+#include "checks.hpp"
+
 namespace pm = partialmin;
-using Doubles = std::vector<double>;
 
 namespace {
-
-int checks = 0;
-int failures = 0;
-
-void expect(bool holds, std::source_location where = std::source_location::current()) {
-    ++checks;
-    if (holds) return;
-    ++failures;
-    std::printf("failed on line %u\n", where.line());
-}
-
-bool near(const Doubles& got, const Doubles& wanted) {
-    bool close = got.size() == wanted.size();
-    for (std::size_t at = 0; close && at < got.size(); ++at)
-        close = std::abs(got[at] - wanted[at]) < 1e-12;
-    return close;
-}
 
 template <class Call>
 bool refuses(std::string_view cause, const Call& call) {
@@ -144,6 +127,5 @@ int main() {
     check_ranking();
     check_solvers();
     check_grouped();
-    std::printf("%d of %d checks passed on %s\n", checks - failures, checks, pm::isa());
-    return failures == 0 ? 0 : 1;
+    return conclude(pm::isa());
 }

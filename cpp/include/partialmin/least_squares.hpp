@@ -16,6 +16,13 @@ struct Options {
     double l2 = 0;
     std::int64_t max_iterations = 0;  ///< 0 for the default.
 
+    /// For the C functions whose names end in _sized. It points into this object.
+    [[nodiscard]] pm_sized_options sized() const {
+        return {sizeof(pm_sized_options),  lower.get(), upper.get(),   start.get(),
+                total ? &*total : nullptr, l2,          max_iterations};
+    }
+
+    /// The same, for those that take a pm_options.
     [[nodiscard]] pm_options get() const {
         return {lower.get(), upper.get(),   start.get(), total ? &*total : nullptr,
                 l2,          max_iterations};
@@ -49,19 +56,19 @@ Report report(const Answer& answer, const Solve& solve) {
 /// min sum w (Ax - b)^2 + l2 |x|^2.
 inline Report nnls(Input a, Input b, const Answer& answer, const Options& options = {},
                    Input weights = {}, Workspace* workspace = nullptr) {
-    const pm_options settings = options.get();
+    const pm_sized_options settings = options.sized();
     return detail::report(answer, [&](pm_solution* solution) {
-        return pm_nnls(a.get(), b.get(), weights.get(), &settings, solution,
-                       Workspace::get(workspace));
+        return pm_nnls_sized(a.get(), b.get(), weights.get(), &settings, solution,
+                             Workspace::get(workspace));
     });
 }
 
 /// min x'(H + l2 I)x / 2 - c'x.
 inline Report nnls_gram(Input h, Input c, const Answer& answer, const Options& options = {},
                         Workspace* workspace = nullptr) {
-    const pm_options settings = options.get();
+    const pm_sized_options settings = options.sized();
     return detail::report(answer, [&](pm_solution* solution) {
-        return pm_nnls_gram(h.get(), c.get(), &settings, solution, Workspace::get(workspace));
+        return pm_nnls_gram_sized(h.get(), c.get(), &settings, solution, Workspace::get(workspace));
     });
 }
 
@@ -76,11 +83,11 @@ struct GroupedAnswer {
 inline Report grouped_nnls(Input z, Input p, const Groups& groups, const GroupedAnswer& answer,
                            const Options& options = {}, Input weights = {},
                            Workspace* workspace = nullptr) {
-    const pm_options settings = options.get();
+    const pm_sized_options settings = options.sized();
     return detail::report(answer.slopes, [&](pm_solution* solution) {
-        return pm_grouped_nnls(z.get(), p.get(), groups.get(), weights.get(), &settings, solution,
-                               answer.intercepts.get(), answer.unidentified.get(),
-                               Workspace::get(workspace));
+        return pm_grouped_nnls_sized(z.get(), p.get(), groups.get(), weights.get(), &settings,
+                                     solution, answer.intercepts.get(), answer.unidentified.get(),
+                                     Workspace::get(workspace));
     });
 }
 
@@ -94,10 +101,10 @@ struct BatchAnswer {
 inline void nnls_batch(Input a, std::int64_t stride, Input targets, const BatchAnswer& answer,
                        const Options& options = {}, Input weights = {},
                        Workspace* workspace = nullptr) {
-    const pm_options settings = options.get();
-    detail::check(pm_nnls_batch(a.get(), stride, targets.get(), weights.get(), &settings,
-                                answer.x.get(), answer.rnorms.get(), answer.statuses.get(),
-                                Workspace::get(workspace)));
+    const pm_sized_options settings = options.sized();
+    detail::check(pm_nnls_batch_sized(a.get(), stride, targets.get(), weights.get(), &settings,
+                                      answer.x.get(), answer.rnorms.get(), answer.statuses.get(),
+                                      Workspace::get(workspace)));
 }
 
 /// A copy of one matrix, for many targets. Each solve starts from the last answer.
@@ -105,7 +112,7 @@ inline void nnls_batch(Input a, std::int64_t stride, Input targets, const BatchA
 class Nnls {
 public:
     explicit Nnls(Input a, const Options& options = {}, Input weights = {})
-        : Nnls(a.get(), weights.get(), options.get()) {}
+        : Nnls(a.get(), weights.get(), options.sized()) {}
 
     Report solve(Input b, const Answer& answer, Workspace* workspace = nullptr) {
         return detail::report(answer, [&](pm_solution* solution) {
@@ -114,8 +121,9 @@ public:
     }
 
 private:
-    Nnls(const pm_array* a, const pm_array* weights, const pm_options& options)
-        : handle_(detail::create(pm_solver_create, pm_solver_destroy, a, weights, &options)) {}
+    Nnls(const pm_array* a, const pm_array* weights, const pm_sized_options& options)
+        : handle_(detail::create(pm_solver_create_sized, pm_solver_destroy, a, weights, &options)) {
+    }
 
     detail::Owner<pm_solver> handle_;
 };

@@ -16,14 +16,17 @@
 extern "C" {
 #endif
 
+/* Statuses 0 to 3 are those of Python's Status. 4 is not: here it is PM_INACCURATE, for which
+ * Python gives an AccuracyWarning, and there it is Status.DIVERGED, which no function here can
+ * return. For 5 to 8 Python raises. A new status takes one number in both languages, from 9 up. */
 typedef enum pm_status {
     PM_OK = 0,
     PM_ITERATION_LIMIT = 1, /* The outputs hold the best feasible point so far. */
     PM_UNBOUNDED = 2,       /* The outputs hold a feasible point. */
     PM_INVALID_INPUT = 3,
     PM_INACCURATE = 4, /* The outputs are filled, but removals have cost a stream its digits. */
-    PM_OVERFLOW = 5,   /* A stream took the row, but its answer overflows. */
-    PM_BUSY = 6,       /* Another thread is using the solver, stream or workspace. */
+    PM_OVERFLOW = 5, /* A stream's answer overflows. No output is written. See pm_stream_update. */
+    PM_BUSY = 6,     /* Another thread is using the solver, stream or workspace. */
     PM_OUT_OF_MEMORY = 7,
     PM_INTERNAL_ERROR = 8
 } pm_status;
@@ -143,7 +146,7 @@ PM_API pm_status pm_flattened_loss(const pm_items* items, const pm_flattening* f
 
 /* Least squares with bounds */
 
-/* All zeros, or a NULL pointer to it, asks for x >= 0 and nothing else. */
+/* All zeros, or a NULL pointer to it, asks for x >= 0 and nothing else. It will gain no fields. */
 typedef struct pm_options {
     const pm_array* lower; /* One entry per variable, or one for all. NULL means 0. */
     const pm_array* upper; /* The same. NULL means infinity. */
@@ -152,6 +155,24 @@ typedef struct pm_options {
     double l2;
     int64_t max_iterations; /* 0 for the default. */
 } pm_options;
+
+/* The same options in a form that can grow, for the functions whose names end in _sized:
+ *
+ *     pm_sized_options options = {.size = sizeof options, .l2 = 0.5};
+ *
+ * New fields go at the end, and 0 always means the default. The library reads the first `size`
+ * bytes, and gives later fields their defaults. It takes a struct from a newer header if all the
+ * bytes that it does not know are 0, and otherwise returns PM_INVALID_INPUT. So zero the struct
+ * before you set its fields. A NULL pointer to it asks for x >= 0 and nothing else. */
+typedef struct pm_sized_options {
+    int64_t size; /* In bytes: a multiple of 8, from 8 to 4096. */
+    const pm_array* lower;
+    const pm_array* upper;
+    const pm_array* start;
+    const double* total;
+    double l2;
+    int64_t max_iterations;
+} pm_sized_options;
 
 /* The caller sets the arrays, and the solver the rest. */
 typedef struct pm_solution {
@@ -164,8 +185,14 @@ typedef struct pm_solution {
 
 PM_API pm_status pm_nnls(const pm_array* a, const pm_array* b, const pm_array* weights,
                          const pm_options* options, pm_solution* solution, pm_workspace* workspace);
+PM_API pm_status pm_nnls_sized(const pm_array* a, const pm_array* b, const pm_array* weights,
+                               const pm_sized_options* options, pm_solution* solution,
+                               pm_workspace* workspace);
 PM_API pm_status pm_nnls_gram(const pm_array* h, const pm_array* c, const pm_options* options,
                               pm_solution* solution, pm_workspace* workspace);
+PM_API pm_status pm_nnls_gram_sized(const pm_array* h, const pm_array* c,
+                                    const pm_sized_options* options, pm_solution* solution,
+                                    pm_workspace* workspace);
 
 /* `unidentified`, of uint8, gets a flag per column. It and the intercepts are optional. The
  * options may not have a total. */
@@ -173,6 +200,11 @@ PM_API pm_status pm_grouped_nnls(const pm_array* z, const pm_array* p, const pm_
                                  const pm_array* weights, const pm_options* options,
                                  pm_solution* solution, const pm_array* intercepts,
                                  const pm_array* unidentified, pm_workspace* workspace);
+PM_API pm_status pm_grouped_nnls_sized(const pm_array* z, const pm_array* p,
+                                       const pm_groups* groups, const pm_array* weights,
+                                       const pm_sized_options* options, pm_solution* solution,
+                                       const pm_array* intercepts, const pm_array* unidentified,
+                                       pm_workspace* workspace);
 
 /* Problem i has row i of `targets`, and the matrix `stride` elements after that of problem i - 1:
  * with 0, all share `a`. `x` has a row per problem. `statuses`, of uint8, gets a pm_status for
@@ -182,11 +214,17 @@ PM_API pm_status pm_nnls_batch(const pm_array* a, int64_t stride, const pm_array
                                const pm_array* weights, const pm_options* options,
                                const pm_array* x, const pm_array* rnorms, const pm_array* statuses,
                                pm_workspace* workspace);
+PM_API pm_status pm_nnls_batch_sized(const pm_array* a, int64_t stride, const pm_array* targets,
+                                     const pm_array* weights, const pm_sized_options* options,
+                                     const pm_array* x, const pm_array* rnorms,
+                                     const pm_array* statuses, pm_workspace* workspace);
 
 /* A copy of one matrix, for many targets. Each solve starts from the last answer. */
 typedef struct pm_solver pm_solver;
 PM_API pm_status pm_solver_create(const pm_array* a, const pm_array* weights,
                                   const pm_options* options, pm_solver** solver);
+PM_API pm_status pm_solver_create_sized(const pm_array* a, const pm_array* weights,
+                                        const pm_sized_options* options, pm_solver** solver);
 PM_API void pm_solver_destroy(pm_solver* solver);
 PM_API pm_status pm_solver_solve(pm_solver* solver, const pm_array* b, pm_solution* solution,
                                  pm_workspace* workspace);
@@ -198,6 +236,8 @@ typedef struct pm_stream pm_stream;
  * neither a total nor a start. */
 PM_API pm_status pm_stream_create(int64_t features, int64_t window, double decay,
                                   const pm_options* options, pm_stream** stream);
+PM_API pm_status pm_stream_create_sized(int64_t features, int64_t window, double decay,
+                                        const pm_sized_options* options, pm_stream** stream);
 PM_API void pm_stream_destroy(pm_stream* stream);
 
 /* z has a row for each of the labels, which are int32 or int64. Weights are optional. */
@@ -208,7 +248,8 @@ PM_API pm_status pm_stream_remove(pm_stream* stream, const pm_array* z, const pm
                                   const pm_array* labels, const pm_array* weights,
                                   pm_workspace* workspace);
 
-/* Adds one row, given as a vector, and solves for the coefficients. */
+/* Adds one row, given as a vector, and solves for the coefficients. After PM_OVERFLOW the stream
+ * holds the row and can still be used, and `coef` is as it was. */
 PM_API pm_status pm_stream_update(pm_stream* stream, const pm_array* z, double p, int64_t label,
                                   double weight, const pm_array* coef, pm_workspace* workspace);
 

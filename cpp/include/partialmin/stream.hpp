@@ -18,7 +18,7 @@ class StreamingGroupedNnls {
 public:
     explicit StreamingGroupedNnls(std::int64_t features, Memory memory = {},
                                   const Options& options = {})
-        : StreamingGroupedNnls(features, memory, options.get()) {}
+        : StreamingGroupedNnls(features, memory, options.sized()) {}
 
     /// `z` has a row for each of the integer labels.
     void add(Input z, Input p, Input labels, Input weights = {}, Workspace* workspace = nullptr) {
@@ -59,8 +59,8 @@ public:
     }
 
 private:
-    StreamingGroupedNnls(std::int64_t features, Memory memory, const pm_options& options)
-        : handle_(detail::create(pm_stream_create, pm_stream_destroy, features, memory.window,
+    StreamingGroupedNnls(std::int64_t features, Memory memory, const pm_sized_options& options)
+        : handle_(detail::create(pm_stream_create_sized, pm_stream_destroy, features, memory.window,
                                  memory.decay, &options)) {}
 
     detail::Owner<pm_stream> handle_;

@@ -9,8 +9,9 @@
 using namespace partialmin;
 using namespace partialmin::c_api;
 
-pm_status pm_nnls(const pm_array* a, const pm_array* b, const pm_array* weights,
-                  const pm_options* options, pm_solution* solution, pm_workspace* workspace) {
+pm_status pm_nnls_sized(const pm_array* a, const pm_array* b, const pm_array* weights,
+                        const pm_sized_options* options, pm_solution* solution,
+                        pm_workspace* workspace) {
     return guarded([&] {
         Call call(workspace);
         const Matrix matrix = call.floats(a, matrix_rule);
@@ -25,8 +26,8 @@ pm_status pm_nnls(const pm_array* a, const pm_array* b, const pm_array* weights,
     });
 }
 
-pm_status pm_nnls_gram(const pm_array* h, const pm_array* c, const pm_options* options,
-                       pm_solution* solution, pm_workspace* workspace) {
+pm_status pm_nnls_gram_sized(const pm_array* h, const pm_array* c, const pm_sized_options* options,
+                             pm_solution* solution, pm_workspace* workspace) {
     return guarded([&] {
         Call call(workspace);
         const Matrix matrix = call.floats(h, matrix_rule);
@@ -41,9 +42,10 @@ pm_status pm_nnls_gram(const pm_array* h, const pm_array* c, const pm_options* o
     });
 }
 
-pm_status pm_nnls_batch(const pm_array* a, int64_t stride, const pm_array* targets,
-                        const pm_array* weights, const pm_options* options, const pm_array* x,
-                        const pm_array* rnorms, const pm_array* statuses, pm_workspace* workspace) {
+pm_status pm_nnls_batch_sized(const pm_array* a, int64_t stride, const pm_array* targets,
+                              const pm_array* weights, const pm_sized_options* options,
+                              const pm_array* x, const pm_array* rnorms, const pm_array* statuses,
+                              pm_workspace* workspace) {
     return guarded([&] {
         Call call(workspace);
         BatchProblem problem{{call.floats(a, matrix_rule), stride},
@@ -79,8 +81,8 @@ pm_status pm_nnls_batch(const pm_array* a, int64_t stride, const pm_array* targe
     });
 }
 
-pm_status pm_solver_create(const pm_array* a, const pm_array* weights, const pm_options* options,
-                           pm_solver** solver) {
+pm_status pm_solver_create_sized(const pm_array* a, const pm_array* weights,
+                                 const pm_sized_options* options, pm_solver** solver) {
     return guarded([&] {
         Call call(nullptr);
         pm_solver*& result = present(solver);

@@ -86,10 +86,10 @@ pm_status change(pm_stream* stream, const pm_array* z, const pm_array* p, const 
 
 }  // namespace
 
-pm_status pm_grouped_nnls(const pm_array* z, const pm_array* p, const pm_groups* groups,
-                          const pm_array* weights, const pm_options* options, pm_solution* solution,
-                          const pm_array* intercepts, const pm_array* unidentified,
-                          pm_workspace* workspace) {
+pm_status pm_grouped_nnls_sized(const pm_array* z, const pm_array* p, const pm_groups* groups,
+                                const pm_array* weights, const pm_sized_options* options,
+                                pm_solution* solution, const pm_array* intercepts,
+                                const pm_array* unidentified, pm_workspace* workspace) {
     return guarded([&] {
         Call call(workspace);
         const Partition& partition = present(groups).partition;
@@ -109,8 +109,8 @@ pm_status pm_grouped_nnls(const pm_array* z, const pm_array* p, const pm_groups*
     });
 }
 
-pm_status pm_stream_create(int64_t features, int64_t window, double decay,
-                           const pm_options* options, pm_stream** stream) {
+pm_status pm_stream_create_sized(int64_t features, int64_t window, double decay,
+                                 const pm_sized_options* options, pm_stream** stream) {
     return guarded([&] {
         Call call(nullptr);
         pm_stream*& result = present(stream);

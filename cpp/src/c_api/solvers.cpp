@@ -1,5 +1,8 @@
 #include "c_api/solvers.hpp"
 
+#include <algorithm>
+#include <cstring>
+
 namespace partialmin::c_api {
 
 namespace {
@@ -11,11 +14,28 @@ pm_status report_stop(Status status) noexcept {
     return report(PM_ITERATION_LIMIT, "the solver reached its limit of iterations");
 }
 
+/// The caller's struct at this version's size.
+pm_sized_options resized(const pm_sized_options* given) {
+    // A smaller object is no pm_sized_options, so only its bytes may be read.
+    const auto* bytes = reinterpret_cast<const char*>(given);
+    Index size = 0;
+    std::memcpy(&size, bytes, sizeof size);
+    require(size >= 8 && size <= 4096 && size % 8 == 0,
+            "the size of the options must be sizeof(pm_sized_options)");
+    pm_sized_options known{};
+    const Index shared = std::min<Index>(size, sizeof known);
+    std::memcpy(&known, bytes, shared);
+    require(std::all_of(bytes + shared, bytes + size, [](char byte) { return byte == 0; }),
+            "an option is set that this version of the library does not know");
+    return known;
+}
+
 }  // namespace
 
-SolverOptions take_options(Call& call, const pm_options* given, Index size) {
+SolverOptions take_options(Call& call, const pm_sized_options* sized, Index size) {
     SolverOptions options;
-    if (given == nullptr) return options;
+    if (sized == nullptr) return options;
+    const pm_sized_options given = resized(sized);
     const auto bound = [&](const pm_array* array) {
         const bool is_scalar = array != nullptr && array->rows == 1;
         Numbers numbers = call.optional_vector(array, is_scalar ? 1 : size,
@@ -23,13 +43,13 @@ SolverOptions take_options(Call& call, const pm_options* given, Index size) {
         if (is_scalar) numbers.stride = 0;
         return numbers;
     };
-    options.lower = bound(given->lower);
-    options.upper = bound(given->upper);
+    options.lower = bound(given.lower);
+    options.upper = bound(given.upper);
     options.start =
-        call.optional_vector(given->start, size, "the start must have one entry per variable");
-    if (given->total != nullptr) options.total = *given->total;
-    options.l2 = given->l2;
-    options.max_iterations = given->max_iterations;
+        call.optional_vector(given.start, size, "the start must have one entry per variable");
+    if (given.total != nullptr) options.total = *given.total;
+    options.l2 = given.l2;
+    options.max_iterations = given.max_iterations;
     const Workspace::Scope scope(call.workspace());
     require(read_options(options, size, call.workspace()).has_value(),
             "the options are unusable: no point meets the bounds and the total, the start is not "

@@ -13,7 +13,7 @@ inline constexpr const char* data_rule =
     "the data and the answer must be finite, and weights non-negative";
 
 /// Refuses options that no problem of `size` variables can use.
-SolverOptions take_options(Call& call, const pm_options* given, Index size);
+SolverOptions take_options(Call& call, const pm_sized_options* given, Index size);
 
 /// Has the solver write to scratch, so that a refusal leaves the caller's arrays alone.
 class Outputs {
