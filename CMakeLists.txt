@@ -24,6 +24,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${PARTIALMIN_WERROR}>:-Werror>)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # With its default heap, GCC collects its garbage many times in each large source.
+    add_compile_options(--param=ggc-min-heapsize=524288)
+endif()
+
 find_package(Threads REQUIRED)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
@@ -31,6 +36,14 @@ list(REMOVE_ITEM core_sources ${kernel_sources})
 add_library(partialmin_core OBJECT ${core_sources})
 target_include_directories(partialmin_core PUBLIC cpp/include cpp/src)
 target_link_libraries(partialmin_core PUBLIC Threads::Threads)
+
+# Parsing headers takes longer than compiling most drivers, so each family's are compiled together.
+set_target_properties(partialmin_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS core_sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME family)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${family})
+endforeach()
 
 # Compiles the hot loops for one instruction set, with the flags that follow its name.
 function(partialmin_add_kernels isa)
@@ -47,6 +60,11 @@ partialmin_add_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     partialmin_add_kernels(avx2 -mavx2 -mfma)
     partialmin_add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+    # Each kernel would spend half a second on this header. ccache cannot cache with one precompiled.
+    if(NOT CMAKE_CXX_COMPILER_LAUNCHER MATCHES ccache)
+        target_precompile_headers(partialmin_kernels_avx2 PRIVATE <immintrin.h>)
+        target_precompile_headers(partialmin_kernels_avx512 PRIVATE <immintrin.h>)
+    endif()
     target_compile_definitions(partialmin_core PRIVATE PARTIALMIN_X86_KERNELS)
 endif()
 
@@ -105,5 +123,7 @@ if(is_wheel)
     # threadpoolctl finds a library by its file name, so this one is distinctive.
     pybind11_add_module(_partialmin NO_EXTRAS ${binding_sources})
     target_link_libraries(_partialmin PRIVATE partialmin_core)
+    # So that pybind11 is parsed once.
+    set_target_properties(_partialmin PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     install(TARGETS _partialmin DESTINATION .)
 endif()

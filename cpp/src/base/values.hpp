@@ -1,9 +1,13 @@
 // Reading and checking the values behind a view, whatever their type.
 #pragma once
 
+#include <limits>
+
 #include "base/dispatch.hpp"
 
 namespace partialmin {
+
+constexpr double epsilon = std::numeric_limits<double>::epsilon();
 
 inline double number_at(Numbers numbers, Index at) {
     if (numbers.dtype == Dtype::float64) {

@@ -12,10 +12,9 @@
 #include "base/interrupt.hpp"
 
 namespace partialmin {
-namespace {
 
 /// Nodes by integer key. Among equals, the last to be filed comes out first.
-class BucketQueue {
+class SparseCholesky::BucketQueue {
 public:
     explicit BucketQueue(Index size) : heads_(size + 1, -1), nodes_(size) {}
 
@@ -55,7 +54,7 @@ private:
 };
 
 /// A node's diagonal entry as the elimination goes on, and the size of the terms behind it.
-struct Pivot {
+struct SparseCholesky::Pivot {
     double size = 0;
     double current = 0;
     std::array<double, 4> probes{};  ///< Random vectors that undergo the same elimination.
@@ -74,8 +73,6 @@ struct Pivot {
         return size > 0 ? 1 / (is_rounding() ? mass() : current) : 0;
     }
 };
-
-}  // namespace
 
 /// Left-looking, with lazy degrees: the queue holds lower bounds, and a node's degree is found only
 /// when it comes up. So a hub costs next to nothing until its neighbours have gone.

@@ -26,6 +26,8 @@ public:
     void solve(Matrix b, MutableMatrix out, Workspace& workspace) const;
 
 private:
+    class BucketQueue;
+    struct Pivot;
     class Elimination;
 
     std::vector<Code> pivots_;

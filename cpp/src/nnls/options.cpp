@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "base/dispatch.hpp"
+#include "base/values.hpp"
 
 namespace partialmin {
 namespace {
@@ -30,7 +30,7 @@ double excess(const double* bounds, Index size, double total) {
         sum += bounds[j];
         magnitude += std::abs(bounds[j]);
     }
-    const double rounding = static_cast<double>(size) * std::numeric_limits<double>::epsilon();
+    const double rounding = static_cast<double>(size) * epsilon;
     return std::isfinite(sum) && std::abs(sum) <= rounding * magnitude ? 0 : sum;
 }
 

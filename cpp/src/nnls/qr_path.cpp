@@ -13,8 +13,6 @@
 namespace partialmin {
 namespace {
 
-constexpr double epsilon = std::numeric_limits<double>::epsilon();
-
 /// Far below any exponent, yet safe to add to a few others.
 constexpr int no_exponent = -100'000;
 

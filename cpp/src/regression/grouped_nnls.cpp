@@ -3,7 +3,6 @@
 #include "regression/grouped_nnls.hpp"
 
 #include <cmath>
-#include <limits>
 
 #include "base/values.hpp"
 #include "linalg/row_sums.hpp"
@@ -55,7 +54,7 @@ private:
     bool is_clearly_identified(Tile gram, const double* squares, const double* group_weights) {
         auto* margins = workspace_.zeros<double>(padded(size_));
         active_kernels().row_passes->add_squared_shifts(rows_, group_weights, margins);
-        constexpr double raw_noise = 100 * std::numeric_limits<double>::epsilon();
+        constexpr double raw_noise = 100 * epsilon;
         for (Index j = 0; j < size_; ++j) {
             margins[j] = -(1e-8 * squares[j] + raw_noise * raw_noise * margins[j]);
         }

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "base/dispatch.hpp"
+#include "base/values.hpp"
 #include "kernels/linalg/table.hpp"
 #include "kernels/regression/table.hpp"
 
 namespace partialmin {
 namespace {
-
-constexpr double epsilon = std::numeric_limits<double>::epsilon();
 
 /// The relative error of the vectors that are added, squared.
 constexpr double squared_error = 64 * epsilon * epsilon;

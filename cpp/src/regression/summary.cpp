@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+
+#include "base/values.hpp"
 
 namespace partialmin {
 namespace {
-
-constexpr double epsilon = std::numeric_limits<double>::epsilon();
 
 /// A mean whose turnover is this many times its weight may be wrong in the ninth digit.
 constexpr double most_turnover = 4e6;

@@ -4,6 +4,16 @@
 #include "kernels/base/simd.hpp"
 
 namespace partialmin::kernels {
+namespace PARTIALMIN_ISA {
+
+/// `out` must not overlap the numbers.
+void convert(Numbers numbers, Index count, float* out);
+void convert(Numbers numbers, Index count, double* out);
+
+}  // namespace PARTIALMIN_ISA
+
+using PARTIALMIN_ISA::convert;
+
 namespace {
 
 /// Calls body(pointer) with the data as its own type.
@@ -21,17 +31,6 @@ PARTIALMIN_INLINE auto with_data(Numbers numbers, const Body& body) {
         default:
             return body(static_cast<const double*>(numbers.data));
     }
-}
-
-template <class T>
-void convert(Numbers numbers, Index count, T* __restrict out) {
-    with_data(numbers, [&](const auto* data) {
-        if (numbers.stride == 1) {
-            for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(data[i]);
-        } else {
-            for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(data[i * numbers.stride]);
-        }
-    });
 }
 
 /// The first `count` numbers: where they lie if they are contiguous T, or else in `buffer`.

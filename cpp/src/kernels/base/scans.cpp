@@ -140,8 +140,8 @@ constexpr auto any_log = [](auto x) { return log(x); };
 
 }  // namespace
 
-constinit const Scans PARTIALMIN_ISA::scans = {all_within,     exposures_within,   integer_extent,
-                                               never_falls,    convert<double>,    gather,
-                                               apply<any_exp>, apply<falling_exp>, apply<any_log>};
+constinit const Scans PARTIALMIN_ISA::scans = {
+    all_within, exposures_within, integer_extent,     never_falls,   convert,
+    gather,     apply<any_exp>,   apply<falling_exp>, apply<any_log>};
 
 }  // namespace partialmin::kernels

@@ -1,9 +1,9 @@
 // Vectors of the instruction set being compiled for, through the compilers' vector extensions.
 // Every intrinsic of the library is in this file.
 //
-// This folder is compiled once per instruction set, so all its code is in unnamed namespaces and
-// calls no template of the standard library: the linker would keep just one copy of a shared
-// function, and it might be the AVX-512 one.
+// This folder is compiled once per instruction set, so all its code is in unnamed namespaces or in
+// PARTIALMIN_ISA, and calls no template of the standard library: the linker would keep just one
+// copy of a shared function, and it might be the AVX-512 one.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +12,10 @@
 #include <type_traits>
 #include <utility>
 
-#ifdef __SSE2__
+#ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>  // A twentieth of the time to parse.
 #endif
 
 #include "base/views.hpp"
@@ -406,6 +408,16 @@ PARTIALMIN_INLINE Bits<Vec<T>> first_lanes(int count) {
     }
 }
 
+/// `value` in the first `count` lanes, and `filler` in the others.
+template <class V>
+PARTIALMIN_INLINE V keep_first(V value, int count, V filler = V{}) {
+    const Bits<V> kept = first_lanes<Scalar<V>>(count);
+    if constexpr (vector_bytes > 16) return kept ? value : filler;
+    // SSE2 cannot test 64-bit lanes, so for a choice GCC would branch on each.
+    const auto bits = [](V floats) { return __builtin_bit_cast(Bits<V>, floats); };
+    return __builtin_bit_cast(V, (bits(value) & kept) | (bits(filler) & ~kept));
+}
+
 /// Calls piece.operator()<N>(column) so that the pieces cover [0, width) exactly: whole vectors,
 /// then ever shorter ones. Rows of any width are thus handled without masks.
 template <int N = lanes<double>, class Piece>
@@ -420,16 +432,33 @@ PARTIALMIN_INLINE void for_each_piece(Index width, const Piece& piece) {
     if constexpr (N > 1) for_each_piece<N / 2>(width, piece);
 }
 
+/// The same, without the pieces that this width lacks, which would cost time to compile.
+template <int N = lanes<double>, Index Width, class Piece>
+PARTIALMIN_INLINE void for_each_piece(std::integral_constant<Index, Width> width,
+                                      const Piece& piece) {
+    if constexpr (N == lanes<double> && Width >= N) {
+        for (Index column = 0; column + N <= Width; column += N) {
+            piece.template operator()<N>(column);
+        }
+    } else if constexpr ((Width & N) != 0) {
+        piece.template operator()<N>(Width & -Index{2} * N);
+    }
+    if constexpr (Width % N != 0) for_each_piece<N / 2>(width, piece);
+}
+
+/// A fold, since a recursion would have the compiler inline and optimise each body many times.
+template <Index... Less, class Body>
+PARTIALMIN_INLINE void with_one_of(std::integer_sequence<Index, Less...>, Index width,
+                                   const Body& body) {
+    if (!((width == Less + 1 && (body(std::integral_constant<Index, Less + 1>{}), true)) || ...)) {
+        body(width);
+    }
+}
+
 /// Calls body(width), with a compile-time constant if it is at most Most, so narrow rows unroll.
 template <int Most, class Body>
 PARTIALMIN_INLINE void with_constant(Index width, const Body& body) {
-    if constexpr (Most == 0) {
-        body(width);
-    } else if (width == Most) {
-        body(std::integral_constant<Index, Most>{});
-    } else {
-        with_constant<Most - 1>(width, body);
-    }
+    with_one_of(std::make_integer_sequence<Index, Most>{}, width, body);
 }
 
 /// Calls body(T{}) with the float type that `dtype` names.

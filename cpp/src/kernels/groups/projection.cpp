@@ -58,21 +58,38 @@ PARTIALMIN_INLINE void for_each_narrow_piece(Matrix z, const Code* codes, Centre
     });
 }
 
+/// read<N>(row, column) gives N values as doubles.
+template <class T, class Width, class Read>
+PARTIALMIN_INLINE void take_shifts(Matrix z, Width width, const Index* shift_rows, Index groups,
+                                   double* centres, const Read& read) {
+    for (Index group = 0; group < groups; ++group) {
+        double* centre = centres + group * 2 * width;
+        const bool empty = shift_rows[group] < 0;
+        const T* row =
+            static_cast<const T*>(z.data) + (empty ? 0 : shift_rows[group] * z.row_stride);
+        for_each_piece(width, [&]<int N>(Index at) {
+            store(centre + at, empty ? Vec<double, N>{} : read.template operator()<N>(row, at));
+            store(centre + width + at, Vec<double, N>{});
+        });
+    }
+}
+
 void start(Matrix z, const Index* shift_rows, Index groups, double* centres) {
-    with_row_type(z, [&]<class T>(T, auto width) {
-        const auto* data = static_cast<const T*>(z.data);
-        for (Index group = 0; group < groups; ++group) {
-            double* centre = centres + group * 2 * width;
-            const bool empty = shift_rows[group] < 0;
-            const T* row = data + (empty ? 0 : shift_rows[group] * z.row_stride);
-            const bool adjacent = z.column_stride == 1 && !empty;
-            for_each_piece(width, [&]<int N>(Index at) {
-                store(centre + at, adjacent ? load_doubles<N>(row + at) : Vec<double, N>{});
-                store(centre + width + at, Vec<double, N>{});
-            });
-            if (empty || adjacent) continue;
-            for (Index at = 0; at < width; ++at) centre[at] = row[at * z.column_stride];
-        }
+    if (z.has_adjacent_columns()) {
+        const auto read = []<int N>(const auto* row, Index at) {
+            return load_doubles<N>(row + at);
+        };
+        return with_row_type(z, [&]<class T>(T, auto width) {
+            take_shifts<T>(z, width, shift_rows, groups, centres, read);
+        });
+    }
+    const auto read = [stride = z.column_stride]<int N>(const auto* row, Index at) {
+        return load_apart<N>(row + at * stride, stride);
+    };
+    with_float_type(z.dtype, [&]<class T>(T) {
+        with_constant<narrow_panel>(z.columns, [&](auto width) {
+            take_shifts<T>(z, width, shift_rows, groups, centres, read);
+        });
     });
 }
 

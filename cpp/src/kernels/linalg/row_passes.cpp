@@ -56,11 +56,12 @@ void centre(const Rows& rows, Tile tile) {
 
 /// As much of each centred entry as a few roundings of the raw one could explain.
 void keep_rounding(const Rows& rows, Tile tile) {
-    pack_grouped(rows, tile, []<int N>(Index, auto raw, double* shift, double* offset) {
+    const auto rounding = []<int N>(Index, auto raw, double* shift, double* offset) {
         const auto centred = (raw - load<double, N>(shift)) - load<double, N>(offset);
         const auto size = max(raw, -raw) + max(centred, -centred);
         return min(max(centred, -centred), 4 * epsilon * size);
-    });
+    };
+    pack_grouped(rows, tile, rows.a.columns, rounding, [](Index) {});
 }
 
 /// Calls body(weigh), where weigh(row, values) multiplies by the row's weight.

@@ -10,44 +10,24 @@
 namespace partialmin::kernels {
 namespace {
 
-template <class T, class Op, bool Exposed>
-class OrderedLists {
-public:
-    OrderedLists(const SegmentProblem& problem, const Index* offsets, Index last)
-        : window_(problem, offsets[last]),
-          finisher_(problem),
-          offsets_(offsets),
-          out_(static_cast<T*>(problem.per_item)) {}
-
-    double run(Index first, Index last) {
-        while (first < last) {
-            const int lists = open_block(first, last);
-            if (lists == 0) {
-                run_long_list(first++);
-                continue;
-            }
-            find_peaks(lists);
-            add_terms(first, lists);
-            finish_lists(first, lists);
-            if constexpr (Op::emits) emit(first, lists);
-            first += lists;
-        }
-        return finisher_.total();
-    }
-
-private:
+/// The part of the work that is the same for every op, and so is compiled once.
+template <class T>
+class ListBlocks {
+protected:
     using V = Vec<T>;
-    using Sums = Array<V, Op::sums>;
-    using Constants = Array<V, Op::constants>;
     static constexpr int width = lanes<T>;
-    static constexpr int capacity = Window<T, Op, Exposed>::capacity;
+    static constexpr int capacity = Window<T>::capacity;
     static constexpr int block_lists = 32;
 
     /// No lane adds more floats than this before they move into a double.
     static constexpr int longest_short_list = 32 * width;
 
-    /// Takes as many short lists as fit, and returns their number.
-    int open_block(Index first, Index last) {
+    template <class Op>
+    ListBlocks(const SegmentProblem& problem, const Index* offsets, Index last, Op op)
+        : window_(problem, offsets[last], op), offsets_(offsets) {}
+
+    /// Takes as many short lists as fit, finds their peaks, and returns their number.
+    [[gnu::noinline]] int open_block(Index first, Index last) {
         const Index* offsets = offsets_ + first;
         const int most = static_cast<int>(min<Index>(block_lists, last - first));
         int lists = 0;
@@ -62,24 +42,56 @@ private:
         }
         tails_ = tails;
         window_.move_to(offsets[0], starts_[lists]);
+        window_.is_exposed() ? find_peaks(lists, true) : find_peaks(lists, false);
         return lists;
     }
 
-    [[nodiscard]] PARTIALMIN_INLINE Item<V> head(int list) const {
-        return window_.read(starts_[list], starts_[list + 1] - starts_[list]);
+    [[nodiscard]] PARTIALMIN_INLINE int size(int list) const {
+        return starts_[list + 1] - starts_[list];
     }
 
-    void find_peaks(int lists) {
+    /// Calls visit(first row, count) with the window on each stretch of the list in turn.
+    template <class Visitor>
+    PARTIALMIN_INLINE void for_each_stretch(Index list, const Visitor& visit) {
+        const Index end = offsets_[list + 1];
+        for (Index row = offsets_[list]; row < end; row += longest_short_list) {
+            const auto count = static_cast<int>(min<Index>(longest_short_list, end - row));
+            window_.move_to(row, count);
+            visit(row, count);
+        }
+    }
+
+    [[gnu::noinline]] T peak_of_long_list(Index list) {
+        V peak = splat(-largest<T>);
+        for_each_stretch(list, [&](Index, int count) {
+            for (int at = 0; at < count; at += width) {
+                peak = max(peak, window_.scores(at, count - at, window_.is_exposed()));
+            }
+        });
+        return reduce(peak, larger);
+    }
+
+    Window<T> window_;
+    const Index* offsets_;
+    int starts_[block_lists + 1] = {0};
+    int tailed_[block_lists];
+    int tails_ = 0;
+    alignas(cache_line) T peaks_[block_lists];
+
+private:
+    PARTIALMIN_INLINE void find_peaks(int lists, bool is_exposed) {
         V peaks[block_lists];
-        for (int list = 0; list < lists; ++list) peaks[list] = head(list).score;
+        for (int list = 0; list < lists; ++list) {
+            peaks[list] = window_.scores(starts_[list], size(list), is_exposed);
+        }
         for (int list = lists; list % width != 0; ++list) peaks[list] = V{};
         for (int tail = 0; tail < tails_; ++tail) {
             const int list = tailed_[tail];
             // The last vector overlaps the one before, which a maximum does not mind.
             const int last = starts_[list + 1] - width;
-            V peak = max(peaks[list], window_.read(last).score);
+            V peak = max(peaks[list], window_.scores(last, is_exposed));
             for (int at = starts_[list] + width; at < last; at += width) {
-                peak = max(peak, window_.read(at).score);
+                peak = max(peak, window_.scores(at, is_exposed));
             }
             peaks[list] = peak;
         }
@@ -87,20 +99,62 @@ private:
             store(peaks_ + list, max(splat(-largest<T>), reduce_each(peaks + list, larger)));
         }
     }
+};
 
+template <class T, class Op>
+class OrderedLists : ListBlocks<T> {
+public:
+    OrderedLists(const SegmentProblem& problem, const Index* offsets, Index last)
+        : Base(problem, offsets, last, Op{}),
+          finisher_(problem),
+          out_(static_cast<T*>(problem.per_item)) {}
+
+    double run(Index first, Index last) {
+        while (first < last) {
+            const int lists = open_block(first, last);
+            if (lists == 0) {
+                run_long_list(first++);
+                continue;
+            }
+            add_terms(first, lists);
+            finish_lists(first, lists);
+            if constexpr (Op::emits) emit(first, lists);
+            first += lists;
+        }
+        return finisher_.total();
+    }
+
+private:
+    using V = Vec<T>;
+    using Sums = Array<V, Op::sums>;
+    using Constants = Array<V, Op::constants>;
+    using Base = ListBlocks<T>;
+    using Base::block_lists, Base::capacity, Base::width;
+    using Base::for_each_stretch, Base::open_block, Base::peak_of_long_list, Base::size;
+    using Base::offsets_, Base::peaks_, Base::starts_, Base::tailed_, Base::tails_, Base::window_;
+
+    void add_terms(Index first, int lists) {
+        if constexpr (Op::reads_exposure) {
+            if (window_.is_exposed()) return add_terms<true>(first, lists);
+        }
+        add_terms<false>(first, lists);
+    }
+
+    template <bool Exposed>
     void add_terms(Index first, int lists) {
         const int span = starts_[lists];
         const T* out = Op::emits ? out_ + offsets_[first] : nullptr;
         // The exponentials hide the wait for the next block's input and this block's output.
-        const auto visit = [&](const Item<V>& item, int at, V peak, V& kept) {
-            window_.prefetch_at(span + at);
+        const auto visit = [&](int at, int count, V peak, V& kept) __attribute__((always_inline)) {
+            const Item<V> item = window_.template read<Op>(at, count, Exposed);
+            window_.template prefetch_at<Op>(span + at, Exposed);
             if constexpr (Op::emits) prefetch(out + at);
-            const Term<V> term = term_of<Exposed>(item, peak);
+            const Term<V> term = term_of(item, peak, Exposed);
             if constexpr (Op::emits) kept = Op::keep(term);
             return Op::contribute(item, term);
         };
         for (int list = 0; list < lists; ++list) {
-            const Sums sums = visit(head(list), starts_[list], splat(peaks_[list]), kept_[list]);
+            const Sums sums = visit(starts_[list], size(list), splat(peaks_[list]), kept_[list]);
             for (int k = 0; k < Op::sums; ++k) sums_[k][list] = sums[k];
         }
         V* kept = kept_ + lists;
@@ -111,7 +165,7 @@ private:
             Sums sums;
             for (int k = 0; k < Op::sums; ++k) sums[k] = sums_[k][list];
             for (int at = starts_[list] + width; at < end; at += width) {
-                sums += visit(window_.read(at, end - at), at, peak, *kept++);
+                sums += visit(at, end - at, peak, *kept++);
             }
             for (int k = 0; k < Op::sums; ++k) sums_[k][list] = sums[k];
         }
@@ -143,42 +197,26 @@ private:
             const int list = tailed_[tail];
             const Constants constants = constants_of(list);
             for (int at = starts_[list] + width; at < starts_[list + 1]; at += width) {
-                store(results_ + at, Op::emit(*kept++, window_.read(at), constants));
+                store(results_ + at, Op::emit(*kept++, window_.template read<Op>(at), constants));
             }
         }
         for (int list = 0; list < lists; ++list) {
             const int at = starts_[list];
-            store(results_ + at, Op::emit(kept_[list], window_.read(at), constants_of(list)));
+            store(results_ + at,
+                  Op::emit(kept_[list], window_.template read<Op>(at), constants_of(list)));
         }
         copy(out_ + offsets_[first], results_, starts_[lists]);
     }
 
-    /// Calls visit(first row, count) with the window on each stretch of the list in turn.
-    template <class Visitor>
-    PARTIALMIN_INLINE void for_each_stretch(Index list, const Visitor& visit) {
-        const Index end = offsets_[list + 1];
-        for (Index row = offsets_[list]; row < end; row += longest_short_list) {
-            const auto count = static_cast<int>(min<Index>(longest_short_list, end - row));
-            window_.move_to(row, count);
-            visit(row, count);
-        }
-    }
-
     void run_long_list(Index list) {
-        V peak = splat(-largest<T>);
-        for_each_stretch(list, [&](Index, int count) {
-            for (int at = 0; at < count; at += width) {
-                peak = max(peak, window_.read(at, count - at).score);
-            }
-        });
-        peak = splat(reduce(peak, larger));
-
+        const bool is_exposed = Op::reads_exposure && window_.is_exposed();
+        const V peak = splat(peak_of_long_list(list));
         Array<Doubles, Op::sums> wide_sums{};
         for_each_stretch(list, [&](Index row, int count) {
             Sums sums{};
             for (int at = 0; at < count; at += width) {
-                const Item<V> item = window_.read(at, count - at);
-                const Term<V> term = term_of<Exposed>(item, peak);
+                const Item<V> item = window_.template read<Op>(at, count - at, is_exposed);
+                const Term<V> term = term_of(item, peak, is_exposed);
                 sums += Op::contribute(item, term);
                 if constexpr (Op::emits) store(results_ + at, Op::keep(term));
             }
@@ -196,23 +234,17 @@ private:
             for_each_stretch(list, [&](Index row, int count) {
                 for (int at = 0; at < count; at += width) {
                     T* out = out_ + row + at;
-                    const V result =
-                        Op::emit(load_first(out, count - at), window_.read(at), constants);
+                    const V result = Op::emit(load_first(out, count - at),
+                                              window_.template read<Op>(at), constants);
                     store_first(out, result, count - at);
                 }
             });
         }
     }
 
-    Window<T, Op, Exposed> window_;
     ListFinisher<T, Op> finisher_;
-    const Index* offsets_;
     T* out_;
 
-    int starts_[block_lists + 1] = {0};
-    int tailed_[block_lists];
-    int tails_ = 0;
-    alignas(cache_line) T peaks_[block_lists];
     alignas(cache_line) T constants_[Op::constants][block_lists];
     V sums_[Op::sums][block_lists];
     V kept_[block_lists + capacity / width];  ///< The heads, then the tails.

@@ -6,12 +6,39 @@
 namespace partialmin::kernels {
 namespace {
 
-template <class T, class Op, bool Exposed>
+constexpr int block_rows = 256;
+
+/// Calls visit(first row, codes, count) with the window on each block of rows in turn.
+template <class T, class Visitor>
+PARTIALMIN_INLINE void for_each_block(Window<T>& window, const Code* codes, Index rows,
+                                      const Visitor& visit) {
+    for (Index row = 0; row < rows; row += block_rows) {
+        const auto count = static_cast<int>(min<Index>(block_rows, rows - row));
+        window.move_to(row, count);
+        visit(row, codes + row, count);
+    }
+}
+
+/// The same for every op, and so compiled once.
+template <class T>
+[[gnu::noinline]] void find_peaks(Window<T>& window, const Code* all_codes, Index rows, Index lists,
+                                  T* peaks) {
+    for (Index list = 0; list < lists + lanes<T>; ++list) peaks[list] = -largest<T>;
+    T scores[block_rows] = {};
+    for_each_block(window, all_codes, rows, [&](Index, const Code* codes, int count) {
+        for (int at = 0; at < count; at += lanes<T>) {
+            store(scores + at, window.scores(at, window.is_exposed()));
+        }
+        for (int i = 0; i < count; ++i) peaks[codes[i]] = max(peaks[codes[i]], scores[i]);
+    });
+}
+
+template <class T, class Op>
 class ScatteredLists {
 public:
     ScatteredLists(const SegmentProblem& problem, const Code* codes, Index rows, Index lists,
                    Workspace& workspace)
-        : window_(problem, rows),
+        : window_(problem, rows, Op{}),
           finisher_(problem),
           codes_(codes),
           rows_(rows),
@@ -22,7 +49,7 @@ public:
           constants_(workspace.take<T>((lists + width) * Op::constants)) {}
 
     double run() {
-        find_peaks();
+        find_peaks(window_, codes_, rows_, lists_, peaks_);
         add_terms();
         finish_lists();
         if constexpr (Op::emits) emit();
@@ -32,40 +59,20 @@ public:
 private:
     using V = Vec<T>;
     static constexpr int width = lanes<T>;
-    static constexpr int block = 256;
-
-    /// Calls visit(first row, codes, count) with the window on each block of rows in turn.
-    template <class Visitor>
-    PARTIALMIN_INLINE void for_each_block(const Visitor& visit) {
-        for (Index row = 0; row < rows_; row += block) {
-            const auto count = static_cast<int>(min<Index>(block, rows_ - row));
-            window_.move_to(row, count);
-            visit(row, codes_ + row, count);
-        }
-    }
-
-    void find_peaks() {
-        T* peaks = peaks_;
-        for (Index list = 0; list < lists_ + width; ++list) peaks[list] = -largest<T>;
-        T scores[block] = {};
-        for_each_block([&](Index, const Code* codes, int count) {
-            for (int at = 0; at < count; at += width) store(scores + at, window_.read(at).score);
-            for (int i = 0; i < count; ++i) peaks[codes[i]] = max(peaks[codes[i]], scores[i]);
-        });
-    }
 
     void add_terms() {
-        T peaks[block] = {};
-        T kept[block];
-        T parts[Op::sums][block] = {};
-        for_each_block([&](Index row, const Code* codes, int count) {
+        const bool is_exposed = Op::reads_exposure && window_.is_exposed();
+        T peaks[block_rows] = {};
+        T kept[block_rows];
+        T parts[Op::sums][block_rows] = {};
+        for_each_block(window_, codes_, rows_, [&](Index row, const Code* codes, int count) {
             for (int i = 0; i < count; ++i) {
                 peaks[i] = peaks_[codes[i]];
                 prefetch(sums_ + Index{codes[i]} * Op::sums);
             }
             for (int at = 0; at < count; at += width) {
-                const Item<V> item = window_.read(at);
-                const Term<V> term = term_of<Exposed>(item, load(peaks + at));
+                const Item<V> item = window_.template read<Op>(at, is_exposed);
+                const Term<V> term = term_of(item, load(peaks + at), is_exposed);
                 const auto contributions = Op::contribute(item, term);
                 for (int k = 0; k < Op::sums; ++k) store(parts[k] + at, contributions[k]);
                 store(kept + at, Op::keep(term));
@@ -99,8 +106,8 @@ private:
     }
 
     void emit() {
-        T gathered[Op::constants][block] = {};
-        for_each_block([&](Index row, const Code* codes, int count) {
+        T gathered[Op::constants][block_rows] = {};
+        for_each_block(window_, codes_, rows_, [&](Index row, const Code* codes, int count) {
             for (int i = 0; i < count; ++i) {
                 const T* constants = constants_ + Index{codes[i]} * Op::constants;
                 for (int k = 0; k < Op::constants; ++k) gathered[k][i] = constants[k];
@@ -109,13 +116,14 @@ private:
                 Array<V, Op::constants> constants;
                 for (int k = 0; k < Op::constants; ++k) constants[k] = load(gathered[k] + at);
                 T* out = out_ + row + at;
-                const V result = Op::emit(load_first(out, count - at), window_.read(at), constants);
+                const V result =
+                    Op::emit(load_first(out, count - at), window_.template read<Op>(at), constants);
                 store_first(out, result, count - at);
             }
         });
     }
 
-    Window<T, Op, Exposed> window_;
+    Window<T> window_;
     ListFinisher<T, Op> finisher_;
     const Code* codes_;
     Index rows_;

@@ -30,13 +30,13 @@ struct Term {
     V rest;
 };
 
-template <bool Exposed, class V>
-PARTIALMIN_INLINE Term<V> term_of(const Item<V>& item, V peak) {
+template <class V>
+PARTIALMIN_INLINE Term<V> term_of(const Item<V>& item, V peak, bool is_exposed) {
     // Items at an infinite peak share it, rather than giving inf - inf.
     const auto at_peak = item.score == peak;
     const V gap = at_peak ? V{} : item.score - peak;
     V value = exp<ExpDomain::not_positive>(gap);
-    if constexpr (Exposed) value *= item.exposure;
+    if (is_exposed) value *= item.exposure;
     return {gap, value, at_peak ? value : V{}, at_peak ? V{} : value};
 }
 
@@ -63,6 +63,7 @@ struct LogSumExp {
     static constexpr int sums = 2;
     static constexpr int constants = 1;
     static constexpr bool emits = false;
+    static constexpr bool reads_exposure = false;  ///< If the problem has one.
     static constexpr bool reads_labels = false;
     static constexpr bool reads_direction = false;
 
@@ -83,6 +84,8 @@ struct LogSumExp {
 };
 
 struct OptimalU : LogSumExp {
+    static constexpr bool reads_exposure = true;
+
     template <class V>
     PARTIALMIN_INLINE static Finished<V, constants> finish(V peak, const Array<V, sums>& sum, V) {
         return {sum[0] + sum[1] == 0 ? V{} : -peak - log_of_sum(sum[0], sum[1]), {}};
@@ -133,6 +136,7 @@ struct Loss : LogSumExp {
     static constexpr int sums = 4;
     static constexpr int constants = 4;
     static constexpr bool emits = true;
+    static constexpr bool reads_exposure = true;
     static constexpr bool reads_labels = true;
 
     template <class V>

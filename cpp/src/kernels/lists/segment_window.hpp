@@ -10,7 +10,10 @@ namespace {
 
 /// A run of items small enough for the L1 cache, as contiguous T. Reading a whole vector
 /// from any of its positions is safe.
-template <class T, class Op, bool Exposed>
+///
+/// It is the same type for every op, so that they share code. Readers are told whether there is an
+/// exposure, so a loop that would notice the branch can pass a constant.
+template <class T>
 class Window {
 public:
     using V = Vec<T>;
@@ -18,50 +21,66 @@ public:
     static constexpr int room = capacity + lanes<T>;
 
     /// Rows from `limit` on are never touched, since another thread may be writing them.
-    Window(const SegmentProblem& problem, Index limit) : problem_(problem), limit_(limit) {}
+    template <class Op>
+    Window(const SegmentProblem& problem, Index limit, Op)
+        : problem_(problem), limit_(limit), is_exposed_(Op::reads_exposure && problem.exposure) {}
 
-    void move_to(Index first, Index count) {
+    [[gnu::noinline]] void move_to(Index first, Index count) {
         const bool inside = first + count + lanes<T> <= limit_;
         const auto open = [&](Numbers numbers, T* buffer) {
             return fetch_padded(numbers.skip(first), count, inside, buffer);
         };
         scores_ = open(problem_.scores, buffers_[0]);
-        if constexpr (Op::reads_labels) labels_ = open(problem_.labels, buffers_[1]);
-        if constexpr (Exposed) exposure_ = open(problem_.exposure, buffers_[2]);
-        if constexpr (Op::reads_direction) direction_ = open(problem_.direction, buffers_[3]);
+        if (problem_.labels) labels_ = open(problem_.labels, buffers_[1]);
+        if (is_exposed_) exposure_ = open(problem_.exposure, buffers_[2]);
+        if (problem_.direction) direction_ = open(problem_.direction, buffers_[3]);
+    }
+
+    [[nodiscard]] PARTIALMIN_INLINE bool is_exposed() const { return is_exposed_; }
+
+    /// The scores from position `at` on, with -inf for an item of exposure 0.
+    [[nodiscard]] PARTIALMIN_INLINE V scores(int at, bool is_exposed) const {
+        const V scores = load(scores_ + at);
+        if (!is_exposed) return scores;
+        return load(exposure_ + at) == 0 ? splat(-infinity<T>) : scores;
+    }
+
+    /// The same, with -inf in the lanes from `count` on.
+    [[nodiscard]] PARTIALMIN_INLINE V scores(int at, int count, bool is_exposed) const {
+        return keep_first(scores(at, is_exposed), count, splat(-infinity<T>));
     }
 
     /// The items from position `at` on, as they lie in memory.
-    [[nodiscard]] PARTIALMIN_INLINE Item<V> read(int at) const {
-        Item<V> item{load(scores_ + at), {}, {}, {}};
+    template <class Op>
+    [[nodiscard]] PARTIALMIN_INLINE Item<V> read(int at, bool is_exposed = false) const {
+        Item<V> item{scores(at, is_exposed), {}, {}, {}};
         if constexpr (Op::reads_labels) item.label = load(labels_ + at);
         if constexpr (Op::reads_direction) item.direction = load(direction_ + at);
-        if constexpr (Exposed) {
-            item.exposure = load(exposure_ + at);
-            item.score = item.exposure == 0 ? splat(-infinity<T>) : item.score;
-        }
+        if (is_exposed) item.exposure = load(exposure_ + at);
         return item;
     }
 
     /// The same, with the lanes from `count` on left empty.
-    [[nodiscard]] PARTIALMIN_INLINE Item<V> read(int at, int count) const {
-        const Item<V> item = read(at);
-        const auto present = first_lanes<T>(count);
-        return {present ? item.score : splat(-infinity<T>), present ? item.label : V{},
-                item.exposure, present ? item.direction : V{}};
+    template <class Op>
+    [[nodiscard]] PARTIALMIN_INLINE Item<V> read(int at, int count, bool is_exposed) const {
+        const Item<V> item = read<Op>(at, is_exposed);
+        return {keep_first(item.score, count, splat(-infinity<T>)), keep_first(item.label, count),
+                item.exposure, keep_first(item.direction, count)};
     }
 
     /// Starts to fetch the inputs at a position beyond the window.
-    PARTIALMIN_INLINE void prefetch_at(int at) const {
+    template <class Op>
+    PARTIALMIN_INLINE void prefetch_at(int at, bool is_exposed) const {
         const Index bytes = at * Index{sizeof(T)};
         prefetch(scores_, bytes);
         if constexpr (Op::reads_labels) prefetch(labels_, bytes);
-        if constexpr (Exposed) prefetch(exposure_, bytes);
+        if (is_exposed) prefetch(exposure_, bytes);
     }
 
 private:
     const SegmentProblem& problem_;
     Index limit_;
+    bool is_exposed_;
     const T* scores_ = nullptr;
     const T* labels_ = nullptr;
     const T* exposure_ = nullptr;
@@ -86,7 +105,7 @@ public:
             weights *= load(buffer);
         }
         const auto [values, constants] = Op::finish(peaks, sums, weights);
-        total_ += widen_and_fold(first_lanes<T>(count) ? values : V{});
+        total_ += widen_and_fold(keep_first(values, count));
         if (problem_.per_list != nullptr) {
             store_first(static_cast<T*>(problem_.per_list) + first, values, count);
         }
@@ -100,29 +119,25 @@ private:
     Doubles total_{};
 };
 
-/// Calls body.operator()<T, Op, Exposed>() for the problem's float type, op and exposure.
+/// Calls body(T{}, Op{}) for the problem's float type and op.
 template <class Body>
 double with_op(const SegmentProblem& problem, const Body& body) {
     return with_float_type(problem.scores.dtype, [&]<class T>(T) {
-        const auto maybe_exposed = [&]<class Op>(Op) {
-            return problem.exposure ? body.template operator()<T, Op, true>()
-                                    : body.template operator()<T, Op, false>();
-        };
         switch (problem.op) {
             case SegmentOp::logsumexp:
-                return body.template operator()<T, LogSumExp, false>();
+                return body(T{}, LogSumExp{});
             case SegmentOp::softmax:
-                return body.template operator()<T, Softmax, false>();
+                return body(T{}, Softmax{});
             case SegmentOp::log_softmax:
-                return body.template operator()<T, LogSoftmax, false>();
+                return body(T{}, LogSoftmax{});
             case SegmentOp::optimal_u:
-                return maybe_exposed(OptimalU{});
+                return body(T{}, OptimalU{});
             case SegmentOp::loss:
-                return maybe_exposed(Loss{});
+                return body(T{}, Loss{});
             case SegmentOp::hessian_diagonal:
-                return maybe_exposed(HessianDiagonal{});
+                return body(T{}, HessianDiagonal{});
             default:
-                return maybe_exposed(HessianProduct{});
+                return body(T{}, HessianProduct{});
         }
     });
 }

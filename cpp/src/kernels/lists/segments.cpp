@@ -5,15 +5,15 @@ namespace partialmin::kernels {
 namespace {
 
 double in_order(const SegmentProblem& problem, const Index* offsets, Index first, Index last) {
-    return with_op(problem, [&]<class T, class Op, bool Exposed> {
-        return OrderedLists<T, Op, Exposed>(problem, offsets, last).run(first, last);
+    return with_op(problem, [&]<class T, class Op>(T, Op) {
+        return OrderedLists<T, Op>(problem, offsets, last).run(first, last);
     });
 }
 
 double scattered(const SegmentProblem& problem, const Code* codes, Index rows, Index lists,
                  Workspace& workspace) {
-    return with_op(problem, [&]<class T, class Op, bool Exposed> {
-        return ScatteredLists<T, Op, Exposed>(problem, codes, rows, lists, workspace).run();
+    return with_op(problem, [&]<class T, class Op>(T, Op) {
+        return ScatteredLists<T, Op>(problem, codes, rows, lists, workspace).run();
     });
 }
 

@@ -1,0 +1,69 @@
+#include "kernels/linalg/tiles.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+/// Adds a block of tile' tile to `gram`: Count rows from `first`, and Vectors from `column`.
+template <int Count, int Vectors>
+void add_products(Tile tile, Index first, Index column, Tile gram) {
+    Doubles sums[Count][Vectors] = {};
+    for (Index row = 0; row < tile.rows; ++row) {
+        Doubles values[Vectors];
+#pragma GCC unroll 3
+        for (int v = 0; v < Vectors; ++v) values[v] = load(tile[row] + column + v * step);
+#pragma GCC unroll 8
+        for (int j = 0; j < Count; ++j) {
+            const Doubles multiplier = splat(tile[row][first + j]);
+#pragma GCC unroll 3
+            for (int v = 0; v < Vectors; ++v)
+                sums[j][v] = mul_add(multiplier, values[v], sums[j][v]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int j = 0; j < Count; ++j) {
+#pragma GCC unroll 3
+        for (int v = 0; v < Vectors; ++v) {
+            double* entry = gram[first + j] + column + v * step;
+            store(entry, load(entry) + sums[j][v]);
+        }
+    }
+}
+
+/// As add_products, for all the vectors up to the diagonal.
+template <int Count>
+PARTIALMIN_INLINE void add_strip(Tile tile, Index first, Tile gram) {
+    constexpr Index most = 3;  // With its operands, such a block fills the 16 registers of AVX2.
+    for (Index column = 0; column <= first;) {
+        const Index left = (first - column) / step + 1;
+        const Index vectors = left == most + 1 ? 2 : min(left, most);
+        with_constant<most>(vectors, [&]<class Vectors>(Vectors) {
+            if constexpr (!std::is_integral_v<Vectors>) {
+                add_products<Count, Vectors::value>(tile, first, column, gram);
+            }
+        });
+        column += vectors * step;
+    }
+}
+
+}  // namespace
+
+void PARTIALMIN_ISA::add_lower_gram(Tile tile, Tile gram) {
+    for (Index first = 0; first < tile.columns; first += step) {
+        with_constant<step>(min<Index>(tile.columns - first, step), [&]<class Count>(Count) {
+            if constexpr (!std::is_integral_v<Count>) add_strip<Count::value>(tile, first, gram);
+        });
+    }
+}
+
+void PARTIALMIN_ISA::fold_into_triangle(Tile tile, Tile triangle) {
+    constexpr Index most_rows = 256;
+    alignas(cache_line) double scratch[most_rows + step];
+    for (Index first = 0; first < tile.rows; first += most_rows) {
+        const Tile part = tile.slice(first, min(most_rows, tile.rows - first));
+        for (Index column = 0; column < tile.columns; ++column) {
+            reflect(triangle[column], part, column, column, scratch);
+        }
+    }
+}
+
+}  // namespace partialmin::kernels
