@@ -20,6 +20,7 @@ template <Index Width>
 constexpr bool has_near_loop<std::integral_constant<Index, Width>> = Width <= 4;
 
 /// Calls visit(row, centre) for each row, with the centres of later rows on their way.
+/// Mark `visit` always_inline, or GCC may call it for each row.
 template <int Terms = 2, class Centre, class Width, class Visitor>
 PARTIALMIN_INLINE void for_each_centre(const Code* codes, Index rows, Centre* centres, Index groups,
                                        Width width, const Visitor& visit) {

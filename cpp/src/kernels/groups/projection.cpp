@@ -43,16 +43,17 @@ PARTIALMIN_INLINE void for_each_narrow_piece(Matrix z, const Code* codes, Centre
     with_float_type(z.dtype, [&]<class T>(T) {
         with_constant<narrow_panel>(z.columns, [&]<class Width>(Width width) {
             if constexpr (!std::is_integral_v<Width>) {
-                for_each_centre(codes, z.rows, centres, groups, width, [=](Index row, Centre* of) {
+                const auto visit_row = [=](Index row, Centre* of) __attribute__((always_inline)) {
                     const T* values = static_cast<const T*>(z.data) + row * z.row_stride;
                     prefetch(values + (row & 3) % width * z.column_stride, scan_lead / 4);
-                    for_each_piece(width, [&]<int N>(Index at) {
+                    for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
                         const auto shifted =
                             load_apart<N>(values + at * z.column_stride, z.column_stride) -
                             load<double, N>(of + at);
                         visit.template operator()<N, T>(row, at, shifted, of + width + at);
                     });
-                });
+                };
+                for_each_centre(codes, z.rows, centres, groups, width, visit_row);
             }
         });
     });
@@ -104,7 +105,7 @@ void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh 
     with_row_type(z, [=]<class T>(T, auto width) {
         const auto* data = static_cast<const T*>(z.data);
         const Index stride = z.row_stride;
-        for_each_centre(codes, z.rows, centres, groups, width, [=](Index row, double* centre) {
+        const auto visit = [=](Index row, double* centre) __attribute__((always_inline)) {
             const T* values = data + row * stride;
             prefetch_stream(values, stride, width);
             for_each_piece(width, [&]<int N>(Index at) {
@@ -112,7 +113,8 @@ void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh 
                 double* sum = centre + width + at;
                 store(sum, load<double, N>(sum) + weigh(row, shifted));
             });
-        });
+        };
+        for_each_centre(codes, z.rows, centres, groups, width, visit);
     });
 }
 
@@ -145,13 +147,14 @@ void add_floats(Matrix z, const Code* codes, Index groups, double* sums) {
     const auto* data = static_cast<const float*>(z.data);
     const Index stride = z.row_stride;
     with_constant<16>(z.columns, [=](auto width) {
-        for_each_centre<1>(codes, z.rows, sums, groups, width, [=](Index row, double* sum) {
+        const auto visit = [=](Index row, double* sum) __attribute__((always_inline)) {
             const float* values = data + row * stride;
             prefetch_stream(values, stride, width);
             for_each_piece(width, [&]<int N>(Index at) {
                 store(sum + at, load<double, N>(sum + at) + load_doubles<N>(values + at));
             });
-        });
+        };
+        for_each_centre<1>(codes, z.rows, sums, groups, width, visit);
     });
 }
 
@@ -212,12 +215,12 @@ void subtract_adjacent(Matrix z, const Code* codes, Index groups, const double* 
         auto* results = static_cast<T*>(out.data);
         const Index stride = z.row_stride;
         const Index out_stride = out.row_stride;
-        const auto visit = [=](Index row, const double* centre) {
+        const auto visit = [=](Index row, const double* centre) __attribute__((always_inline)) {
             const T* values = data + row * stride;
             T* result = results + row * out_stride;
             prefetch_stream(values, stride, width);
             if (!Streamed::value) prefetch_stream(result, out_stride, width);
-            for_each_piece(width, [&]<int N>(Index at) {
+            for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
                 auto rest = load_doubles<N>(values + at) - load<double, N>(centre + at);
                 if constexpr (Terms == 2) rest -= load<double, N>(centre + width + at);
                 store_doubles<N, Streamed::value>(result + at, rest);
@@ -234,10 +237,10 @@ void broadcast_adjacent(const Code* codes, Index groups, const double* centres, 
     with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
         auto* results = static_cast<T*>(out.data);
         const Index stride = out.row_stride;
-        const auto visit = [=](Index row, const double* centre) {
+        const auto visit = [=](Index row, const double* centre) __attribute__((always_inline)) {
             T* result = results + row * stride;
             if (!Streamed::value) prefetch_stream(result, stride, width);
-            for_each_piece(width, [&]<int N>(Index at) {
+            for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
                 store_doubles<N, Streamed::value>(
                     result + at,
                     load<double, N>(centre + at) + load<double, N>(centre + width + at));
