@@ -43,36 +43,54 @@ PARTIALMIN_INLINE void for_each_narrow_piece(Matrix z, const Code* codes, Centre
     with_float_type(z.dtype, [&]<class T>(T) {
         with_constant<narrow_panel>(z.columns, [&]<class Width>(Width width) {
             if constexpr (!std::is_integral_v<Width>) {
-                for_each_centre(codes, z.rows, centres, groups, width, [=](Index row, Centre* of) {
+                const auto visit_row = [=](Index row, Centre* of) __attribute__((always_inline)) {
                     const T* values = static_cast<const T*>(z.data) + row * z.row_stride;
                     prefetch(values + (row & 3) % width * z.column_stride, scan_lead / 4);
-                    for_each_piece(width, [&]<int N>(Index at) {
+                    for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
                         const auto shifted =
                             load_apart<N>(values + at * z.column_stride, z.column_stride) -
                             load<double, N>(of + at);
                         visit.template operator()<N, T>(row, at, shifted, of + width + at);
                     });
-                });
+                };
+                for_each_centre(codes, z.rows, centres, groups, width, visit_row);
             }
         });
     });
 }
 
+/// read<N>(row, column) gives N values as doubles.
+template <class T, class Width, class Read>
+PARTIALMIN_INLINE void take_shifts(Matrix z, Width width, const Index* shift_rows, Index groups,
+                                   double* centres, const Read& read) {
+    for (Index group = 0; group < groups; ++group) {
+        double* centre = centres + group * 2 * width;
+        const bool empty = shift_rows[group] < 0;
+        const T* row =
+            static_cast<const T*>(z.data) + (empty ? 0 : shift_rows[group] * z.row_stride);
+        for_each_piece(width, [&]<int N>(Index at) {
+            store(centre + at, empty ? Vec<double, N>{} : read.template operator()<N>(row, at));
+            store(centre + width + at, Vec<double, N>{});
+        });
+    }
+}
+
 void start(Matrix z, const Index* shift_rows, Index groups, double* centres) {
-    with_row_type(z, [&]<class T>(T, auto width) {
-        const auto* data = static_cast<const T*>(z.data);
-        for (Index group = 0; group < groups; ++group) {
-            double* centre = centres + group * 2 * width;
-            const bool empty = shift_rows[group] < 0;
-            const T* row = data + (empty ? 0 : shift_rows[group] * z.row_stride);
-            const bool adjacent = z.column_stride == 1 && !empty;
-            for_each_piece(width, [&]<int N>(Index at) {
-                store(centre + at, adjacent ? load_doubles<N>(row + at) : Vec<double, N>{});
-                store(centre + width + at, Vec<double, N>{});
-            });
-            if (empty || adjacent) continue;
-            for (Index at = 0; at < width; ++at) centre[at] = row[at * z.column_stride];
-        }
+    if (z.has_adjacent_columns()) {
+        const auto read = []<int N>(const auto* row, Index at) {
+            return load_doubles<N>(row + at);
+        };
+        return with_row_type(z, [&]<class T>(T, auto width) {
+            take_shifts<T>(z, width, shift_rows, groups, centres, read);
+        });
+    }
+    const auto read = [stride = z.column_stride]<int N>(const auto* row, Index at) {
+        return load_apart<N>(row + at * stride, stride);
+    };
+    with_float_type(z.dtype, [&]<class T>(T) {
+        with_constant<narrow_panel>(z.columns, [&](auto width) {
+            take_shifts<T>(z, width, shift_rows, groups, centres, read);
+        });
     });
 }
 
@@ -87,7 +105,7 @@ void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh 
     with_row_type(z, [=]<class T>(T, auto width) {
         const auto* data = static_cast<const T*>(z.data);
         const Index stride = z.row_stride;
-        for_each_centre(codes, z.rows, centres, groups, width, [=](Index row, double* centre) {
+        const auto visit = [=](Index row, double* centre) __attribute__((always_inline)) {
             const T* values = data + row * stride;
             prefetch_stream(values, stride, width);
             for_each_piece(width, [&]<int N>(Index at) {
@@ -95,7 +113,8 @@ void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh 
                 double* sum = centre + width + at;
                 store(sum, load<double, N>(sum) + weigh(row, shifted));
             });
-        });
+        };
+        for_each_centre(codes, z.rows, centres, groups, width, visit);
     });
 }
 
@@ -128,13 +147,14 @@ void add_floats(Matrix z, const Code* codes, Index groups, double* sums) {
     const auto* data = static_cast<const float*>(z.data);
     const Index stride = z.row_stride;
     with_constant<16>(z.columns, [=](auto width) {
-        for_each_centre<1>(codes, z.rows, sums, groups, width, [=](Index row, double* sum) {
+        const auto visit = [=](Index row, double* sum) __attribute__((always_inline)) {
             const float* values = data + row * stride;
             prefetch_stream(values, stride, width);
             for_each_piece(width, [&]<int N>(Index at) {
                 store(sum + at, load<double, N>(sum + at) + load_doubles<N>(values + at));
             });
-        });
+        };
+        for_each_centre<1>(codes, z.rows, sums, groups, width, visit);
     });
 }
 
@@ -195,12 +215,12 @@ void subtract_adjacent(Matrix z, const Code* codes, Index groups, const double* 
         auto* results = static_cast<T*>(out.data);
         const Index stride = z.row_stride;
         const Index out_stride = out.row_stride;
-        const auto visit = [=](Index row, const double* centre) {
+        const auto visit = [=](Index row, const double* centre) __attribute__((always_inline)) {
             const T* values = data + row * stride;
             T* result = results + row * out_stride;
             prefetch_stream(values, stride, width);
             if (!Streamed::value) prefetch_stream(result, out_stride, width);
-            for_each_piece(width, [&]<int N>(Index at) {
+            for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
                 auto rest = load_doubles<N>(values + at) - load<double, N>(centre + at);
                 if constexpr (Terms == 2) rest -= load<double, N>(centre + width + at);
                 store_doubles<N, Streamed::value>(result + at, rest);
@@ -217,10 +237,10 @@ void broadcast_adjacent(const Code* codes, Index groups, const double* centres, 
     with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
         auto* results = static_cast<T*>(out.data);
         const Index stride = out.row_stride;
-        const auto visit = [=](Index row, const double* centre) {
+        const auto visit = [=](Index row, const double* centre) __attribute__((always_inline)) {
             T* result = results + row * stride;
             if (!Streamed::value) prefetch_stream(result, stride, width);
-            for_each_piece(width, [&]<int N>(Index at) {
+            for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
                 store_doubles<N, Streamed::value>(
                     result + at,
                     load<double, N>(centre + at) + load<double, N>(centre + width + at));
