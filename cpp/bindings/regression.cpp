@@ -15,7 +15,7 @@ struct GroupedAnswer {
                    Array::data_of<double>(group_weights), Array::data_of<bool>(unidentified)} {}
 
     /// Python's GroupedSolution, of which what a fit shows is read-only.
-    [[nodiscard]] py::object result(py::handle labels, Index rows) {
+    [[nodiscard]] py::object result(py::handle labels, Index rows, Index singletons) {
         slopes.solution = solution.slopes;
         for (const py::handle array : {slopes.x, intercepts}) Array::make_read_only(array);
         const py::object free = Exchanged<"Intercepts">()
@@ -23,12 +23,15 @@ struct GroupedAnswer {
                                     .set<"labels">(labels)
                                     .set<"weights">(group_weights)
                                     .set<"names">(py::none())
+                                    .set<"is_zoned">(py::bool_(false))
+                                    .set<"find_null_vectors">(py::none())
                                     .done();
         return Record<solutions_module, "GroupedSolution">()
             .set<"slopes">(slopes.result(Verdict::answered))
             .set<"unidentified">(unidentified)
             .set<"intercepts">(free)
             .set<"n_rows">(py::int_(rows))
+            .set<"n_singletons">(py::int_(singletons))
             .done();
     }
 
@@ -79,8 +82,12 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
                                   answer.solution, workspace);
     });
     if (verdict != Verdict::answered) return declined(verdict);
-    return answer.result(labels ? distinct_labels(labels->numbers(), *partition) : py::none(),
-                         rows);
+    Index singletons = 0;
+    for (Index at = 0; at < partition->groups(); ++at) {
+        singletons += partition->sizes()[at] == 1 && answer.solution.group_weights[at] > 0 ? 1 : 0;
+    }
+    return answer.result(labels ? distinct_labels(labels->numbers(), *partition) : py::none(), rows,
+                         singletons);
 }
 
 /// A block of rows, or one row with the scalars that it points to.
@@ -169,7 +176,9 @@ bool restore(Stream& stream, py::handle stored) {
            from_array(StoredStream::get<"moments">(stored), state.moments) &&
            from_array(StoredStream::get<"row_keys">(stored), state.row_keys) &&
            from_array(StoredStream::get<"rows">(stored), state.rows) &&
-           from_array(StoredStream::get<"start">(stored), state.start) && stream.restore(state);
+           from_array(StoredStream::get<"start">(stored), state.start) &&
+           from_array(StoredStream::get<"epsilons">(stored), state.epsilons) &&
+           stream.restore(state);
 }
 
 py::object stream_create(Keywords given, py::handle features, py::handle window, py::handle decay,
@@ -197,6 +206,7 @@ py::object stream_store(py::handle handle) {
         .set<"row_keys">(to_array(state.row_keys))
         .set<"rows">(to_array(state.rows))
         .set<"start">(to_array(state.start))
+        .set<"epsilons">(to_array(state.epsilons))
         .set<"has_spoiled_mean">(py::bool_(state.has_spoiled_mean))
         .done();
 }
@@ -274,8 +284,9 @@ py::object stream_solve(py::handle handle) {
     if (verdict != Verdict::answered) return declined(verdict);
     Index rows = 0;
     for (const LiveGroup& group : groups) rows += group.rows;
+    const Index singletons = std::ranges::count(groups, 1, &LiveGroup::weighted_rows);
     return Record<solutions_module, "StreamSolution">()
-        .set<"fit">(answer.result(keys_of(groups), rows))
+        .set<"fit">(answer.result(keys_of(groups), rows, singletons))
         .set<"is_accurate">(py::bool_(stream->was_accurate()))
         .done();
 }

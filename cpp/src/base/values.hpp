@@ -8,6 +8,7 @@
 namespace partialmin {
 
 constexpr double epsilon = std::numeric_limits<double>::epsilon();
+constexpr double float32_epsilon = std::numeric_limits<float>::epsilon();
 
 inline double number_at(Numbers numbers, Index at) {
     if (numbers.dtype == Dtype::float64) {

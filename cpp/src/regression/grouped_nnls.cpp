@@ -54,7 +54,8 @@ private:
     bool is_clearly_identified(Tile gram, const double* squares, const double* group_weights) {
         auto* margins = workspace_.zeros<double>(padded(size_));
         active_kernels().row_passes->add_squared_shifts(rows_, group_weights, margins);
-        constexpr double raw_noise = 100 * epsilon;
+        const double raw_noise =
+            100 * (rows_.a.dtype == Dtype::float32 ? float32_epsilon : epsilon);
         for (Index j = 0; j < size_; ++j) {
             margins[j] = -(1e-8 * squares[j] + raw_noise * raw_noise * margins[j]);
         }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/dispatch.hpp"
+#include "base/interrupt.hpp"
 #include "base/values.hpp"
 #include "kernels/linalg/table.hpp"
 #include "kernels/regression/table.hpp"
@@ -14,6 +15,9 @@ namespace {
 
 /// The relative error of the vectors that are added, squared.
 constexpr double squared_error = 64 * epsilon * epsilon;
+
+/// Sums below this are close to underflow, as are those of a column that has decayed away.
+constexpr double underflow = 1e-300;
 
 /// A symmetric matrix from which columns are eliminated one by one.
 struct Remainder {
@@ -36,7 +40,10 @@ struct Remainder {
 
 }  // namespace
 
-Scatter::Scatter(Index size) : size_(size), lines_(2 * (2 * size + 1) * padded(size) / padded(1)) {}
+Scatter::Scatter(Index size)
+    : size_(size),
+      precisions_(size, epsilon),
+      lines_(2 * (2 * size + 1) * padded(size) / padded(1)) {}
 
 Tile Scatter::sums(Side side) const {
     const Tile both{reinterpret_cast<double*>(lines_.data()), 0, size_, padded(size_)};
@@ -52,8 +59,14 @@ Wide<double> Scatter::entry(Side side, Index i, Index j) const {
 /// Errors cannot be taken back, since a row does not leave at the deviation at which it came. So
 /// this is the lesser of two bounds: all the errors that came, and those that the rows held allow.
 double Scatter::rounding(Index j) const {
-    const double allowed = 16 * epsilon * epsilon * sums(removed)[2 * size_][j];
-    return std::min(sums(added)[2 * size_][j], std::max(allowed, 0.0));
+    const double raw_squares = std::max(sums(removed)[2 * size_][j], 0.0);
+    const double coarse = precisions_[j] > epsilon ? precisions_[j] : 0;
+    return std::min(sums(added)[2 * size_][j], 16 * epsilon * epsilon * raw_squares) +
+           coarse * coarse * raw_squares + underflow;
+}
+
+void Scatter::coarsen(Index column, double coarser) {
+    precisions_[column] = std::max(precisions_[column], coarser);
 }
 
 void Scatter::add_raw_squares(const double* row, double weight) {
@@ -71,6 +84,7 @@ void Scatter::decay(double multiplier) {
 }
 
 void Scatter::merge(const Scatter& other) {
+    for (Index j = 0; j < size_; ++j) coarsen(j, other.precision(j));
     for (const Side side : {added, removed}) {
         const Tile own = sums(side);
         const Tile theirs = other.sums(side);
@@ -131,6 +145,7 @@ Scatter::Root Scatter::root(Workspace& workspace) const {
         return left.at(j, j).high / std::max(entry(added, j, j).high, 1e-300);
     };
     for (Index done = 0; done < size_; ++done) {
+        if (size_ - done > 64) check_interrupt();
         if (done < size_ - 1) {
             std::swap(order[done],
                       *std::ranges::max_element(order + done, order + size_ - 1, {}, share_left));
@@ -140,7 +155,8 @@ Scatter::Root Scatter::root(Workspace& workspace) const {
         const double all = entry(added, j, j).high;
         // Errors of the vectors meet whatever they had in this direction, removed or not.
         const double passed = has_removals ? std::max(came.at(j, j).high, 0.0) : 0;
-        const double doubt = squared_error * all + 8 * epsilon * std::sqrt(all) * std::sqrt(passed);
+        const double doubt =
+            underflow + squared_error * all + 8 * epsilon * std::sqrt(all) * std::sqrt(passed);
         const double shrinkage = passed / std::max({pivot, squared_error * all, 1e-300});
         double& worst = pivot > doubt ? root.kept_shrinkage : root.lost_shrinkage;
         worst = std::max(worst, shrinkage);

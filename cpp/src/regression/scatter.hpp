@@ -25,6 +25,11 @@ public:
 
     /// Counts a raw row in, or with a negative weight out, of the squares of the rows held.
     void add_raw_squares(const double* row, double weight);
+
+    /// Raises a column's relative precision to `coarser`, for all the rows held and to come.
+    void coarsen(Index column, double coarser);
+    [[nodiscard]] double precision(Index column) const { return precisions_[column]; }
+
     void decay(double multiplier);
     void merge(const Scatter& other);
     void clear();
@@ -64,6 +69,7 @@ private:
     [[nodiscard]] double rounding(Index j) const;
 
     Index size_;
+    std::vector<double> precisions_;
     mutable std::vector<Line> lines_;  ///< Tiles have no constant form.
 };
 

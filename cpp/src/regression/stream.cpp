@@ -82,6 +82,31 @@ double Stream::current_weight(const LiveGroup& group) const {
     return group.weight.high * std::exp(log_decay_ * static_cast<double>(now_ - group.last_tick));
 }
 
+/// Whether adding or removing so many rows takes long, and far longer than copying the stream.
+bool Stream::dwarfs_a_copy(Index rows) const {
+    const Index held = summary_.groups.size() + std::ssize(window_keys_);
+    const bool is_long_and_wide = rows > (Index{1} << 24) / (width() * width());
+    return rows >
+           (is_long_and_wide ? 32 + 16 * held / std::max<Index>(width(), 4) : 4096 + 4 * held);
+}
+
+Stream Stream::begin_draft() const {
+    Stream draft = *this;
+    draft.window_keys_.reserve(window_keys_.capacity());
+    draft.window_rows_.reserve(window_rows_.capacity());
+    draft.is_draft_ = true;
+    return draft;
+}
+
+void Stream::allow_interrupt(Index row) const {
+    if (is_draft_ && (row % 256 == 0 || width() > 64)) check_interrupt();
+}
+
+void Stream::commit(Stream draft) {
+    *this = std::move(draft);
+    is_draft_ = false;
+}
+
 Refusal Stream::add(const StreamRows& rows, Workspace& workspace) {
     if (!are_usable(rows, workspace.take<double>(width()))) return Refusal::bad_numbers;
     const Index count = rows.z.rows;
@@ -91,13 +116,10 @@ Refusal Stream::add(const StreamRows& rows, Workspace& workspace) {
         make_room(window_keys_, held, shape_.window);
         make_room(window_rows_, held * (width() + 1), shape_.window * (width() + 1));
     }
-    if (count > 4096 + 4 * (groups.size() + std::ssize(window_keys_))) {
-        // A copy is cheap beside such a block, and lets Ctrl-C leave the stream as it was.
-        Stream changed = *this;
-        changed.window_keys_.reserve(window_keys_.capacity());
-        changed.window_rows_.reserve(window_rows_.capacity());
-        changed.add_rows(rows, workspace, true);
-        *this = std::move(changed);
+    if (dwarfs_a_copy(count)) {
+        Stream draft = begin_draft();
+        draft.add_rows(rows, workspace);
+        commit(std::move(draft));
         return Refusal::none;
     }
     Index strangers = 0;
@@ -105,17 +127,18 @@ Refusal Stream::add(const StreamRows& rows, Workspace& workspace) {
         strangers += groups.find(id_at(rows.keys, at)) == GroupTable::absent ? 1 : 0;
     }
     if (strangers > 0) groups.reserve(groups.size() + strangers);
-    add_rows(rows, workspace, false);
+    add_rows(rows, workspace);
     return Refusal::none;
 }
 
-void Stream::add_rows(const StreamRows& rows, Workspace& workspace, bool interruptible) {
+void Stream::add_rows(const StreamRows& rows, Workspace& workspace) {
     auto* row = workspace.take<double>(width());
+    if (rows.z.dtype == Dtype::float32 && rows.z.rows > 0) {
+        for (Index j = 0; j < features(); ++j) summary_.scatter.coarsen(j, float32_epsilon);
+    }
     for (Index at = 0; at < rows.z.rows; ++at) {
-        if (interruptible) {
-            if (at % 256 == 0) check_interrupt();
-            summary_.groups.reserve(summary_.groups.size() + 1);
-        }
+        allow_interrupt(at);
+        if (is_draft_) summary_.groups.reserve(summary_.groups.size() + 1);
         read_row(rows, at, row);
         const Index key = id_at(rows.keys, at);
         const double weight = weight_at(rows, at);
@@ -196,6 +219,7 @@ void Stream::sum_window_anew() {
     for (Index at = 0; at < groups.size(); ++at) groups.empty(at);
     const Index held = std::ssize(window_keys_);
     for (Index age = 0; age < held; ++age) {
+        allow_interrupt(age);
         const Index slot = (oldest_ + age) % held;
         summary_.add(groups.find(window_keys_[slot]), window_row(slot), window_row(slot)[width()]);
     }
@@ -235,7 +259,19 @@ Refusal Stream::remove(const StreamRows& rows, Workspace& workspace) {
     if (!are_usable(rows, row)) return Refusal::bad_numbers;
     const Refusal refusal = check_removal(rows, workspace);
     if (refusal != Refusal::none) return refusal;
+    if (dwarfs_a_copy(rows.z.rows)) {
+        Stream draft = begin_draft();
+        draft.remove_rows(rows, row);
+        commit(std::move(draft));
+    } else {
+        remove_rows(rows, row);
+    }
+    return Refusal::none;
+}
+
+void Stream::remove_rows(const StreamRows& rows, double* row) {
     for (Index at = 0; at < rows.z.rows; ++at) {
+        allow_interrupt(at);
         read_row(rows, at, row);
         has_spoiled_mean_ |= !remove_row(id_at(rows.keys, at), row, weight_at(rows, at));
     }
@@ -244,7 +280,6 @@ Refusal Stream::remove(const StreamRows& rows, Workspace& workspace) {
         has_spoiled_mean_ = false;
     }
     summary_.groups.shrink();
-    return Refusal::none;
 }
 
 Refusal Stream::merge(const Stream& other) {

@@ -40,6 +40,7 @@ struct StreamState {
     std::vector<Index> row_keys;  ///< The window, oldest first.
     std::vector<double> rows;     ///< Per row of the window: z, p and weight.
     std::vector<double> start;
+    std::vector<double> epsilons;  ///< The coarsest precision that each feature has had.
     bool has_spoiled_mean = false;
 };
 
@@ -93,7 +94,13 @@ private:
     [[nodiscard]] std::vector<Index> live_positions() const;
     [[nodiscard]] double* window_row(Index slot) { return &window_rows_[slot * (width() + 1)]; }
 
-    void add_rows(const StreamRows& rows, Workspace& workspace, bool interruptible);
+    [[nodiscard]] bool dwarfs_a_copy(Index rows) const;
+    [[nodiscard]] Stream begin_draft() const;
+    void allow_interrupt(Index row) const;
+    void commit(Stream draft);
+
+    void add_rows(const StreamRows& rows, Workspace& workspace);
+    void remove_rows(const StreamRows& rows, double* row);
     void add_row(Index key, const double* row, double weight);
     void age(Index at);
     void drop_faded_groups();
@@ -113,6 +120,7 @@ private:
     Index rows_ = 0;  ///< Not kept under decay.
     bool has_spoiled_mean_ = false;
     bool was_accurate_ = true;
+    bool is_draft_ = false;  ///< A copy under change, which Ctrl-C may abandon.
 
     std::vector<Index> window_keys_;
     std::vector<double> window_rows_;

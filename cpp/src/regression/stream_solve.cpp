@@ -72,7 +72,14 @@ Verdict Stream::solve_carefully(Solution& solution, bool* unidentified, Workspac
     Scatter::Root root = summary_.scatter.root(workspace);
     if (shape_.window > 0 &&
         std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {
-        sum_window_anew();
+        // A narrow stream is summed in place, since an update may not allocate.
+        if (width() > 64 && dwarfs_a_copy(std::ssize(window_keys_))) {
+            Stream draft = begin_draft();
+            draft.sum_window_anew();
+            commit(std::move(draft));
+        } else {
+            sum_window_anew();
+        }
         root = summary_.scatter.root(workspace);
     }
     was_accurate_ = !has_spoiled_mean_ && root.kept_shrinkage <= manual_shrinkage &&

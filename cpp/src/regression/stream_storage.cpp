@@ -23,6 +23,7 @@ StreamState Stream::store() const {
     std::rotate(state.row_keys.begin(), state.row_keys.begin() + oldest_, state.row_keys.end());
     std::rotate(state.rows.begin(), state.rows.begin() + oldest_ * (width() + 1), state.rows.end());
     state.start.assign(start_.begin(), start_.begin() + features());
+    for (Index j = 0; j < features(); ++j) state.epsilons.push_back(summary_.scatter.precision(j));
     state.has_spoiled_mean = has_spoiled_mean_;
     return state;
 }
@@ -34,7 +35,8 @@ bool Stream::restore(const StreamState& state) {
     const Index per_group = 3 + 2 * width();
     if (!summary_.scatter.restore(state.scatter) || std::ssize(state.counts) != 3 * count ||
         std::ssize(state.moments) != per_group * count || held > shape_.window ||
-        std::ssize(state.rows) != held * (width() + 1) || std::ssize(state.start) != features()) {
+        std::ssize(state.rows) != held * (width() + 1) || std::ssize(state.start) != features() ||
+        std::ssize(state.epsilons) != features()) {
         return false;
     }
     GroupTable& groups = summary_.groups;
@@ -58,6 +60,7 @@ bool Stream::restore(const StreamState& state) {
     window_keys_.assign(state.row_keys.begin(), state.row_keys.end());
     window_rows_.assign(state.rows.begin(), state.rows.end());
     std::ranges::copy(state.start, start_.begin());
+    for (Index j = 0; j < features(); ++j) summary_.scatter.coarsen(j, state.epsilons[j]);
     has_spoiled_mean_ = state.has_spoiled_mean;
     return true;
 }

@@ -1,6 +1,7 @@
 """The records that both backends return. The extension fills their slots by name."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, dataclass_transform
 
@@ -87,6 +88,10 @@ class Intercepts:
     labels: Any
     weights: Any  # Each level's total. None for the columns of a matrix.
     names: Names = None  # Of the factors, or of the matrix's columns.
+    is_zoned: Any = None  # Whether the labels are times that had a zone, if that is known.
+    # Gives random changes of the values that change no fitted row, one to a column, if known.
+    # They can cost another solve, which only a prediction should pay for.
+    find_null_vectors: Callable[[], Array | None] | None = None
 
 
 class Refusal(enum.Enum):
@@ -107,6 +112,7 @@ class StreamState:
     row_keys: Array
     rows: Array
     start: Array
+    epsilons: Array
     has_spoiled_mean: bool
 
 

@@ -78,9 +78,12 @@ class Block(PreparedBlock, Stored, abc.ABC):
     @abc.abstractmethod
     def _known_rank(self) -> Rank: ...
 
+    @abc.abstractmethod
     def _rank_beside(self, clusters: Groups) -> Rank:
-        """The degrees of freedom that the block takes from clustered errors."""
-        return self._known_rank()
+        """The degrees of freedom that the block takes from clustered errors.
+
+        A factor that is nested in the clusters takes none, but for the constant.
+        """
 
     @abc.abstractmethod
     def _with_weights(self, weights: Array | None) -> Self: ...
@@ -95,6 +98,9 @@ class Block(PreparedBlock, Stored, abc.ABC):
 
     @abc.abstractmethod
     def _as_intercepts(self, effects: Array) -> Intercepts: ...
+
+    @abc.abstractmethod
+    def _count_singletons(self) -> int: ...
 
     def _relative_error(self, tol: float) -> float:
         """A safe bound on the error of residuals that were asked for to `tol`."""
@@ -127,20 +133,24 @@ class Block(PreparedBlock, Stored, abc.ABC):
                 removal.effects[:, at] = again.effects[:, 0] / multiplier
         return removal
 
-    def _count_null_vectors(self, is_counted: Array, scales: Array | float, least: int) -> Rank:
-        """The dimension of the null space, as the flagged effects see it, or a lower bound.
+    def _null_vectors_near(self, planted: Array) -> Array | None:
+        """Effects that are fitted to random ones differ from them by a random null vector."""
+        fitted = self._eliminate(self._combine(planted), True, 1e-10)
+        if fitted.effects is None or not fitted.converged.all():
+            return None
+        nulls: Array = fitted.effects - planted
+        return nulls
 
-        Effects that are fitted to random ones differ from them by a random null vector.
-        """
+    def _count_null_vectors(self, is_counted: Array, scales: Array | float, least: int) -> Rank:
+        """The dimension of the null space, as the flagged effects see it, or a lower bound."""
         rng, size = np.random.default_rng(0), int(is_counted.sum())
         most = max(64, min(size + _PROBES_AT_ONCE, 512, 2 * 10**7 // (self._n_rows + 1)))
         found, nulls = 0, np.zeros((size, 0))
         while max(least, nulls.shape[1]) + _PROBES_AT_ONCE <= most:
             planted = rng.normal(size=(len(is_counted), _PROBES_AT_ONCE)) * scales
-            fitted = self._eliminate(self._combine(planted), True, 1e-10)
-            if fitted.effects is None or not fitted.converged.all():
+            if (more := self._null_vectors_near(planted)) is None:
                 break
-            nulls = np.c_[nulls, ((fitted.effects - planted) / scales)[is_counted]]
+            nulls = np.c_[nulls, (more / scales)[is_counted]]
             found = int(np.sum(np.linalg.svd(nulls, compute_uv=False) > 1e-5))
             if found + _PROBES_AT_ONCE // 2 <= nulls.shape[1]:
                 return Rank(max(found, least), True)

@@ -5,8 +5,8 @@ import numpy as np
 from .._base._types import Array, ArrayLike
 from .._base._warnings import ConvergenceWarning, warn
 from .._groups._tables import read_factors
-from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
+from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver
 from ._block import Block, Removal
 from ._fixed_effects import FixedEffects
@@ -44,7 +44,7 @@ def eliminate_or_warn(function: str, block: Block, z: Array, keeps_effects: bool
 def apply_block(
     function: str, Z: ArrayLike, groups: ArrayLike, weights: ArrayLike, out: Array | None
 ) -> Array:
-    _frames.check_indexes(Z=Z, groups=groups, weights=weights)
+    check_indexes(Z=Z, groups=groups, weights=weights)
     z = as_floats(Z, "Z", (1, 2))
     weights = as_optional_vector(weights, "weights", len(z), "row")
     check_out(out, z.shape, z, {"Z": z, "weights": weights}, in_place=True)

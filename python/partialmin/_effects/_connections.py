@@ -29,6 +29,11 @@ class Connections:
     def count_sets(self, a: int, b: int) -> int:
         return int(np.count_nonzero(np.bincount(self._sets_of(a, b)[1][self.has_rows[b]])))
 
+    def null_vector(self) -> Array:
+        """For two factors. Each connected set moves its own number from the second to the first."""
+        first, second = self._sets_of(0, 1)
+        return np.concatenate([first, -second]).astype(float)[:, None]
+
     def essential(self) -> list[int]:
         """The factors that are no coarsening of another, largest first."""
         kept: list[int] = []

@@ -11,14 +11,14 @@ from ._block import Removal
 
 
 class DenseSolver:
-    def __init__(self, matrix: Array, weights: Array | None) -> None:
+    def __init__(self, matrix: Array, weights: Array | None, epsilons: Array) -> None:
         self._weights = None if weights is None else weights[:, None]
         roots = np.ones((len(matrix), 1)) if self._weights is None else np.sqrt(self._weights)
         raw_norms = column_norms(matrix * roots)
         columns, change = _shifted(matrix, roots)
         triangle: Any = np.linalg.qr(columns * roots, mode="r") if columns.size else columns[:0]
         self._norms = column_norms(triangle)
-        noise = EPSILON * (2 * raw_norms + np.sqrt(len(matrix)) * self._norms)
+        noise = (EPSILON + epsilons) * raw_norms + EPSILON * np.sqrt(len(matrix)) * self._norms
         to_basis = Directions.of_rows(triangle, noise).whitening()
         # The basis is as far from orthonormal as the columns are ill-conditioned. So repeat.
         rough = columns @ to_basis

@@ -1,6 +1,6 @@
 """Several additive factors."""
 
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -146,7 +146,21 @@ class FixedEffects(Block):
     def _as_intercepts(self, effects: Array) -> Intercepts:
         self._normalise(effects[:, None] if effects.ndim == 1 else effects)
         values = tuple(split_levels(effects, self.factors))
-        return Intercepts(values, self.labels, self._level_weights, self.names)
+        zones = tuple(factor._is_zoned for factor in self.factors)
+        nulls = cache(partial(self._find_null_vectors, self._structure))
+        return Intercepts(values, self.labels, self._level_weights, self.names, zones, nulls)
+
+    @classmethod
+    def _find_null_vectors(cls, structure: Structure) -> Array | None:
+        """From the structure alone, so that a fit need not keep the solver alive."""
+        factors = structure.factors.groups
+        if len(factors) <= 2:
+            return structure.connections.null_vector() if len(factors) == 2 else None
+        planted = np.random.default_rng(0).normal(size=(sum(of.n_groups for of in factors), 2))
+        return cls._of(structure, structure.is_live)._null_vectors_near(planted)
+
+    def _count_singletons(self) -> int:
+        return self._structure.n_singletons
 
     def _probe(self, structure: Structure, is_counted: Array, least: int) -> Rank:
         """Without weights, but for those of 0, since only the pattern decides the rank."""
@@ -158,7 +172,6 @@ class FixedEffects(Block):
         return self._structure.rank(self._probe)
 
     def _rank_beside(self, clusters: Groups) -> Rank:
-        """A factor that is nested in the clusters takes none, but for the constant."""
         crossed = self._structure.crossed_with(clusters)
         return self._structure.subset(crossed).rank(self._probe) if crossed else Rank(1, True)
 

@@ -46,4 +46,5 @@ def learn_means(
         check_finite(x, name, names)
     totals = total_weights(groups, weights)
     terms = (centres.shifts, centres.offsets)
-    return LearnedMeans(tuple(Intercepts(term, groups.labels, totals) for term in terms)), residuals
+    parts = (Intercepts(term, groups.labels, totals, is_zoned=groups._is_zoned) for term in terms)
+    return LearnedMeans(tuple(parts)), residuals

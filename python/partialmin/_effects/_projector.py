@@ -8,20 +8,25 @@ import numpy as np
 from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._scalars import as_count
-from .._base._types import Array, ArrayLike, Names
+from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._base._warnings import AccuracyWarning, warn
-from .._inputs import _frames
+from .._groups._groups import Groups
 from .._inputs._arrays import check_finite, is_sparse, read_only
-from .._inputs._columns import read_features, read_sparse
+from .._inputs._columns import column_epsilons, read_features, read_sparse
+from .._inputs._indexes import check_indexes, keep_index, restore_index, store_index
 from .._linalg._ranges import column_peaks
 from .._results._storage import Fields
 from ._block import STRONGEST, Block, Rank, Removal
 from ._dense import DenseSolver
+from ._indicators import flag_nested_factors
 from ._iterative import Solvers, eliminate_sparsely, entry_budget
 from ._systems import MatrixSystem
 
 # A sparse matrix with no more cells than this gets the dense method, and its accuracy.
 _MOST_CELLS_MADE_DENSE = 2**19
+
+# An entry of a null vector below this, in the unit of its column, is rounding.
+_ROUNDING = 1e-7
 
 
 @public
@@ -48,6 +53,8 @@ class Projector(Block):
     array([ 1., -1., -1.,  1.])
     """
 
+    _migrations = (lambda fields: fields.update(row_index=None, epsilons=None),)
+
     def __init__(
         self,
         G: ArrayLike,
@@ -56,15 +63,14 @@ class Projector(Block):
         tol: float = 1e-10,
         maxiter: int | None = None,
     ) -> None:
-        _frames.check_indexes(G=G, weights=weights)
-        self._row_index = _frames.index_of(G)
+        check_indexes(G=G, weights=weights)
+        self._row_index = keep_index(G) or keep_index(weights, only_warns=True)
         matrix: Any
         matrix, names = (read_sparse(G, "G"), None) if is_sparse(G) else read_features(G, "G")
         if is_sparse(matrix) and matrix.shape[0] * matrix.shape[1] <= _MOST_CELLS_MADE_DENSE:
             matrix = matrix.toarray()
-        self._prepare(
-            matrix if is_sparse(matrix) else matrix.astype(float), names, weights, tol, maxiter
-        )
+        matrix = matrix if is_sparse(matrix) else matrix.astype(float)
+        self._prepare(matrix, names, column_epsilons(G, matrix.shape[1]), weights, tol, maxiter)
 
         if self._is_iterative and not self._resolves_its_columns():
             warn(
@@ -76,21 +82,27 @@ class Projector(Block):
     def _resolves_its_columns(self) -> bool:
         """Whether a random mixture of them is removed down to rounding."""
         planted = np.random.default_rng(0).normal(size=(len(self._scales), 1))
-        removal = self._eliminate(self._combine(planted * self._scales[:, None]), False, 1e-10)
+        return self._spans(self._combine(planted * self._scales[:, None]), 1e-26)
+
+    def _spans(self, column: Array, most: float) -> bool:
+        """Whether at most this share of its squares is left, as far as the solver can tell."""
+        removal = self._eliminate(column, False, 1e-10)
         weights = np.ones(self._n_rows) if self._weights is None else self._weights
-        is_removed = weights @ removal.residuals[:, 0] ** 2 <= 1e-26 * removal.squares[0]
+        is_removed = weights @ removal.residuals[:, 0] ** 2 <= most * removal.squares[0]
         return bool(is_removed or not removal.converged[0])  # Each call would warn of that itself.
 
     def _prepare(
         self,
         matrix: Any,
         names: Names,
+        epsilons: Array,
         weights: ArrayLike,
         tol: float,
         maxiter: int | None,
         strength: int = 0,
     ) -> Self:
         self._matrix, self._names, self._is_iterative = matrix, names, is_sparse(matrix)
+        self._epsilons = epsilons
         self._set_options(matrix.shape[0], weights, tol, maxiter)
         as_count(matrix.shape[1], "the number of columns of G", most=2**31 - 2)
         if is_sparse(matrix):
@@ -105,7 +117,7 @@ class Projector(Block):
             scaled = matrix.multiply(self._scales).tocsr()
             self._solver = Solvers(partial(MatrixSystem, scaled, self._weights), strength)
         else:
-            self._solver = DenseSolver(matrix * self._scales, self._weights)
+            self._solver = DenseSolver(matrix * self._scales, self._weights, epsilons)
         return self
 
     @property
@@ -113,8 +125,13 @@ class Projector(Block):
         return self._n_rows, len(self._scales)
 
     def _with_weights(self, weights: Array | None) -> Self:
-        other = type(self).__new__(type(self))
-        return other._prepare(self._matrix, self._names, weights, self._tol, self._maxiter)
+        return self._of(
+            self._matrix, self._names, self._epsilons, weights, self._tol, self._maxiter
+        )
+
+    @classmethod
+    def _of(cls, *arguments: Any) -> Self:
+        return cls.__new__(cls)._prepare(*arguments)
 
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
         if isinstance(self._solver, DenseSolver):
@@ -132,7 +149,49 @@ class Projector(Block):
     def _as_intercepts(self, effects: Array) -> Intercepts:
         names = self._names
         labels = np.arange(len(effects)) if names is None else np.fromiter(names, object)
-        return Intercepts(effects, read_only(labels), None, names)
+        nulls = self._null_vectors  # Found now, or the fit would have to keep the matrix.
+        return Intercepts(effects, read_only(labels), None, names, None, lambda: nulls)
+
+    @cached_property
+    def _null_vectors(self) -> Array | None:
+        if isinstance(self._solver, DenseSolver) and self._solver.rank == len(self._scales):
+            return None
+        planted = np.random.default_rng(0).normal(size=(len(self._scales), 2))
+        nulls = self._null_vectors_near(planted * self._scales[:, None])
+        return (
+            None if nulls is None else nulls * (np.abs(nulls) > _ROUNDING * self._scales[:, None])
+        )
+
+    def _live_columns(self) -> Any:
+        """The rows of some weight, by columns and without zeros."""
+        import scipy.sparse
+
+        rows = self._matrix if self._weights is None else self._matrix[self._weights > 0]
+        columns = scipy.sparse.csc_array(rows, copy=True)
+        columns.eliminate_zeros()
+        return columns
+
+    def _count_singletons(self) -> int:
+        is_live = np.ones(self._n_rows) if self._weights is None else 1.0 * (self._weights > 0)
+        pattern = self._matrix != 0
+        is_lone = pattern.T @ is_live == 1
+        return int(np.count_nonzero((pattern @ is_lone) * is_live)) if is_lone.any() else 0
+
+    def _rank_beside(self, clusters: Groups) -> Rank:
+        import scipy.sparse
+
+        # A factor can be nested in the clusters only if the columns span their indicators.
+        by_cluster = np.random.default_rng(0).normal(size=(clusters.n_groups, 1))
+        if not self._spans(by_cluster[clusters.codes], 1e-14):
+            return self._known_rank()
+        codes = clusters.codes if self._weights is None else clusters.codes[self._weights > 0]
+        counted = np.flatnonzero(~flag_nested_factors(self._live_columns(), codes))
+        parts: list[Any] = [self._matrix[:, counted], np.ones((self._n_rows, 1))]
+        matrix = scipy.sparse.hstack(parts, "csr") if self._is_iterative else np.hstack(parts)
+        epsilons = np.append(self._epsilons[counted], EPSILON)
+        return self._of(
+            matrix, None, epsilons, self.weights, self._tol, self._maxiter
+        )._known_rank()
 
     def _known_rank(self) -> Rank:
         return self._rank
@@ -161,7 +220,8 @@ class Projector(Block):
         arrays = {"values": matrix, "columns": None, "offsets": None}
         if is_sparse(matrix):
             arrays = {"values": matrix.data, "columns": matrix.indices, "offsets": matrix.indptr}
-        own = {"width": len(self._scales), "names": self._names}
+        own: Fields = {"width": len(self._scales), "names": self._names, "epsilons": self._epsilons}
+        own["row_index"] = store_index(self._row_index)
         return arrays | own | self._store_options(self._solver)
 
     def _restore(self, fields: Fields) -> None:
@@ -172,4 +232,7 @@ class Projector(Block):
             shape = (len(offsets) - 1, fields["width"])
             matrix = scipy.sparse.csr_array((matrix, fields["columns"], offsets), shape)
             matrix.check_format()
-        self._prepare(matrix, fields["names"], **self._restore_options(fields))
+        epsilons = fields["epsilons"]
+        epsilons = np.full(fields["width"], EPSILON) if epsilons is None else epsilons
+        self._prepare(matrix, fields["names"], epsilons, **self._restore_options(fields))
+        self._row_index = restore_index(fields["row_index"])

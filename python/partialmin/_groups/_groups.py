@@ -12,6 +12,7 @@ from .._base._public import public
 from .._base._scalars import as_count
 from .._base._types import Array, ArrayLike
 from .._inputs._arrays import as_integers, read_only, refuse
+from .._inputs._indexes import RowIndex, keep_index, restore_index, store_index
 from .._inputs._labels import read_labels
 from .._results._storage import Fields, Stored
 from ..reference._door import answer
@@ -29,7 +30,8 @@ class Groups(Stored):
     ----------
     labels : (n,) array-like
         Integers, finite floats, booleans, strings, dates or a categorical, in any order. Missing
-        labels are refused. Memory does not depend on how large the labels are.
+        labels are refused. Memory does not depend on how large the labels are. A later call warns
+        if its pandas arguments have another index than these labels had.
 
     Examples
     --------
@@ -38,29 +40,53 @@ class Groups(Stored):
     (array(['a', 'b'], dtype='<U1'), array([1, 0, 1], dtype=int32), array([1, 2]))
     """
 
-    __slots__ = ("__weakref__", "_codes", "_count", "_handle", "_labels")
+    __slots__ = (
+        "__weakref__",
+        "_codes",
+        "_count",
+        "_handle",
+        "_has_names",
+        "_is_zoned",
+        "_labels",
+        "_row_index",
+    )
 
     _handle: Partition  # What the backends take.
     _labels: Array | None  # None stands for 0, 1, 2, ...
+    _has_names: bool  # Whether the user gave the labels.
+    _is_zoned: bool | None  # Whether the labels are times that had a zone. None if not known.
+    _row_index: RowIndex | None
     # PyTorch's compiler traces these two, and cannot look inside the handle.
     _codes: Array
     _count: int
+
+    _migrations = (lambda fields: fields.update(has_names=True, is_zoned=None, row_index=None),)
 
     def __init__(self, labels: ArrayLike) -> None:
         self._factorize(labels, "labels")
 
     def _factorize(self, labels: ArrayLike, name: str) -> Self:
         if isinstance(labels, Groups):
-            return self._adopt(labels._handle, labels._labels)
+            self._adopt(labels._handle, labels._labels, labels._is_zoned, labels._row_index)
+            self._has_names = labels._has_names
+            return self
         partition = compiled().factorize(labels)
         if type(partition) is not Declined:
             return self._adopt(partition, read_only(labels[partition.first_rows]))
         read = read_labels(labels, name)
         partition = answer(lambda backend: backend.factorize(read.keys), entries=len(read.keys))
-        return self._adopt(partition, read_only(read.labels_at(partition.first_rows)))
+        distinct = read_only(read.labels_at(partition.first_rows))
+        return self._adopt(partition, distinct, read.is_zoned, keep_index(labels, only_warns=True))
 
-    def _adopt(self, partition: Partition, labels: Array | None) -> Self:
-        self._handle, self._labels = partition, labels
+    def _adopt(
+        self,
+        partition: Partition,
+        labels: Array | None,
+        is_zoned: bool | None = False,
+        row_index: RowIndex | None = None,
+    ) -> Self:
+        self._handle, self._labels, self._has_names = partition, labels, labels is not None
+        self._is_zoned, self._row_index = is_zoned, row_index
         self._codes, self._count = partition.codes, len(partition.sizes)
         return self
 
@@ -84,7 +110,8 @@ class Groups(Stored):
         >>> pm.Groups.from_codes([2, 0, 2], 4).sizes
         array([1, 0, 2, 0])
         """
-        return cls.__new__(cls)._adopt(_partition_of_codes(codes, n_groups), None)
+        partition, rows = _partition_of_codes(codes, n_groups), keep_index(codes, only_warns=True)
+        return cls.__new__(cls)._adopt(partition, None, row_index=rows)
 
     @classmethod
     def from_offsets(cls, offsets: ArrayLike) -> Self:
@@ -155,11 +182,19 @@ class Groups(Stored):
         return f"<Groups: {self.n_rows} rows in {self.n_groups} groups>"
 
     def _store(self) -> Fields:
-        return {"codes": self.codes, "labels": self.labels}
+        return {
+            "codes": self.codes,
+            "labels": self.labels,
+            "has_names": self._has_names,
+            "is_zoned": self._is_zoned,
+            "row_index": store_index(self._row_index),
+        }
 
     def _restore(self, fields: Fields) -> None:
         labels = read_only(np.array(fields["labels"]))
-        self._adopt(_partition_of_codes(fields["codes"], len(labels)), labels)
+        partition = _partition_of_codes(fields["codes"], len(labels))
+        self._adopt(partition, labels, fields["is_zoned"], restore_index(fields["row_index"]))
+        self._has_names = fields["has_names"]
 
 
 def _partition_of_codes(codes: ArrayLike, n_groups: int) -> Partition:

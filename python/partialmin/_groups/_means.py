@@ -5,8 +5,8 @@ from typing import Literal
 from .._base._backend import Declined, compiled
 from .._base._public import public
 from .._base._types import Array, ArrayLike
-from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
+from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver, direct
 from ..reference._door import answer
 from ._groups import Groups, as_groups, check_covers
@@ -42,7 +42,7 @@ def read_and_project(
     out: Array | None,
 ) -> Array:
     """`labels` is the argument that `groups` was made from."""
-    _frames.check_indexes(Z=Z, groups=labels, weights=weights)
+    check_indexes(Z=Z, groups=labels, weights=weights)
     z = as_floats(Z, "Z", (1, 2))
     check_covers(groups, len(z), "Z")
     weights = as_optional_vector(weights, "weights", len(z), "row")

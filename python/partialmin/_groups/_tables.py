@@ -8,13 +8,14 @@ import numpy as np
 from .._base._types import ArrayLike, Names
 from .._inputs import _frames
 from .._inputs._arrays import as_array
+from .._inputs._indexes import RowIndex, check_indexes, keep_index
 from ._groups import Groups, as_groups
 
 
 class Factors(NamedTuple):
     groups: tuple[Groups, ...]
     names: Names
-    row_index: Any = None
+    row_index: RowIndex | None = None
 
     def describe(self, position: int, argument: str) -> str:
         return _describe(self.names, position, argument)
@@ -25,6 +26,7 @@ class PreparedBlock:
 
     _factors: Factors | None = None
     _matrix: Any = None
+    _row_index: RowIndex | None = None
     _names: Names = None
 
 
@@ -74,7 +76,7 @@ def read_factors(table: ArrayLike, name: str, weights: ArrayLike = None) -> Fact
     if not columns:
         raise ValueError(f"{name} must hold at least one factor, but has no columns")
     titles = [_describe(names, at, name) for at in range(len(columns))]
-    _frames.check_indexes(**dict(zip(titles, columns, strict=True)), weights=weights)
+    check_indexes(**dict(zip(titles, columns, strict=True)), weights=weights)
     groups = tuple(map(as_groups, columns, titles))
     for title, factor in zip(titles, groups, strict=True):
         if factor.n_rows != groups[0].n_rows:
@@ -82,4 +84,4 @@ def read_factors(table: ArrayLike, name: str, weights: ArrayLike = None) -> Fact
                 f"{title} has {factor.n_rows} rows, but {titles[0]} has {groups[0].n_rows}; "
                 "each factor must have one label per row"
             )
-    return Factors(groups, names, next(filter(None, map(_frames.index_of, columns)), None))
+    return Factors(groups, names, keep_index(*columns) or keep_index(weights, only_warns=True))

@@ -30,11 +30,11 @@ def as_numbers(value: ArrayLike, name: str) -> Array:
     """An aligned array of real numbers in native byte order; a copy only where it must be."""
     frame = _frames.as_frame(value, name)
     array = as_array(value, name) if frame is None else _frames.to_numbers(frame, name)
-    if array.dtype == object and all(hasattr(entry, "__float__") for entry in array.flat):
-        try:
-            array = array.astype(float)
-        except OverflowError:
-            raise ValueError(f"{name} holds an integer beyond the range of floats") from None
+    if array.dtype == object:
+        # A bare array of pandas has nulls. In a list, None is more likely a mistake.
+        may_be_null = _frames.series_if_pandas_array(value) is not value
+        numbers = _frames.objects_to_numbers(array, name, may_be_null=may_be_null)
+        array = array if numbers is None else numbers
     if array.dtype.kind not in "biuf":
         found = repr(value) if array.ndim == 0 else f"dtype {array.dtype}"
         raise TypeError(f"{name} must hold real numbers, got {found}")

@@ -5,16 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike, Names
+from .._base._types import EPSILON, Array, ArrayLike, Names
 from . import _frames
 from ._arrays import as_floats
 from ._names import match_names
+
+_COARSE = {name: float(np.finfo(name).eps) for name in ("float16", "float32")}
 
 
 def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
     """A matrix of floats, and the names of its columns. A vector is one column."""
     x = as_floats(value, name, (1, 2))
     return x[:, None] if x.ndim == 1 else x, _frames.column_names(value)
+
+
+def column_epsilons(value: ArrayLike, width: int) -> Array:
+    """Each column's machine epsilon as given. A frame may have columns of several types."""
+    frame = _frames.as_frame(value, "the data")
+    if frame is None:
+        dtypes = [getattr(value, "dtype", None)] * width
+    else:
+        dtypes = [frame.dtype] if _frames.is_series(frame) else frame.schema.dtypes()
+    return np.array([_COARSE.get(str(dtype).lower(), EPSILON) for dtype in dtypes], float)
 
 
 def read_sparse(value: ArrayLike, name: str) -> Any:

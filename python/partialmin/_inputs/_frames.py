@@ -1,5 +1,6 @@
 """Data frames and series of any library, read and rebuilt through Narwhals."""
 
+import math
 import sys
 from collections.abc import Hashable
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from .._base._types import Array
 
 _NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float, str, type(None))
+_NOT_REAL = (np.flexible, np.complexfloating, np.datetime64, np.timedelta64)  # Yet they convert.
 
 
 def as_frame(value: object, name: str) -> Any:
@@ -17,10 +19,21 @@ def as_frame(value: object, name: str) -> Any:
         return None
     import narwhals.stable.v2 as nw  # It takes longer to import than all of partialmin.
 
-    frame = nw.from_native(value, pass_through=True, allow_series=True)
+    frame = nw.from_native(_chunked(value), pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"{name} is a lazy frame; collect it first")
+        step = "compute" if frame.implementation.is_dask() else "collect"
+        raise TypeError(f"{name} is a lazy frame; {step} it first")
     return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
+
+
+def _chunked(value: Any) -> Any:
+    """Narwhals reads Arrow's data only in chunks. NumPy would lose its names, order and zone."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None and isinstance(value, arrow.Array):
+        return arrow.chunked_array([value])
+    if arrow is not None and isinstance(value, arrow.RecordBatch):
+        return arrow.Table.from_batches([value])
+    return value
 
 
 def series_if_pandas_array(value: Any) -> Any:
@@ -59,14 +72,29 @@ def to_numbers(frame: Any, name: str) -> Array:
     return values
 
 
+def objects_to_numbers(objects: Array, name: str, *, may_be_null: bool = True) -> Array | None:
+    """Such as decimals, or booleans beside a null. None if an entry is no real number."""
+    nulls = (type(None), type(getattr(sys.modules.get("pandas"), "NA", None))) * may_be_null
+    kinds = set(map(type, objects.flat)).difference(nulls)
+    is_real = (hasattr(kind, "__float__") and not issubclass(kind, _NOT_REAL) for kind in kinds)
+    if not all(is_real):
+        return None
+    entries = (math.nan if isinstance(entry, nulls) else entry for entry in objects.flat)
+    try:
+        return np.fromiter(entries, float, objects.size).reshape(objects.shape)
+    except OverflowError:
+        raise ValueError(f"{name} holds an integer beyond the range of floats") from None
+
+
 def _series_to_numbers(series: Any, name: str) -> Array:
     import narwhals.stable.v2 as nw
 
-    if (
-        series.dtype == nw.Unknown
-        and (dense := np.asarray(series.to_native())).dtype.kind in "biuf"
-    ):
-        return dense
+    if series.dtype in (nw.Unknown, nw.Object):
+        dense = np.asarray(series.to_native())
+        if dense.dtype == object and (numbers := objects_to_numbers(dense, name)) is not None:
+            return numbers
+        if dense.dtype.kind in "biuf":
+            return dense
     if not (series.dtype.is_numeric() or series.dtype == nw.Boolean or len(series) == 0):
         raise TypeError(f"{name} must hold real numbers, got {series.dtype}; convert or drop it")
     values: Array = series.to_numpy()
@@ -76,7 +104,7 @@ def _series_to_numbers(series: Any, name: str) -> Array:
 def like(template: object, values: Array) -> Any:
     """`values` as the kind of frame or series that `template` is, with its names and index."""
     frame = as_frame(template, "the data")
-    if frame is None:
+    if frame is None or _chunked(template) is not template:
         return values
     import narwhals.stable.v2 as nw
 
@@ -89,29 +117,3 @@ def like(template: object, values: Array) -> Any:
         return nw.new_series(frame.name, values, backend=frame.implementation).to_native()
     columns = dict(zip(frame.columns, values.T, strict=True))
     return nw.from_dict(columns, backend=frame.implementation).to_native()
-
-
-class _RowIndex:
-    def __init__(self, index: Any) -> None:
-        self.index = index
-
-
-def index_of(value: object) -> Any:
-    """What `check_indexes` needs of an argument, without its data; None if it has no index."""
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame):
-        return _RowIndex(value.index)
-    return value if isinstance(value, _RowIndex) else getattr(value, "_row_index", None)
-
-
-def check_indexes(**arguments: object) -> None:
-    """Refuse pandas arguments that would pair differently by index than by position."""
-    found = ((name, index_of(value)) for name, value in arguments.items())
-    indexes = [(name, rows.index) for name, rows in found if rows is not None]
-    for name, index in indexes[1:]:
-        first_name, first = indexes[0]
-        if len(index) == len(first) and not index.equals(first):
-            raise ValueError(
-                f"{name} and {first_name} have different pandas indexes; align them, or pass "
-                f"{name}.to_numpy() to pair their rows by position"
-            )

@@ -1,6 +1,7 @@
 """Labels of every kind, as numbers that sort and tie as they do."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ class SortKeys(NamedTuple):
     keys: Array  # One int64 or float64 per row.
     labels: Array
     are_indexed: bool = False  # Whether the keys index the labels. If not, each row has its own.
+    is_zoned: bool = False  # Whether they were times with a zone. NumPy holds those in UTC.
 
     def labels_at(self, rows: Array) -> Array:
         labels: Array = self.labels[self.keys[rows] if self.are_indexed else rows]
@@ -23,8 +25,8 @@ class SortKeys(NamedTuple):
 def read_labels(labels: ArrayLike, name: str) -> SortKeys:
     if getattr(labels, "nlevels", 1) > 1:
         raise ValueError(
-            f"{name} is a MultiIndex; pass its to_frame() for additive factors, or its "
-            "to_flat_index() for one composite label"
+            f"{name} is a MultiIndex; where several factors are taken, its to_frame() gives "
+            "additive ones, and its to_flat_index() is one composite label anywhere"
         )
     labels = _frames.series_if_pandas_array(labels)
     frame = _frames.as_frame(labels, name)
@@ -32,36 +34,62 @@ def read_labels(labels: ArrayLike, name: str) -> SortKeys:
         raise ValueError(f"{name} must be 1-D, got a data frame; pass one of its columns")
     categorical: Any = getattr(labels, "array", labels)
     if hasattr(categorical, "categories") and hasattr(categorical, "codes"):
-        codes = np.asarray(categorical.codes, np.int64)
-        _refuse_missing(codes < 0, name)
-        return SortKeys(codes, _series_or_array(categorical.categories.to_series(), name), True)
+        return _read_categorical(categorical, name)
 
     values = _series_or_array(labels, name)
     if values.ndim != 1:
         raise ValueError(f"{name} must be 1-D, one label per row, got shape {values.shape}")
     if isinstance(labels, list | tuple) and _may_have_merged(values):
-        return SortKeys(_rank_objects(list(labels), name, None), values)
-    if values.dtype.kind in "OSUT":
-        return SortKeys(_rank_objects(values.tolist(), name, _stated_order(frame)), values)
-    if (order := _stated_order(frame)) is not None:
-        return SortKeys(_rank_objects(frame.to_list(), name, order), values)
-    return SortKeys(_numeric_keys(values, name), values)
+        keys = _rank_objects(list(labels), name, None)
+    elif (order := _stated_order(frame)) is not None:
+        keys = _rank_objects(frame.to_list(), name, order)
+    elif values.dtype.kind in "OSUT":
+        keys = _rank_objects(values.tolist(), name, None)
+    else:
+        keys = _numeric_keys(values, name)
+    return SortKeys(keys, values, is_zoned=_is_zoned(frame, values))
+
+
+def _read_categorical(categorical: Any, name: str) -> SortKeys:
+    codes = np.asarray(categorical.codes, np.int64)
+    _refuse_missing(codes < 0, name)
+    series = categorical.categories.to_flat_index().to_series()
+    categories = _series_or_array(series, name)
+    if categories.dtype == object:
+        _refuse_missing(np.array([_is_missing(label) for label in categories], bool)[codes], name)
+    return SortKeys(codes, categories, True, _is_zoned(_frames.as_frame(series, name), categories))
+
+
+def _is_zoned(series: Any, values: Array) -> bool:
+    if series is not None and values.dtype.kind == "M":
+        return len(values) > 0 and getattr(series.item(0), "tzinfo", None) is not None
+    return values.dtype == object and getattr(next(values.flat, None), "tzinfo", None) is not None
+
+
+def as_label_array(labels: Sequence[Any]) -> Array:
+    """One label for each entry, even where that is a tuple."""
+    if any(isinstance(label, tuple) for label in labels):
+        return np.fromiter(labels, object, len(labels))
+    return _series_or_array(list(labels), "the labels")
 
 
 def _series_or_array(labels: ArrayLike, name: str) -> Array:
     series = _frames.as_frame(labels, name)
     if series is None:
         values = as_array(labels, name)
-        if (
-            isinstance(labels, list | tuple)
-            and values.dtype.kind == "f"
-            and _may_have_merged(values)
-        ):
+        if isinstance(labels, list | tuple) and values.ndim == 1 and _has_changed(values, labels):
             return np.array(labels, dtype=object)
         return values
     if series.null_count() > 0:
         _refuse_missing(series.is_null().to_numpy(), name)
     return np.asarray(series.to_numpy())
+
+
+def _has_changed(values: Array, labels: Sequence[Any]) -> bool:
+    """NumPy rounds large integers beside floats, and drops the zero bytes that end a string."""
+    return _may_have_merged(values) and (
+        values.dtype.kind == "f" or values.tolist() != list(labels)
+    )
 
 
 def _may_have_merged(values: Array) -> bool:
@@ -88,6 +116,7 @@ def _stated_order(series: Any) -> list[Any] | None:
 def has_order(labels: ArrayLike, distinct: Array) -> bool:
     """Whether the order of the `distinct` labels is one that the user meant."""
     kind: Any = getattr(labels, "dtype", getattr(labels, "type", None))
+    kind = getattr(kind, "pyarrow_dtype", kind)
     if getattr(kind, "ordered", False) or type(kind).__name__ == "Enum":
         return True
     if any(isinstance(label, str | bytes) for label in distinct.tolist()):
@@ -131,6 +160,8 @@ def _rank_objects(values: list[Any], name: str, order: list[Any] | None) -> Arra
 def _is_missing(label: Any) -> bool:
     if isinstance(label, float | np.floating):
         return not math.isfinite(label)
+    if isinstance(label, tuple):
+        return any(map(_is_missing, label))
     # NaT differs from itself, and comparing pandas' NA gives no boolean at all.
     equals_itself = label == label
     return label is None or not (isinstance(equals_itself, bool | np.bool_) and equals_itself)
@@ -142,19 +173,3 @@ def _refuse_missing(missing: Array, name: str) -> None:
             f"{name} has a missing or infinite label in row {np.argmax(missing)}; drop such rows, "
             "or give them a label of their own"
         )
-
-
-def positions_in(known: Array, wanted: Array) -> Array:
-    """Where each wanted label is among the known ones, or -1."""
-    kinds = {known.dtype.kind, wanted.dtype.kind}
-    if kinds == {"M", "O"}:
-        known, wanted = known.astype("datetime64"), wanted.astype("datetime64")
-    if known.dtype.kind == wanted.dtype.kind in "mM":
-        unit = np.promote_types(known.dtype, wanted.dtype)
-        known, wanted = known.astype(unit), wanted.astype(unit)
-    if known.dtype.kind == wanted.dtype.kind in "iufmMU" and len(known) > 0:
-        order = np.argsort(known, kind="stable")
-        found = order[np.minimum(np.searchsorted(known, wanted, sorter=order), len(known) - 1)]
-        return np.where(known[found] == wanted, found, -1)
-    positions = {label: position for position, label in enumerate(known.tolist())}
-    return np.array([positions.get(label, -1) for label in wanted.tolist()], np.intp)

@@ -1,6 +1,12 @@
-"""Matching by name."""
+"""Matching by name: columns, and pandas arguments with an entry per column, list or group."""
 
+import sys
 from collections.abc import Hashable, Sequence
+from typing import Any
+
+from .._base._types import Array, ArrayLike, Names
+from .._base._warnings import warn
+from ._arrays import as_vector
 
 
 def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], name: str) -> list[int]:
@@ -19,3 +25,43 @@ def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], name: str
             f"{name} must match the columns {list(wanted)}, but {' and '.join(faults)}"
         )
     return [positions[label] for label in wanted]
+
+
+def is_default(index: Any) -> bool:
+    """Whether it is pandas' default index, which names nothing."""
+    pandas = sys.modules["pandas"]
+    return isinstance(index, pandas.RangeIndex) and index.equals(pandas.RangeIndex(len(index)))
+
+
+def names_in(index: Any) -> Names:
+    return None if is_default(index) else tuple(index)
+
+
+def series_names(value: object) -> Names:
+    """The names of a pandas series' entries. Anything else has none."""
+    pandas = sys.modules.get("pandas")
+    return names_in(value.index) if pandas and isinstance(value, pandas.Series) else None
+
+
+def order_by_name(wanted: Names, given: Names, name: str, what: str) -> list[int] | slice:
+    """As `match_names`. Where it cannot be done, the order stays as it is, with a warning."""
+    if wanted is None or given is None or wanted == given or len(wanted) != len(given):
+        return slice(None)
+    if len(set(given)) == len(given) and set(given) == set(wanted):
+        return match_names(wanted, given, name)
+    warn_of_position(name, what)
+    return slice(None)
+
+
+def warn_of_position(name: str, what: str) -> None:
+    warn(
+        f"the names in {name} do not match {what}, so it is read by position; "
+        f"rename them, or pass {name}.to_numpy()",
+        UserWarning,
+    )
+
+
+def read_per_column(value: ArrayLike, name: str, size: int, names: Names) -> Array:
+    """One float for each of the columns, in their order."""
+    values = as_vector(value, name, size, "column").astype(float)
+    return values[order_by_name(names, series_names(value), name, "the columns")]

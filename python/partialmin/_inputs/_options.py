@@ -9,7 +9,7 @@ import numpy as np
 from .._base._scalars import as_count, as_number
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from ._arrays import as_numbers, as_vector, check_finite, refuse
-from ._names import match_names
+from ._names import match_names, series_names, warn_of_position
 
 
 class Options(TypedDict, total=False):
@@ -35,6 +35,8 @@ def read_options(
     maxiter: int | None = None,
 ) -> Options:
     """For so many variables, which may have names."""
+    if names is None:
+        _check_same_order(lower=lower, upper=upper, x0=x0)
     lower = _as_bound(-math.inf if lower is None else lower, "lower", size, names)
     upper = _as_bound(math.inf if upper is None else upper, "upper", size, names)
     refuse(~(lower < math.inf), lower, "lower", "be finite or -inf")
@@ -57,6 +59,14 @@ def read_options(
     return Options(lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter)
 
 
+def _check_same_order(**arguments: object) -> None:
+    """Without the columns' names, series that disagree with each other cannot all be right."""
+    named = [(name, names) for name, value in arguments.items() if (names := series_names(value))]
+    for name, names in named[1:]:
+        if names != named[0][1]:
+            warn_of_position(name, f"the order of those in {named[0][0]}")
+
+
 def _as_bound(bound: ArrayLike, name: str, size: int, names: Names) -> Array:
     values = as_numbers(bound, name)
     return (
@@ -65,7 +75,7 @@ def _as_bound(bound: ArrayLike, name: str, size: int, names: Names) -> Array:
 
 
 def _per_column(value: ArrayLike, name: str, size: int, names: Names) -> Array:
-    """A pandas series whose index holds the columns' names is matched by them."""
+    """As `read_per_column`, but names that do not match are refused."""
     values = as_vector(value, name, size, "column").astype(float)
     pandas = sys.modules.get("pandas")
     if names is None or pandas is None or not isinstance(value, pandas.Series):

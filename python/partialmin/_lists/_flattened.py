@@ -10,7 +10,7 @@ from .._base._public import public
 from .._base._scalars import as_number
 from .._base._types import Array, ArrayLike, Reduction
 from .._groups._groups import Groups
-from .._inputs import _frames
+from .._groups._per_group import order_of_groups
 from .._inputs._arrays import (
     as_floats,
     as_integers,
@@ -19,6 +19,7 @@ from .._inputs._arrays import (
     check_weights,
     refuse,
 )
+from .._inputs._indexes import check_indexes, index_of
 from .._inputs._outputs import check_out, check_reduction, deliver, direct
 from .._inputs._relevance import check_labels
 from ..reference._door import answer
@@ -50,7 +51,8 @@ def flattened_loss(
     scores, labels, exposure : (n,) array-like
         As in `listwise_loss`.
     list_id : (n,) integers, or Groups
-        Each item's position in `u`, `sizes`, `totals` and `list_weights`.
+        Each item's position in `u`, `sizes`, `totals` and `list_weights`. A pandas series whose
+        index holds these ids is matched by it.
     u : (n_lists,) array-like
     sizes, totals : (n_lists,) array-like, optional
         Each list's number of items n and sum of labels Y. Left out, they come from the rows given,
@@ -97,8 +99,7 @@ def flattened_loss(
     check_reduction(reduction)
     threshold = math.inf if linear_above is None else linear_above
     threshold = as_number(threshold, "linear_above", least=0, finite=False)
-    items = read_items(scores, labels, list_id, exposure)
-    lists = read_lists(u, sizes, totals, list_weights)
+    items, lists = read_terms(scores, labels, list_id, u, sizes, totals, exposure, list_weights)
     return _run(items, lists, threshold, reduction, bool(sparse), grad, grad_u)
 
 
@@ -116,10 +117,41 @@ class ListTerms(NamedTuple):
     list_weights: Array | None
 
 
+def read_terms(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    list_id: ArrayLike,
+    u: ArrayLike,
+    sizes: ArrayLike,
+    totals: ArrayLike,
+    exposure: ArrayLike,
+    list_weights: ArrayLike,
+) -> tuple[Items, ListTerms]:
+    """The lists are put in the order of `u`, since its gradient must come in that."""
+    items = read_items(scores, labels, list_id, exposure)
+    lists = read_lists(u, sizes, totals, list_weights, list_id)
+    if (order := _order_of(u, "u", list_id, len(lists.u))) is None:
+        return items, lists
+    _check_ids(items.list_id, len(order))
+    back = np.argsort(order)
+    reordered: list[Any] = [None if values is None else values[back] for values in lists]
+    return items._replace(list_id=order[items.list_id]), ListTerms(*reordered)
+
+
+def _order_of(value: ArrayLike, name: str, list_id: ArrayLike, count: int) -> Array | None:
+    if index_of(value) is None or len(value) != count:
+        return None
+    if isinstance(list_id, Groups) and list_id.n_groups == count:
+        return order_of_groups(value, name, list_id.labels, list_id._has_names, list_id._is_zoned)
+    # Raw ids are positions, so an index of anything else is no rival to them.
+    is_positions = np.isin(np.arange(count), value.index).all()
+    return order_of_groups(value, name, np.arange(count)) if is_positions else None
+
+
 def read_items(
     scores: ArrayLike, labels: ArrayLike, list_id: ArrayLike, exposure: ArrayLike
 ) -> Items:
-    _frames.check_indexes(scores=scores, labels=labels, list_id=list_id, exposure=exposure)
+    check_indexes(scores=scores, labels=labels, list_id=list_id, exposure=exposure)
     scores = as_floats(scores, "scores", (1,))
     list_id = list_id.codes if isinstance(list_id, Groups) else as_integers(list_id, "list_id")
     return Items(
@@ -131,13 +163,18 @@ def read_items(
 
 
 def read_lists(
-    u: ArrayLike, sizes: ArrayLike, totals: ArrayLike, list_weights: ArrayLike
+    u: ArrayLike, sizes: ArrayLike, totals: ArrayLike, list_weights: ArrayLike, list_id: ArrayLike
 ) -> ListTerms:
-    given = {"sizes": sizes, "totals": totals, "list_weights": list_weights}
-    _frames.check_indexes(u=u, **given)
-    u = as_floats(u, "u", (1,))
-    read = {name: as_optional_vector(v, name, len(u), "entry of u") for name, v in given.items()}
-    return ListTerms(u, **read)
+    """Each in the order of the ids. Series that the ids cannot match must agree with each other."""
+    count = len(first := as_floats(u, "u", (1,)))
+    given = {"u": u, "sizes": sizes, "totals": totals, "list_weights": list_weights}
+    orders = {name: _order_of(value, name, list_id, count) for name, value in given.items()}
+    check_indexes(**{name: value for name, value in given.items() if orders[name] is None})
+    read: dict[str, Any] = {}
+    for name, value in (given | {"u": first}).items():
+        values, order = as_optional_vector(value, name, count, "entry of u"), orders[name]
+        read[name] = values if values is None or order is None else values[order]
+    return ListTerms(**read)
 
 
 def _run(
@@ -166,12 +203,16 @@ def _run(
     return loss, deliver(by_score, grad, scores.dtype), deliver(by_u, grad_u, scores.dtype)
 
 
+def _check_ids(list_id: Array, n_lists: int) -> None:
+    outside = (list_id < 0) | (list_id >= n_lists)
+    refuse(outside, list_id, "list_id", f"lie in range(len(u)) = range({n_lists})")
+
+
 def check_values(items: Items, lists: ListTerms) -> None:
     """Only the lists that the rows name are checked, so that a sparse call stays cheap."""
     check_labels(items.labels, items.exposure)
     list_id, n_lists = items.list_id, len(lists.u)
-    outside = (list_id < 0) | (list_id >= n_lists)
-    refuse(outside, list_id, "list_id", f"lie in range(len(u)) = range({n_lists})")
+    _check_ids(list_id, n_lists)
     for name in ("sizes", "totals", "list_weights"):
         if (values := getattr(lists, name)) is None:
             continue

@@ -6,8 +6,9 @@ from .._base._backend import Declined, compiled
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Reduction
 from .._groups._groups import Groups, as_groups, check_covers
-from .._inputs import _frames
+from .._groups._per_group import read_per_group
 from .._inputs._arrays import as_floats, as_optional_vector, as_vector, check_weights
+from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, check_reduction, deliver, direct
 from .._inputs._relevance import check_labels
 from ..reference._door import answer
@@ -42,7 +43,8 @@ def listwise_loss(
         The chance e >= 0 that each item was seen. It scales the penalty and not the reward, so
         the loss can be negative. An item with exposure 0 is ignored, and may not be a positive.
     list_weights : (n_groups,) array-like, optional
-        The weight v >= 0 of each list, in the order of ``Groups.labels``.
+        The weight v >= 0 of each list, in the order of ``Groups.labels``. A pandas series is
+        matched by its index.
     reduction : {"sum", "mean", "none"}
         The mean divides by the number of lists, never by weights. "none" gives each list's loss,
         with the gradient of their sum.
@@ -143,7 +145,7 @@ def _read_and_run(
     out: Array | None,
 ) -> tuple[Any, Array]:
     """The loss, which is None for the Hessian's functions, and the result for each item."""
-    _frames.check_indexes(**items)
+    check_indexes(**items)
     check_reduction(reduction)
     scores = as_floats(items["scores"], "scores", (1,))
     check_covers(lists, len(scores), "scores")
@@ -152,7 +154,7 @@ def _read_and_run(
     vector = (
         as_vector(items["vector"], "vector", len(scores), "item") if "vector" in items else None
     )
-    weights = as_optional_vector(list_weights, "list_weights", lists.n_groups, "list")
+    weights = read_per_group(list_weights, "list_weights", lists, "list")
     inputs = {"scores": scores, "labels": labels, "exposure": exposure}
     inputs |= {"vector": vector, "list_weights": weights}
     check_out(out, scores.shape, scores, inputs, in_place=True)

@@ -7,8 +7,8 @@ from .._base._public import public
 from .._base._scalars import as_count, check_choice
 from .._base._types import ArrayLike, Reduction
 from .._groups._groups import as_groups, check_covers, list_order
-from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_vector, check_weights
+from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_reduction, reduce_losses
 from ..reference._door import engine
 
@@ -73,7 +73,7 @@ def mrr(
 def _measure(
     metric: Metric, scores: Any, labels: Any, groups: Any, k: int | None, reduction: Reduction
 ) -> Any:
-    _frames.check_indexes(scores=scores, labels=labels, groups=groups)
+    check_indexes(scores=scores, labels=labels, groups=groups)
     check_reduction(reduction)
     scores, lists = as_floats(scores, "scores", (1,)), as_groups(groups)
     check_covers(lists, len(scores), "scores")

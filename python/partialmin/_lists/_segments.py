@@ -6,8 +6,8 @@ from .._base._backend import Declined, compiled
 from .._base._public import public
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups, as_groups, check_covers
-from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
+from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver, direct
 from ..reference._door import answer
 
@@ -105,7 +105,7 @@ def _read_and_run(
     out: Array | None,
 ) -> Array:
     name = "scores" if function == "optimal_u" else "x"
-    _frames.check_indexes(**{name: x}, groups=labels, exposure=exposure)
+    check_indexes(**{name: x}, groups=labels, exposure=exposure)
     x = as_floats(x, name, (1,) if function == "optimal_u" else (1, 2))
     check_covers(groups, len(x), name)
     exposure = as_optional_vector(exposure, "exposure", len(x), "item")

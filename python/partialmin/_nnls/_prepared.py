@@ -15,6 +15,7 @@ from .._inputs._arrays import (
     check_weights,
     read_only,
 )
+from .._inputs._indexes import check_indexes, keep_index, restore_index, store_index
 from .._inputs._options import Options, read_options
 from .._inputs._outputs import check_answer, deliver
 from .._results._solutions import NNLSResult
@@ -45,6 +46,8 @@ class NNLS(Stored):
 
     __slots__ = ("_a", "_engine", "_handle", "_index", "_native", "_options", "_weights")
 
+    _migrations = (lambda fields: fields.update(row_index=None),)
+
     def __init__(
         self,
         A: ArrayLike,
@@ -57,9 +60,10 @@ class NNLS(Stored):
         x0: ArrayLike = None,
         maxiter: int | None = None,
     ) -> None:
-        _frames.check_indexes(A=A, weights=weights)
+        check_indexes(A=A, weights=weights)
         a, names = as_floats(A, "A", (2,)).astype(float), _frames.column_names(A)
         check_finite(a, "A", names)
+        self._index = keep_index(A) or keep_index(weights, only_warns=True)
         weights = as_optional_vector(weights, "weights", len(a), "row")
         check_weights(weights, "weights")
         self._a = read_only(a)
@@ -67,7 +71,6 @@ class NNLS(Stored):
         self._options = options = read_options(
             a.shape[1], names, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
         )
-        self._index = _frames.index_of(A)
         held = hold(lambda on: on.solver_create(a, self._weights, **options), entries=a.size)
         self._native, self._engine, self._handle = compiled(), held.engine, held.handle
 
@@ -86,7 +89,7 @@ class NNLS(Stored):
         return result
 
     def _read_and_solve(self, b: ArrayLike, out: Array | None) -> NNLSResult:
-        _frames.check_indexes(A=self._index, b=b)
+        check_indexes(**{"the solver's rows": self._index}, b=b)
         b = as_target(b, "b", len(self._a), "A")
         check_answer(out, self.shape[1:], b=b)
         check_finite(b, "b")
@@ -100,8 +103,10 @@ class NNLS(Stored):
 
     def _store(self) -> Fields:
         start = self._engine.solver_start(self._handle)
-        return {"a": self._a, "weights": self._weights, **self._options, "x0": start}
+        own = {"a": self._a, "weights": self._weights, "row_index": store_index(self._index)}
+        return {**own, **self._options, "x0": start}
 
     def _restore(self, fields: Fields) -> None:
         options = {name: fields[name] for name in Options.__annotations__}
         NNLS.__init__(self, fields["a"], weights=fields["weights"], **options)
+        self._index = restore_index(fields["row_index"])

@@ -10,6 +10,8 @@ from .._base._public import public
 from .._base._types import Array, ArrayLike, Names
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, as_target, check_finite, check_weights
+from .._inputs._indexes import check_indexes, index_of
+from .._inputs._names import match_names, names_in
 from .._inputs._options import Options, read_options
 from .._results._solutions import GramResult, NNLSResult
 from .._results._status import check_representable, warn_not_converged
@@ -79,7 +81,7 @@ def nnls(
 def _read_and_solve(
     A: ArrayLike, b: ArrayLike, weights: ArrayLike, **given: Unpack[Options]
 ) -> NNLSResult:
-    _frames.check_indexes(A=A, b=b, weights=weights)
+    check_indexes(A=A, b=b, weights=weights)
     a, names = as_floats(A, "A", (2,)), _frames.column_names(A)
     b = as_target(b, "b", len(a), "A")
     weights = as_optional_vector(weights, "weights", len(a), "row")
@@ -145,11 +147,24 @@ def nnls_gram(
 
 
 def read_quadratic(H: ArrayLike, c: ArrayLike) -> tuple[Array, Array, Names]:
-    _frames.check_indexes(H=H, c=c)
-    h = as_floats(H, "H", (2,))
+    """The rows of `H` and the entries of `c` follow the columns' names, if they carry them."""
+    h, names = as_floats(H, "H", (2,)), _frames.column_names(H)
     if h.shape[0] != h.shape[1]:
         raise ValueError(f"H must be square, got shape {h.shape}")
-    return h, as_target(c, "c", len(h), "H"), _frames.column_names(H)
+    row_order, order = _order_of_rows(H, names), _order_of_rows(c, names)
+    if order is None:
+        check_indexes(H=H, c=c)
+        order = row_order if index_of(c) else None
+    c = as_target(c, "c", len(h), "H")
+    return h if row_order is None else h[row_order], c if order is None else c[order], names
+
+
+def _order_of_rows(value: ArrayLike, names: Names) -> list[int] | None:
+    rows = index_of(value)
+    given = None if rows is None else names_in(rows.index)
+    if names is None or given is None or len(given) != len(names) or set(given) != set(names):
+        return None
+    return match_names(names, given, "the index")
 
 
 def _read_and_solve_gram(H: ArrayLike, c: ArrayLike, **given: Unpack[Options]) -> GramResult:

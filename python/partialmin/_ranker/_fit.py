@@ -10,9 +10,9 @@ from .._base._public import public
 from .._base._types import Array, ArrayLike, Names
 from .._effects._projection import demean
 from .._groups._groups import as_groups, check_covers
-from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, check_weights
 from .._inputs._columns import flagged, read_as_fitted
+from .._inputs._indexes import check_indexes
 from .._linalg._rank import Directions
 from .._linalg._sandwich import sandwich
 from .._lists._segments import segment_softmax
@@ -105,7 +105,7 @@ class RankerFit(SolverRecord, Summarised):
         self, X: ArrayLike, groups: ArrayLike, *, exposure: ArrayLike = None
     ) -> Array:
         """Return each item's chance of being the one chosen from its list."""
-        _frames.check_indexes(X=X, groups=groups, exposure=exposure)
+        check_indexes(X=X, groups=groups, exposure=exposure)
         x, order = read_as_fitted(X, "X", len(self.coef), self.feature_names)
         lists = as_groups(groups)
         check_covers(lists, len(x), "X")

@@ -8,9 +8,9 @@ from .._base._backend import Declined
 from .._base._exchange import RankerSums
 from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import as_groups, check_covers, list_order
-from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, as_vector, check_weights
 from .._inputs._columns import read_features
+from .._inputs._indexes import check_indexes
 from .._inputs._relevance import check_labels, origin_rows
 from .._linalg._ranges import finite_peaks
 from ..reference._door import engine
@@ -45,7 +45,7 @@ class Lists:
     def __init__(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike, exposure: ArrayLike, weights: ArrayLike
     ) -> None:
-        _frames.check_indexes(X=X, y=y, groups=groups, exposure=exposure)
+        check_indexes(X=X, y=y, groups=groups, exposure=exposure)
         self.x, self.names = read_features(X, "X")
         self.n_rows, self.width = self.x.shape
         if self.width == 0:

@@ -26,11 +26,14 @@ class Reduced(NamedTuple):
     removal: Removal
     scales: Array
     root: Array  # Few rows with the same weighted Gram matrix, in the data's own units.
-    noise: Array  # The norm of the error in each of its columns.
+    rounding: Array  # The norm of the error that working in float64 left in each of its columns.
+    noise: Array  # The same, with that of a column which was given in a coarser type.
 
 
 @np.errstate(all="ignore")
-def reduce_rows(block: Block, z: Array, p: Array, names: Names, keeps_effects: bool) -> Reduced:
+def reduce_rows(
+    block: Block, z: Array, p: Array, names: Names, epsilons: Array, keeps_effects: bool
+) -> Reduced:
     x, weights = np.empty((len(z), z.shape[1] + 1)), block._weights
     x[:, :-1], x[:, -1] = z, p
     scales, raw_squares = np.ones(x.shape[1]), _squares(x, weights)
@@ -46,9 +49,11 @@ def reduce_rows(block: Block, z: Array, p: Array, names: Names, keeps_effects: b
     rest = removal.residuals
     root = with_root(sum_rows(rest, None, weights), rest, None, weights).matrix if len(x) else x
     own_error = max(block._relative_error(tol), EPSILON * np.sqrt(len(x))) * column_norms(root)
-    noise = removal.noise + 4 * EPSILON * np.sqrt(raw_squares) + own_error
+    rounding = removal.noise + 4 * EPSILON * np.sqrt(raw_squares) + own_error
+    coarseness = np.append(np.where(epsilons > EPSILON, epsilons, 0), 0)
+    noise = rounding + coarseness * np.sqrt(raw_squares)
     units = np.sqrt(block._weight_unit) / scales
-    return Reduced(block, removal, scales, root * units, noise * units)
+    return Reduced(block, removal, scales, root * units, rounding * units, noise * units)
 
 
 def _squares(x: Array, weights: Array | None) -> Array:
@@ -66,4 +71,5 @@ def solve_reduced(reduced: Reduced, options: Options) -> GroupedSolution:
     check_representable(effects, "Z", "p")
     if not reduced.removal.converged.all():
         slopes = replace(slopes, status=Status.ITERATION_LIMIT)
-    return GroupedSolution(slopes, found.unidentified, block._as_intercepts(effects), block.n_rows)
+    intercepts, singletons = block._as_intercepts(effects), block._count_singletons()
+    return GroupedSolution(slopes, found.unidentified, intercepts, block.n_rows, singletons)

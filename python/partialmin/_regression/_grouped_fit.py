@@ -6,20 +6,28 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._scalars import check_choice
 from .._base._types import Array, ArrayLike, Names
-from .._effects._intercepts import intercepts_for
-from .._inputs import _frames
+from .._effects._intercepts import intercepts_for, restore_intercepts, store_intercepts
 from .._inputs._arrays import read_only
 from .._inputs._columns import flagged, read_as_fitted
+from .._inputs._indexes import check_indexes
 from .._results._records import Record
 from .._results._solutions import GroupedSolution, NNLSResult
 from .._results._status import Status, describe_stop
 from .._results._storage import Fields
-from .._results._summary import Summarised, coefficient_notes, tabulate
+from .._results._summary import Summarised, coefficient_notes, conditional_note, tabulate
 from ._standard_errors import StandardErrors
+
+_STORED_INTERCEPTS = (
+    "intercepts",
+    "labels",
+    "group_weights",
+    "block_names",
+    "is_zoned",
+    "null_vectors",
+)
 
 
 @public
@@ -33,6 +41,10 @@ class GroupedFit(Record, Summarised):
     _solution: GroupedSolution
     _names: Names
     _errors: StandardErrors | None
+
+    _migrations = (
+        lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
+    )
 
     def __post_init__(self) -> None:
         """The extension's arrays are read-only already. All others come through `_of`."""
@@ -93,7 +105,7 @@ class GroupedFit(Record, Summarised):
 
     @property
     def stderr(self) -> Array | None:
-        """None without `cov`. NaN for a coefficient that is at a bound or unidentified."""
+        """None without `cov`. NaN where there is none, and `summary` says why."""
         return None if self._errors is None else self._errors.stderr
 
     @property
@@ -146,10 +158,11 @@ class GroupedFit(Record, Summarised):
             one or the new rows of its matrix.
         unseen : {"raise", "mean"}
             For a label that had no rows or no weight in the fit, either raise or use the mean of
-            the intercepts, weighted by their groups' total weights.
+            the intercepts, weighted by their groups' total weights. A row whose levels the fit
+            does not connect has no prediction: either raise, or give it NaN with a warning.
         """
         check_choice(unseen, "unseen", ("raise", "mean"))
-        _frames.check_indexes(Z=Z, groups=groups)
+        check_indexes(Z=Z, groups=groups)
         z, order = read_as_fitted(Z, "Z", len(self.coef), self._names)
         intercepts = intercepts_for(self._solution.intercepts, groups, unseen)
         if len(intercepts) != len(z):
@@ -169,16 +182,19 @@ class GroupedFit(Record, Summarised):
             f"Grouped NNLS: {self._solution.n_rows} rows, {self._describe_block()}",
             f"RSS {self.rss:.15g}, {describe_stop(self)}",
         ]
+        if count := self._solution.n_singletons:
+            heading.append(
+                f"{count} singleton row(s), which the intercepts fit exactly, say nothing of coef"
+                + ("" if self._errors is None else ", yet count in its errors' correction")
+            )
         if (errors := self._errors) is None:
             notes = coefficient_notes(self._solution.unidentified, self.dual * self.converged)
             return tabulate(heading, self._names, {"coef": self.coef}, notes)
-        kind = f"clustered in {errors.n_clusters} groups" if errors.n_clusters else errors.kind
-        bound = "" if errors.dof_is_exact else " (a lower bound)"
-        heading.append(
-            f"Standard errors: {kind}; {errors.residual_dof} residual degrees of freedom{bound}"
-            + (", so there are none" if errors.residual_dof == 0 else "")
-        )
+        heading += [errors.describe(), *conditional_note(errors.sides, errors.stderr)]
         notes = coefficient_notes(self._solution.unidentified, errors.sides)
+        if errors.is_vanishing is not None:
+            pairs = zip(notes, errors.is_vanishing, strict=True)
+            notes = [errors.why_vanishing if flag else note for note, flag in pairs]
         notes = [note and f"{note}, so it has no standard error" for note in notes]
         with np.errstate(all="ignore"):
             columns = {"coef": self.coef, "stderr": errors.stderr, "t": self.coef / errors.stderr}
@@ -189,24 +205,28 @@ class GroupedFit(Record, Summarised):
         return self._describe("coef", "rss", *names, "status", "iterations", "kkt")
 
     def _store(self) -> Fields:
-        solution, free = self._solution, self._solution.intercepts
-        return solution.slopes._store() | {
-            "intercepts": free.values,
-            "labels": free.labels,
-            "group_weights": free.weights,
-            "block_names": free.names,
-            "unidentified": solution.unidentified,
-            "names": self._names,
-            "n_rows": solution.n_rows,
-            "errors": None if self._errors is None else self._errors._asdict(),
-        }
+        solution = self._solution
+        free = dict(zip(_STORED_INTERCEPTS, store_intercepts(solution.intercepts), strict=True))
+        return (
+            solution.slopes._store()
+            | free
+            | {
+                "n_singletons": solution.n_singletons,
+                "unidentified": solution.unidentified,
+                "names": self._names,
+                "n_rows": solution.n_rows,
+                "errors": None if self._errors is None else self._errors._asdict(),
+            }
+        )
 
     def _restore(self, fields: Fields) -> None:
-        free = Intercepts(
-            fields["intercepts"], fields["labels"], fields["group_weights"], fields["block_names"]
+        self._solution = GroupedSolution(
+            NNLSResult._from_stored(fields),
+            fields["unidentified"],
+            restore_intercepts(*(fields[name] for name in _STORED_INTERCEPTS)),
+            fields["n_rows"],
+            fields["n_singletons"],
         )
-        slopes = NNLSResult._from_stored(fields)
-        self._solution = GroupedSolution(slopes, fields["unidentified"], free, fields["n_rows"])
         self._names = fields["names"]
         self._errors = None if fields["errors"] is None else StandardErrors(**fields["errors"])
         self._freeze()

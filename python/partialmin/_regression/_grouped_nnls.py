@@ -3,23 +3,26 @@
 import math
 from typing import Literal, NamedTuple, Unpack
 
+import numpy as np
+
 from .._base._backend import Declined, compiled
+from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Names
 from .._base._warnings import ConvergenceWarning, warn
 from .._effects._calls import as_block
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._tables import is_block
-from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, as_target, check_finite, check_weights
-from .._inputs._columns import read_features
+from .._inputs._columns import column_epsilons, read_features
+from .._inputs._indexes import check_indexes
 from .._inputs._options import Options, read_options
 from .._results._solutions import GroupedSolution
 from .._results._status import check_representable, warn_not_converged
 from ..reference._door import answer
 from ._block_fit import Reduced, reduce_rows, solve_reduced
 from ._grouped_fit import GroupedFit
-from ._standard_errors import estimate_errors, read_clusters
+from ._standard_errors import estimate_errors, read_clusters, warn_if_vanishing
 
 
 @public
@@ -74,14 +77,15 @@ def grouped_nnls(
             lower=lower, upper=upper, l2=l2, x0=x0,
         )  # fmt: skip
     if type(solution) is Declined:
-        _frames.check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
+        check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
         problem = _read_problem(Z, p, weights, lower=lower, upper=upper, l2=l2, x0=x0)
         clusters = read_clusters(cov, clusters, len(problem.z))
-        if is_block(groups):
-            return _fit_block(problem, groups, cov, clusters)
-        return _fit_one_factor(problem, as_groups(groups), cov, clusters)
+        if not is_block(groups):
+            return _fit_one_factor(problem, as_groups(groups), cov, clusters)
+        reduced = _reduce(problem, groups, keeps_effects=True)
+        return _finish(problem, solve_reduced(reduced, problem.options), reduced, cov, clusters)
     if type(groups) is Groups:
-        solution.intercepts.labels = groups.labels
+        solution.intercepts.labels, solution.intercepts.is_zoned = groups.labels, groups._is_zoned
     if solution.slopes.status:
         warn_not_converged("grouped_nnls", solution.slopes)
     return GroupedFit(solution, None, None)
@@ -92,6 +96,7 @@ class _Problem(NamedTuple):
     p: Array
     weights: Array | None
     names: Names
+    epsilons: Array
     options: Options
 
 
@@ -101,30 +106,42 @@ def _read_problem(
     z, names = read_features(Z, "Z")
     p = as_target(p, "p", len(z), "Z")
     weights = as_optional_vector(weights, "weights", len(z), "row")
-    return _Problem(z, p, weights, names, read_options(z.shape[1], names, **given))
+    options = read_options(z.shape[1], names, **given)
+    return _Problem(z, p, weights, names, column_epsilons(Z, z.shape[1]), options)
 
 
 def _fit_one_factor(
     problem: _Problem, groups: Groups, cov: str | None, clusters: Groups | None
 ) -> GroupedFit:
-    """The kernel needs no residuals, so they are found only for standard errors."""
-    solution, errors = _solve_one_factor(problem, groups), None
-    if cov is not None:
-        reduced = _reduce(problem, groups, keeps_effects=False)
-        errors = estimate_errors(cov, clusters, reduced, solution, problem.options)
-    if solution.slopes.status:
-        warn_not_converged("grouped_nnls", solution.slopes)
-    return GroupedFit._of(solution, problem.names, errors)
+    """The kernel needs no residuals. It judges all the columns by the precision of one type."""
+    if (problem.epsilons != np.finfo(problem.z.dtype).eps).any():
+        reduced = _reduce(problem, groups, keeps_effects=True)
+        solution = solve_reduced(reduced, problem.options)
+        (values,), (weights,) = solution.intercepts.values, solution.intercepts.weights
+        weights = weights * reduced.block._weight_unit
+        solution.intercepts = Intercepts(values, groups.labels, weights, is_zoned=groups._is_zoned)
+        return _finish(problem, solution, reduced, cov, clusters)
+    solution = _solve_one_factor(problem, groups)
+    if cov is None:
+        return _finish(problem, solution, None, cov, clusters)
+    reduced = _reduce(problem, groups, keeps_effects=False)
+    solution.n_singletons = reduced.block._count_singletons()  # This allows for weights of 0.
+    return _finish(problem, solution, reduced, cov, clusters)
 
 
-def _fit_block(
-    problem: _Problem, groups: ArrayLike, cov: str | None, clusters: Groups | None
+def _finish(
+    problem: _Problem,
+    solution: GroupedSolution,
+    reduced: Reduced | None,
+    cov: str | None,
+    clusters: Groups | None,
 ) -> GroupedFit:
-    reduced = _reduce(problem, groups, keeps_effects=True)
-    solution, errors = solve_reduced(reduced, problem.options), None
-    if cov is not None:
+    """Adds the standard errors, and warns of all that is amiss."""
+    errors = None
+    if reduced is not None and cov is not None:
         errors = estimate_errors(cov, clusters, reduced, solution, problem.options)
-    if not reduced.removal.converged.all():
+        warn_if_vanishing(errors, problem.names)
+    if reduced is not None and not reduced.removal.converged.all():
         warn(f"grouped_nnls: {reduced.block._unconverged()}", ConvergenceWarning)
     elif solution.slopes.status:
         warn_not_converged("grouped_nnls", solution.slopes)
@@ -133,7 +150,7 @@ def _fit_block(
 
 def _reduce(problem: _Problem, groups: ArrayLike, *, keeps_effects: bool) -> Reduced:
     block = as_block(groups, problem.weights, len(problem.z))
-    return reduce_rows(block, problem.z, problem.p, problem.names, keeps_effects)
+    return reduce_rows(block, problem.z, problem.p, problem.names, problem.epsilons, keeps_effects)
 
 
 def _solve_one_factor(problem: _Problem, groups: Groups) -> GroupedSolution:
@@ -152,5 +169,5 @@ def _solve_one_factor(problem: _Problem, groups: Groups) -> GroupedSolution:
     )
     check_representable(solution.slopes.x, "Z", "p")
     check_representable(solution.intercepts.values, "Z", "p")
-    solution.intercepts.labels = groups.labels
+    solution.intercepts.labels, solution.intercepts.is_zoned = groups.labels, groups._is_zoned
     return solution

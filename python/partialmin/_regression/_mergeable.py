@@ -11,7 +11,7 @@ from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._means import group_means
 from .._inputs._arrays import check_finite, check_weights
-from .._inputs._labels import positions_in
+from .._inputs._label_matching import positions_in
 from .._inputs._options import Options
 from .._linalg._centres import Centres
 from .._linalg._ranges import column_norms, weights_in_range

@@ -1,18 +1,20 @@
 """Grouped NNLS on rows that come and go."""
 
 import math
-import threading
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from .._base._backend import Declined, compiled
 from .._base._exchange import Intercepts, Refusal, StreamState, fields_of
+from .._base._locks import fork_safe_lock
 from .._base._public import public
 from .._base._scalars import as_count, as_number
-from .._base._types import Array, ArrayLike, Names
+from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._base._warnings import AccuracyWarning, ConvergenceWarning, warn
+from .._inputs._label_matching import check_same_zoning
+from .._inputs._names import order_by_name, read_per_column, series_names
 from .._inputs._options import Options, read_options
 from .._inputs._outputs import check_answer, deliver
 from .._results._solutions import Tick
@@ -32,17 +34,43 @@ class _Settings(NamedTuple):
     window: int  # 0 for none.
     decay: float
     options: Options
+    bound_names: dict[str, Names]  # Of the bounds that came as series, until columns have names.
 
     def create(self, backend: "Backend", state: StreamState | None) -> Any:
         return backend.stream_create(
             self.n_features, self.window, self.decay, state, **self.options
         )
 
+    def for_columns(self, names: Names) -> Self:
+        """With the bounds in the order of these names."""
+        given: dict[str, Any] = dict(self.options)
+        for bound, own in self.bound_names.items():
+            given[bound] = given[bound][order_by_name(names, own, bound, "the columns of z")]
+        return self._replace(options=read_options(self.n_features, names, **given), bound_names={})
+
 
 class _Snapshot(NamedTuple):
     state: StreamState
     labels: Array | None  # That of each key, unless the keys are the labels.
     names: Names
+    is_zoned: bool | None
+
+
+def _read_named_options(
+    size: int, lower: ArrayLike, upper: ArrayLike, l2: float
+) -> tuple[Options, dict[str, Names]]:
+    """Until the columns have names, the first bound that has any gives their order."""
+    bounds = {"lower": lower, "upper": upper}
+    named = [bound for bound, value in bounds.items() if series_names(value)]
+    names = series_names(bounds[named[0]]) if named else None
+    for bound in named:
+        bounds[bound] = read_per_column(bounds[bound], bound, size, names)
+    return read_options(size, None, l2=l2, **bounds), dict.fromkeys(named, names)
+
+
+def _to_format_2(fields: Fields) -> None:
+    epsilons = np.full(np.shape(fields["start"]), EPSILON)
+    fields.update(epsilons=epsilons, is_zoned=None, bound_names={})
 
 
 @public
@@ -62,7 +90,7 @@ class StreamingGroupedNNLS(Stored):
         Each row multiplies the weights of all the earlier ones by this. A group whose newest row
         has decayed to 1e-60 drops out. There may be a window or a decay, but not both.
     lower, upper, l2
-        As in `grouped_nnls`.
+        As in `grouped_nnls`. A pandas series is matched with the first named columns seen.
 
     Examples
     --------
@@ -74,7 +102,19 @@ class StreamingGroupedNNLS(Stored):
     array([10., 20.])
     """
 
-    __slots__ = ("_engine", "_handle", "_keys", "_lock", "_names", "_native", "_settings")
+    __slots__ = (
+        "_engine",
+        "_epsilons",
+        "_handle",
+        "_is_zoned",
+        "_keys",
+        "_lock",
+        "_names",
+        "_native",
+        "_settings",
+    )
+
+    _migrations = (_to_format_2,)
 
     def __init__(
         self,
@@ -93,13 +133,15 @@ class StreamingGroupedNNLS(Stored):
             raise ValueError(f"decay must be above 0 and at most 1, got {decay}")
         if window and decay < 1:
             raise ValueError(f"window and decay exclude each other, got {window} and {decay}")
-        options = read_options(n_features, None, lower=lower, upper=upper, l2=l2)
-        self._settings = settings = _Settings(n_features, window, decay, options)
+        options, named = _read_named_options(n_features, lower, upper, l2)
+        self._settings = settings = _Settings(n_features, window, decay, options, named)
         held = hold(lambda backend: settings.create(backend, None), entries=0)
         self._native, self._engine, self._handle = compiled(), held.engine, held.handle
         self._keys = LabelKeys()
         self._names: Names = None
-        self._lock = threading.RLock()
+        self._is_zoned: bool | None = None
+        self._epsilons = np.full(n_features, EPSILON)  # Those that the engine was told of.
+        self._lock = fork_safe_lock()
 
     @property
     def n_features(self) -> int:
@@ -129,9 +171,8 @@ class StreamingGroupedNNLS(Stored):
         with self._lock:
             if self._native.stream_add(self._handle, z, p, self._key_of(group), weights):
                 rows = read_rows(z, p, group, weights, self.n_features, self._names)
-                keys = self._keys.assign(rows.labels, self._live_keys)[rows.codes]
+                keys = self._admit(rows)
                 self._engine.stream_add(self._handle, rows.z, rows.p, keys, rows.weights)
-                self._names = rows.names
 
     def remove(self, z: ArrayLike, p: ArrayLike, group: Any, *, weights: ArrayLike = None) -> None:
         """Undo `add` for one row or a block, given with the same values and weights.
@@ -144,6 +185,7 @@ class StreamingGroupedNNLS(Stored):
             if not self._native.stream_remove(self._handle, z, p, self._key_of(group), weights):
                 return
             rows = read_rows(z, p, group, weights, self.n_features, self._names)
+            check_same_zoning(self._is_zoned, rows.is_zoned, "group", "the stream")
             keys = self._keys.look_up(rows.labels, self._live_keys)
             refusal: Refusal | Declined | None = Refusal.UNKNOWN_GROUP
             if keys is not None:
@@ -187,11 +229,10 @@ class StreamingGroupedNNLS(Stored):
         if len(rows.z) != 1:
             raise ValueError(f"update takes one row, got {len(rows.z)}; call add, and then solve")
         check_answer(out, (self.n_features,), z=rows.z)
-        key = int(self._keys.assign(rows.labels, self._live_keys)[rows.codes[0]])
+        key = int(self._admit(rows)[0])
         row = (rows.z[0], float(rows.p[0]), key, float(rows.weights[0]))
         outcome = self._engine.stream_update(self._handle, *row, None)
         assert not isinstance(outcome, Declined)
-        self._names = rows.names
         return outcome
 
     def solve(self) -> GroupedFit:
@@ -203,7 +244,9 @@ class StreamingGroupedNNLS(Stored):
             by_key = found.fit.intercepts
             labels, order = self._keys.labels_of(by_key.labels)
         _warn_if_doubtful(found.fit.slopes.status, found.is_accurate)
-        by_label = Intercepts(by_key.values[order], labels, by_key.weights[order])
+        by_label = Intercepts(
+            by_key.values[order], labels, by_key.weights[order], is_zoned=self._is_zoned
+        )
         return GroupedFit._of(replace(found.fit, intercepts=by_label), self._names)
 
     def merge(self, other: "StreamingGroupedNNLS") -> None:
@@ -214,14 +257,37 @@ class StreamingGroupedNNLS(Stored):
         other._refuse_if_forgetful("merge")
         if other.n_features != self.n_features:
             raise ValueError(f"other must have {self.n_features} features, got {other.n_features}")
-        state, labels, names = other._snapshot()
+        state, labels, names, is_zoned = other._snapshot()
         with self._lock:
             if names is not None and self._names not in (None, names):
                 raise ValueError(f"other must have the columns {self._names}, got {names}")
-            keys = self._keys.assign(state.keys if labels is None else labels, self._live_keys)
+            labels = state.keys if labels is None else labels
+            keys = self._assign_keys(labels, is_zoned, names, state.epsilons)
             twin = self._settings.create(self._engine, replace(state, keys=keys))
             self._engine.stream_merge(self._handle, twin)
-            self._names = self._names or names
+
+    def _admit(self, rows: Rows) -> Array:
+        """Each row's key."""
+        keys = self._assign_keys(rows.labels, rows.is_zoned, rows.names, rows.epsilons)
+        return np.take(keys, rows.codes)
+
+    def _assign_keys(
+        self, labels: Array, is_zoned: bool | None, names: Names, epsilons: Array
+    ) -> Array:
+        """Also learns what rows with these labels tell of the columns. Any refusal comes first."""
+        check_same_zoning(self._is_zoned, is_zoned, "group", "the stream")
+        settings = self._settings
+        if names is not None and settings.bound_names:
+            settings = settings.for_columns(names)
+        keys = self._keys.assign(labels, self._live_keys)
+        # The engine sees only the type of a whole block, and a frame may mix types.
+        if settings is not self._settings or (epsilons > self._epsilons).any():
+            state = self._engine.stream_store(self._handle)
+            state.epsilons = self._epsilons = np.maximum(state.epsilons, epsilons)
+            self._settings, self._handle = settings, settings.create(self._engine, state)
+        self._names = self._names or names
+        self._is_zoned = is_zoned if self._is_zoned is None else self._is_zoned
+        return keys
 
     def _key_of(self, group: Any) -> Any:
         """What the extension may be offered for a label as it was given."""
@@ -237,9 +303,9 @@ class StreamingGroupedNNLS(Stored):
         with self._lock:
             state = self._engine.stream_store(self._handle)
             if self._keys.table is None:
-                return _Snapshot(state, None, self._names)
+                return _Snapshot(state, None, self._names, self._is_zoned)
             labels, order = self._keys.labels_of(state.keys)
-            return _Snapshot(state, labels[np.argsort(order)], self._names)
+            return _Snapshot(state, labels[np.argsort(order)], self._names, self._is_zoned)
 
     def _refuse_if_forgetful(self, action: str) -> None:
         if self._settings.window or self._settings.decay < 1:
@@ -269,7 +335,12 @@ class StreamingGroupedNNLS(Stored):
         snapshot, settings = self._snapshot(), self._settings
         shape = {"n_features": self.n_features, "window": settings.window, "decay": self.decay}
         options = {name: value for name, value in settings.options.items() if value is not None}
-        own = {"labels": snapshot.labels, "names": snapshot.names}
+        own: Fields = {
+            "labels": snapshot.labels,
+            "names": snapshot.names,
+            "is_zoned": snapshot.is_zoned,
+        }
+        own["bound_names"] = settings.bound_names
         return shape | options | fields_of(snapshot.state) | own
 
     def _restore(self, fields: Fields) -> None:
@@ -284,6 +355,8 @@ class StreamingGroupedNNLS(Stored):
         if isinstance(self._handle, Declined):
             refuse_damaged("StreamingGroupedNNLS", self._handle.value)
         self._keys, self._names = LabelKeys(state.keys, labels), fields["names"]
+        self._settings = self._settings._replace(bound_names=dict(fields["bound_names"]))
+        self._is_zoned = fields["is_zoned"]
 
 
 def _warn_if_doubtful(status: Status, is_accurate: bool) -> None:

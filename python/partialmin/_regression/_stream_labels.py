@@ -1,13 +1,13 @@
 """A stream's labels, as the 64-bit keys that its engine knows groups by."""
 
-import datetime
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 
 from .._base._types import Array
 from .._groups._groups import as_groups
+from .._inputs._label_matching import as_hashables, check_same_kind
+from .._inputs._labels import as_label_array
 
 
 class LabelKeys:
@@ -16,7 +16,7 @@ class LabelKeys:
     def __init__(self, keys: Array | None = None, labels: Array | None = None) -> None:
         self.table: dict[Hashable, int] | None = None
         if keys is not None and labels is not None:
-            self.table = dict(zip(_as_hashables(labels), keys.tolist(), strict=True))
+            self.table = dict(zip(as_hashables(labels), keys.tolist(), strict=True))
         self._purge_at = 0
         self._next = 0
 
@@ -25,7 +25,7 @@ class LabelKeys:
         if self.table is None and _are_keys(labels):
             return labels.astype(np.int64)
         table = _identity(live()) if self.table is None else self.table
-        keys = [table.get(label) for label in _as_hashables(labels)]
+        keys = [table.get(label) for label in as_hashables(labels)]
         return None if None in keys else np.array(keys, np.int64)
 
     def assign(self, labels: Array, live: Callable[[], Array]) -> Array:
@@ -33,9 +33,9 @@ class LabelKeys:
         if len(labels) == 0 or (self.table is None and _are_keys(labels)):
             return labels.astype(np.int64) if len(labels) else np.zeros(0, np.int64)
         table = _identity(live()) if self.table is None else self.table
-        wanted = _as_hashables(labels)
+        wanted = as_hashables(labels)
         if table and wanted[0] not in table:
-            _check_same_kind(wanted[0], next(iter(table)))
+            check_same_kind(next(iter(table)), wanted[0], "group", "the stream")
         if len(table) >= self._purge_at:
             in_use = set(live().tolist())
             table = {label: key for label, key in table.items() if key in in_use}
@@ -52,7 +52,7 @@ class LabelKeys:
         if self.table is None or len(keys) == 0:
             return keys, np.arange(len(keys))
         labels = {key: label for label, key in self.table.items()}
-        groups = as_groups([labels[key] for key in keys.tolist()])
+        groups = as_groups(as_label_array([labels[key] for key in keys.tolist()]))
         return groups.labels, np.argsort(groups.codes)
 
 
@@ -68,33 +68,3 @@ def _start_of_widest_gap(keys: list[int]) -> int:
     """The first of a run of unused keys, too long ever to be used up."""
     edges = [-(2**63), *keys, 2**63]
     return edges[max(range(len(keys) + 1), key=lambda at: edges[at + 1] - edges[at])] + 1
-
-
-def _check_same_kind(new: Any, known: Any) -> None:
-    try:
-        sorted([new, known])
-    except TypeError:
-        raise TypeError(
-            f"group must be of one kind, so that labels sort, but {new!r} follows {known!r}"
-        ) from None
-
-
-def _as_hashables(labels: Array) -> list[Hashable]:
-    """Equal labels become equal and hash alike, whatever their type or unit was."""
-    if labels.dtype.kind not in "mMO":
-        return list(labels.tolist())
-    return [_as_hashable(label) for label in labels]
-
-
-def _as_hashable(label: Any) -> Hashable:
-    if isinstance(label, datetime.date) and getattr(label, "tzinfo", None) is not None:
-        label = label.astimezone(datetime.UTC).replace(tzinfo=None)  # type: ignore[attr-defined]
-    if hasattr(label, "to_numpy"):  # pandas' times have nanoseconds, which their bases lack.
-        label = label.to_numpy()
-    elif isinstance(label, datetime.date | datetime.timedelta):
-        label = np.datetime64(label) if isinstance(label, datetime.date) else np.timedelta64(label)
-    if isinstance(label, np.datetime64 | np.timedelta64):
-        coarse = label.astype(f"{label.dtype.kind}8[us]")
-        label = coarse if coarse == label else label
-    hashable: Hashable = label
-    return hashable

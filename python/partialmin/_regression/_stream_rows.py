@@ -9,6 +9,9 @@ from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_numbers, as_vector, check_finite, check_weights, refuse
+from .._inputs._columns import column_epsilons
+from .._inputs._indexes import check_indexes, index_of
+from .._inputs._labels import as_label_array
 from .._inputs._names import match_names
 from .._results._storage import refuse_damaged
 
@@ -19,7 +22,9 @@ class Rows(NamedTuple):
     weights: Array
     labels: Array  # The distinct ones.
     codes: Array
+    is_zoned: bool | None
     names: Names
+    epsilons: Array
 
 
 def read_rows(
@@ -28,7 +33,7 @@ def read_rows(
     """One row or a block, with its columns in the order of the `known` names."""
     values, names = as_floats(z, "z", (0, 1, 2)), _frames.column_names(z)
     if values.ndim == 2 or (features == 1 and values.ndim == 1 and np.ndim(p) == 1):
-        _frames.check_indexes(z=z, p=p, group=group, weights=weights)
+        check_indexes(z=z, p=p, group=group, weights=weights)
         block = values if values.ndim == 2 else values[:, None]
     else:
         block, names = values.reshape(1, -1), _names_in_index(z)
@@ -36,8 +41,10 @@ def read_rows(
         raise ValueError(
             f"z must have shape ({features},) or (n, {features}), got shape {values.shape}"
         )
+    epsilons = np.broadcast_to(column_epsilons(z, features), features)
     if names is not None and known is not None and names != known:
-        block, names = block[:, match_names(known, names, "z")], known
+        order = match_names(known, names, "z")
+        block, epsilons, names = block[:, order], epsilons[order], known
 
     count = len(block)
     p = as_vector(np.atleast_1d(as_numbers(p, "p")), "p", count, "row of z")
@@ -52,19 +59,23 @@ def read_rows(
     check_weights(weights, "weights")
     refuse(weights > np.float64(1e50), weights, "weights", "be at most 1e50")
 
-    if not isinstance(group, Groups) and np.ndim(group) == 0:
-        labels, codes = as_groups([group]).labels[:count], np.zeros(count, np.intp)
+    # A tuple beside several rows has a label for each, and beside one row is a composite label.
+    is_composite = isinstance(group, tuple) and count == 1 and len(group) > 1
+    if is_composite or (not isinstance(group, Groups | tuple) and np.ndim(group) == 0):
+        groups = as_groups(as_label_array([group]))
+        labels, codes = groups.labels[:count], np.zeros(count, np.intp)
     else:
         groups = as_groups(group)
         check_covers(groups, count, "z")
         used = groups.sizes > 0
         labels, codes = groups.labels[used], (np.cumsum(used) - 1)[groups.codes]
-    return Rows(block, p, weights, labels, codes, names or known)
+    is_zoned = groups._is_zoned if count and labels.dtype.kind in "MO" else None
+    return Rows(block, p, weights, labels, codes, is_zoned, names or known, epsilons)
 
 
 def _names_in_index(row: ArrayLike) -> Names:
     """A row of a pandas frame has the columns' names as its index."""
-    rows = _frames.index_of(row)
+    rows = index_of(row)
     names = None if rows is None else tuple(rows.index)
     return None if names is None or names == tuple(range(len(names))) else names
 
@@ -89,6 +100,7 @@ def check_state(state: StreamState, features: int, window: int, labels: Any) -> 
         "moments": (3 + 2 * width) * count,
         "rows": held * (width + 1),
         "start": features,
+        "epsilons": features,
     }
     fit_together = all(len(arrays[name]) == size for name, size in sizes.items())
     require(fit_together, "its arrays do not fit together")

@@ -154,6 +154,7 @@ class GroupedSolution:
     unidentified: Array
     intercepts: Intercepts
     n_rows: int
+    n_singletons: int | None = None  # None if not known.
 
 
 @exchanged

@@ -65,3 +65,13 @@ def coefficient_notes(unidentified: Array, held: Array) -> list[str]:
     bounds = {1: "held at its lower bound", 0: "", -1: "held at its upper bound"}
     pairs = zip(unidentified, np.sign(held), strict=True)
     return ["not identified" if flag else bounds[side] for flag, side in pairs]
+
+
+def conditional_note(sides: Array, stderr: Array) -> list[str]:
+    """A line for the heading, if any standard error takes a coefficient at a bound as fixed."""
+    if not sides.any() or np.isnan(stderr).all():
+        return []
+    return [
+        "The errors are conditional on each coefficient at a bound staying there, "
+        "and can be far too small"
+    ]

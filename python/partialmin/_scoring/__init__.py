@@ -6,9 +6,9 @@ from .._base._public import public
 from .._base._scalars import as_count, as_number, check_flag
 from .._base._types import ArrayLike
 from .._base._warnings import ConvergenceWarning, warn
-from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, check_weights
 from .._inputs._columns import read_features
+from .._inputs._indexes import check_indexes
 from .._linalg._ranges import weights_in_range
 from .._linalg._row_sums import root_of_rows
 from ._classes import check_classes, read_classes
@@ -72,7 +72,7 @@ def optimal_scoring(
     >>> fit.predict([0, 10])
     array(['D', 'A'], dtype='<U1')
     """
-    _frames.check_indexes(X=X, y=y, weights=weights)
+    check_indexes(X=X, y=y, weights=weights)
     check_flag(ordered, "ordered")
     check_flag(fit_intercept, "fit_intercept")
     l2 = as_number(l2, "l2", least=0)

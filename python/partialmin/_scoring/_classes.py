@@ -4,7 +4,8 @@ import numpy as np
 
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups, as_groups
-from .._inputs._labels import has_order, positions_in
+from .._inputs._label_matching import positions_in
+from .._inputs._labels import has_order
 
 _MOST_CLASSES = 4096
 

@@ -58,7 +58,7 @@ def flattened_loss(
         count = getattr(list_id, "n_groups", None) or int(ids.max(initial=0)) + 1
         u = cvxpy.Variable(given[0] if given else count)
     u = cvxpy.Expression.cast_to_const(u)
-    lists = read_lists(np.empty(u.shape), sizes, totals, list_weights)
+    lists = read_lists(np.empty(u.shape), sizes, totals, list_weights, list_id)
     check_values(items, lists)
     sizes, totals, weights = lists.sizes, lists.totals, lists.list_weights
 

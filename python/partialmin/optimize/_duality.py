@@ -8,6 +8,7 @@ from .._base._public import public
 from .._base._types import EPSILON, ArrayLike
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_target, as_vector, check_finite
+from .._inputs._indexes import check_indexes
 from .._linalg._ranges import column_norms
 from .._linalg._rank import Directions
 from ._problem import check_feasible, read_bounds
@@ -36,7 +37,7 @@ def duality_gap(
     >>> round(pm.optimize.duality_gap(np.eye(2), [3, -4], [2, 0]), 12)
     0.5
     """
-    _frames.check_indexes(A=A, b=b)
+    check_indexes(A=A, b=b)
     a, names = as_floats(A, "A", (2,)).astype(float, copy=False), _frames.column_names(A)
     b, x = as_target(b, "b", len(a), "A"), as_vector(x, "x", a.shape[1], "column").astype(float)
     lower, upper = read_bounds(len(x), lower, upper, names)

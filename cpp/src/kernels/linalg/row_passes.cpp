@@ -56,10 +56,11 @@ void centre(const Rows& rows, Tile tile) {
 
 /// As much of each centred entry as a few roundings of the raw one could explain.
 void keep_rounding(const Rows& rows, Tile tile) {
-    const auto rounding = []<int N>(Index, auto raw, double* shift, double* offset) {
+    const double unit = rows.a.dtype == Dtype::float32 ? __FLT_EPSILON__ : 4 * epsilon;
+    const auto rounding = [unit]<int N>(Index, auto raw, double* shift, double* offset) {
         const auto centred = (raw - load<double, N>(shift)) - load<double, N>(offset);
         const auto size = max(raw, -raw) + max(centred, -centred);
-        return min(max(centred, -centred), 4 * epsilon * size);
+        return min(max(centred, -centred), unit * size);
     };
     pack_grouped(rows, tile, rows.a.columns, rounding, [](Index) {});
 }

@@ -11,6 +11,7 @@ from ..._base._types import ArrayLike
 from ..._inputs import _frames
 from ..._inputs._arrays import as_floats, as_optional_vector, as_target
 from ..._inputs._columns import read_features
+from ..._inputs._indexes import check_indexes
 from ..._inputs._options import read_options
 from ..._regression._grouped_fit import GroupedFit
 from ..._regression._mergeable import GroupSummary, fit_summary, merge, subtract_means, summarise
@@ -19,7 +20,7 @@ from ._partitions import Partitions, in_a_tree, is_frame
 
 
 def _summarise(Z: Any, groups: Any, p: Any = None, weights: Any = None) -> GroupSummary | None:
-    _frames.check_indexes(Z=Z, p=p, groups=groups, weights=weights)
+    check_indexes(Z=Z, p=p, groups=groups, weights=weights)
     z, names = read_features(Z, "Z")
     p = None if p is None else as_target(p, "p", len(z), "Z")
     return summarise(z, p, groups, as_optional_vector(weights, "weights", len(z), "row"), names)

@@ -13,7 +13,7 @@ from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import Groups, as_groups
 from ..._inputs._arrays import as_vector, check_weights
-from ..._inputs._labels import positions_in
+from ..._inputs._label_matching import positions_in
 from ..._ranker._fit import SEPARABLE, RankerFit
 from ..._ranker._lists import Comparison, Lists
 from ..._ranker._newton import NEWTON_LIMITS, by_newton

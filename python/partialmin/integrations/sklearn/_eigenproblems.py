@@ -20,6 +20,7 @@ from ..._base._scalars import as_count
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import as_groups
 from ..._inputs import _frames
+from ..._inputs._indexes import check_indexes
 from ..._inputs._labels import has_order
 from ._inputs import check_new_rows, finite_in_its_words, read_columns, read_weights
 
@@ -69,7 +70,7 @@ class OptimalScoring(ClassifierMixin, _Reducer):
         self.fit_intercept, self.n_components = fit_intercept, n_components
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        _frames.check_indexes(X=X, y=y, sample_weight=sample_weight)
+        check_indexes(X=X, y=y, sample_weight=sample_weight)
         X = read_columns(self, X, True, y)
         is_series = (frame := _frames.as_frame(y, "y")) is not None and _frames.is_series(frame)
         y = y if is_series or hasattr(y, "categories") else column_or_1d(y, warn=True)

@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, Tr
 from sklearn.metrics import r2_score
 
 from ... import grouped_nnls
-from ..._base._exchange import Intercepts, fields_of
 from ..._base._public import public
 from ..._base._scalars import check_choice
 from ..._base._types import Array, ArrayLike
+from ..._effects._intercepts import restore_intercepts, store_intercepts
 from ..._effects._learned_means import LearnedMeans, learn_means
 from ..._groups._groups import Groups
 from ..._inputs._columns import read_features
@@ -149,12 +149,12 @@ class GroupDemeaner(OneToOneFeatureMixin, TransformerMixin, _GroupedEstimator):
             means, residuals = learn_means(
                 x, groups, read_weights(sample_weight, len(x)), "X", names
             )
-        self._terms = [tuple(fields_of(term).values()) for term in means.terms]  # Plain, to store.
+        self._terms = [store_intercepts(term) for term in means.terms]
         return residuals
 
     def transform(self, X: Any, groups: Any = None) -> Array:
         X, groups = self._read_grouped_rows(X, groups, "transform")
-        means = LearnedMeans(tuple(Intercepts(*term) for term in self._terms))
+        means = LearnedMeans(tuple(restore_intercepts(*term) for term in self._terms))
         return means.subtract_from(read_features(X, "X")[0], groups, self.unseen)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -14,6 +14,7 @@ from ..._base._warnings import warn
 from ..._groups._groups import Groups
 from ..._inputs import _frames
 from ..._inputs._arrays import as_numbers, as_optional_vector
+from ..._inputs._indexes import check_indexes
 
 
 def _is_frame(X: Any) -> bool:
@@ -99,7 +100,7 @@ class GroupsMixin:
 
     def _read_for_fit(self, X: Any, y: Any, groups: Any, **rows: Any) -> tuple[Any, Any]:
         check_choice(self.if_no_groups, "if_no_groups", ("warn", "raise", "pool"))
-        _frames.check_indexes(X=X, y=y, groups=groups, **rows)
+        check_indexes(X=X, y=y, groups=groups, **rows)
         X, groups = self._split(read_columns(self, X, True, y), groups, True)
         self._has_groups = groups is not None
         if groups is None and self.if_no_groups != "pool":
@@ -111,7 +112,7 @@ class GroupsMixin:
 
     def _read_new_rows(self, X: Any, groups: Any, method: str | None) -> tuple[Any, Any]:
         """`method` is the one that needs the groups, if any does."""
-        _frames.check_indexes(X=X, groups=groups)
+        check_indexes(X=X, groups=groups)
         X, groups = self._split(read_columns(self, X, False), groups, False)
         check_new_rows(self, X)
         if self._has_groups and groups is None and method is not None:

@@ -22,10 +22,12 @@ def grouped_nnls(
     problem = ScaledProblem(centred, weights, options)
 
     # Centring exposes the rounding of the raw values, which may be far larger than its own.
-    rounding = np.minimum(np.abs(centred), 4 * EPSILON * (np.abs(raw) + np.abs(centred)))
+    unit = max(4 * EPSILON, float(np.finfo(z.dtype).eps))
+    rounding = np.minimum(np.abs(centred), unit * (np.abs(raw) + np.abs(centred)))
     found = problem.solve_above(np.linalg.norm(problem.scale(rounding), axis=0)[:-1])
     values = group_means(raw, groups, weights, None) @ np.append(-found.slopes.x, 1)
     if not np.isfinite(centred).all():
         values[:] = np.inf
     intercepts = Intercepts(values, None, group_weights(groups, weights))
-    return GroupedSolution(found.slopes, found.unidentified, intercepts, len(z))
+    singletons = np.count_nonzero((groups.sizes == 1) & (intercepts.weights > 0))
+    return GroupedSolution(found.slopes, found.unidentified, intercepts, len(z), int(singletons))

@@ -10,6 +10,9 @@ from . import _double_double as wide
 ADDED, REMOVED = 0, 1
 _SQUARED_ERROR = 64 * EPSILON**2
 
+# Sums below this are close to underflow, as are those of a column that has decayed away.
+_UNDERFLOW = 1e-300
+
 
 class Root(NamedTuple):
     rows: Array  # Their Gram matrix is the scatter.
@@ -51,7 +54,7 @@ class Scatter:
         came = self.squares(ADDED)
         return bool((came > limit * (came - self.squares(REMOVED))).any())
 
-    def root(self) -> Root:
+    def root(self, epsilons: Array) -> Root:
         """By Cholesky's method with pivoting. The target comes last.
 
         It judges the rank itself, since only the 32 digits here can tell what removals have left.
@@ -60,7 +63,10 @@ class Scatter:
         everything, went = self.squares(ADDED), self.squares(REMOVED)
         residue = np.where(np.diag(left[0]) <= 8 * EPSILON * went, went, 0)
         rounding = np.clip(16 * EPSILON**2 * self.rounding[1], 0, self.rounding[0])
-        noise = np.sqrt(rounding + _SQUARED_ERROR * went + residue)
+        rounding[:-1] += np.where(epsilons > EPSILON, epsilons**2, 0) * np.maximum(
+            self.rounding[1, :-1], 0
+        )
+        noise = np.sqrt(rounding + _SQUARED_ERROR * went + residue + _UNDERFLOW)
 
         rows, rest = np.zeros_like(left[0]), list(range(len(went)))
         shrinkages = {True: 0.0, False: 0.0}
@@ -69,7 +75,9 @@ class Scatter:
             j = max(rest[:-1] or rest, key=shares.__getitem__)
             pivot, passed = left[0, j, j], max(came[0, j, j], 0) if went.any() else 0
             floor = _SQUARED_ERROR * everything[j]
-            kept = bool(pivot > floor + 8 * EPSILON * np.sqrt(everything[j]) * np.sqrt(passed))
+            kept = bool(
+                pivot > _UNDERFLOW + floor + 8 * EPSILON * np.sqrt(everything[j]) * np.sqrt(passed)
+            )
             shrinkages[kept] = max(shrinkages[kept], passed / max(pivot, floor, 1e-300))
             if kept:
                 row[rest] = left[0, j, rest] / np.sqrt(pivot)

@@ -45,11 +45,15 @@ class Stream:
         self.held: deque[tuple[int, Array, float]] = deque()
         self.now = 0
         self.start = np.zeros(self.width - 1)
+        self.epsilons = np.full(self.width - 1, EPSILON)  # The coarsest that each column has had.
         self.has_spoiled_mean = False
 
     @property
     def forgets(self) -> bool:
         return self.window > 0 or self.decay < 1
+
+    def note_precision(self, z: Array) -> None:
+        self.epsilons = np.maximum(self.epsilons, float(np.finfo(z.dtype).eps))
 
     def group(self, key: int) -> _Group:
         return self.groups.setdefault(key, _Group(np.zeros((2, self.width)), last_tick=self.now))
@@ -155,10 +159,10 @@ class Stream:
         """Also says whether the solution is accurate."""
         if not self.forgets:
             self.clear_residue()
-        root = self.scatter.root()
+        root = self.scatter.root(self.epsilons)
         if self.window > 0 and max(root.kept_shrinkage, root.lost_shrinkage) > _WINDOW_SHRINKAGE:
             self.sum_window_anew()
-            root = self.scatter.root()
+            root = self.scatter.root(self.epsilons)
         shrunk = root.kept_shrinkage > _MANUAL_SHRINKAGE
         shrunk = shrunk or self.scatter.has_shrunk_by(_MANUAL_SHRINKAGE)
         found = nnls_noisy(root.rows[:, :-1], root.rows[:, -1], root.noise[:-1], **self.options)
@@ -179,6 +183,7 @@ class Stream:
         ):
             self.held.append((key, row[:-1].copy(), float(row[-1])))
         self.start, self.has_spoiled_mean = state.start.copy(), state.has_spoiled_mean
+        self.epsilons[:] = state.epsilons
 
 
 def _each_row(z: Array, p: Array, keys: Array, weights: Array) -> Iterator[Any]:
@@ -214,12 +219,15 @@ def stream_store(handle: Stream) -> StreamState:
         np.array([key for key, _, _ in handle.held], np.int64),
         np.ravel([[*row, weight] for _, row, weight in handle.held]),
         handle.start.copy(),
+        handle.epsilons.copy(),
         handle.has_spoiled_mean,
     )
 
 
 @np.errstate(under="ignore")
 def stream_add(handle: Stream, z: Array, p: Array, keys: Array, weights: Array) -> None:
+    if len(z) > 0:
+        handle.note_precision(z)
     for row in _each_row(z, p, keys, weights):
         handle.add(*row)
 
@@ -242,6 +250,7 @@ def stream_remove(
 def stream_update(
     handle: Stream, z: Array, p: float, key: int, weight: float | None, out: Array | None
 ) -> Tick:
+    handle.note_precision(z)
     handle.add(key, np.append(z, p).astype(float), 1.0 if weight is None else weight)
     found, is_accurate = handle.solve()
     coef = found.slopes.x
@@ -253,6 +262,7 @@ def stream_update(
 @np.errstate(under="ignore")
 def stream_merge(handle: Stream, other: Stream) -> None:
     handle.scatter.merge(other.scatter)
+    handle.epsilons = np.maximum(handle.epsilons, other.epsilons)
     handle.has_spoiled_mean |= other.has_spoiled_mean
     for key, theirs in sorted(other.groups.items()):
         group = handle.group(key)
@@ -274,5 +284,6 @@ def stream_solve(handle: Stream) -> StreamSolution | Declined:
     weights = np.array([handle.weight_of(group) for group in groups])
     intercepts = Intercepts(values, stream_keys(handle), weights)
     n_rows = sum(group.rows for group in groups)
-    fit = GroupedSolution(found.slopes, found.unidentified, intercepts, n_rows)
+    singletons = sum(int(group.weighted_rows == 1) for group in groups)
+    fit = GroupedSolution(found.slopes, found.unidentified, intercepts, n_rows, singletons)
     return StreamSolution(fit, is_accurate)
