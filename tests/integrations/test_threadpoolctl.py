@@ -1,5 +1,7 @@
 import pytest
+import threadpoolctl
 
+import partialmin as pm
 from support import run_python
 
 
@@ -30,3 +32,20 @@ def test_the_package_imports_without_it():
     code = "import sys; sys.modules['threadpoolctl'] = None; import partialmin; print('fine')"
 
     assert run_python(code).stdout == "fine\n"
+
+
+def test_the_package_imports_with_one_too_old_to_register_with():
+    code = "import threadpoolctl; del threadpoolctl.register; import partialmin; print('fine')"
+
+    assert run_python(code).stdout == "fine\n"
+
+
+@pytest.mark.parametrize("limit", [-1, 0, None, "sequential_blas_under_openmp", 2000, 10**30])
+def test_a_limit_that_is_no_count_of_ours_changes_nothing(threads, limit):
+    threads(3)
+    ours = threadpoolctl.ThreadpoolController().select(user_api="partialmin")
+
+    with ours.limit(limits=limit):
+        assert pm.info().threads == 3
+    assert len(ours) == 1
+    assert pm.info().threads == 3

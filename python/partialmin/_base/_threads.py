@@ -1,12 +1,14 @@
 """How many threads a call may use."""
 
+import math
 import os
 
 from ._backend import extension
+from ._cpu_quota import cpu_quota
 from ._public import public
 from ._scalars import as_count
 
-_MOST_THREADS = 1024
+MOST_THREADS = 1024
 _count = 1
 
 
@@ -19,10 +21,11 @@ def set_num_threads(n: int) -> None:
     """Set how many threads a large call may use, for the whole process.
 
     The default is ``PARTIALMIN_NUM_THREADS``, then ``OMP_NUM_THREADS``, then the number of cores
-    that the process may run on. Small calls always stay on the caller's thread.
+    that the process may run on, or its container's CPU quota rounded up if that is less. Small
+    calls always stay on the caller's thread.
     """
     global _count
-    _count = as_count(n, "the number of threads", least=1, most=_MOST_THREADS)
+    _count = as_count(n, "the number of threads", least=1, most=MOST_THREADS)
     extension.set_num_threads(_count)
 
 
@@ -35,7 +38,9 @@ def _default_threads() -> int:
     text = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if text.isdecimal() and int(text) > 0:
         return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    return math.ceil(min(len(os.sched_getaffinity(0)), cpu_quota()))
 
 
-set_num_threads(min(_default_threads(), _MOST_THREADS))
+set_num_threads(min(_default_threads(), MOST_THREADS))
