@@ -195,6 +195,7 @@ def test_an_order_is_kept_when_a_fold_lacks_a_class(stated):
 
     model = OptimalScoring(ordered=True, classes=order if stated else None).fit(X, y)
 
-    assert_array_equal(model.classes_, order[:3])
+    assert_array_equal(model.result_.classes, order[:3])
+    assert_array_equal(model.classes_, sorted(order[:3]))
     with pytest.raises(ValueError, match="needs the order"):
         OptimalScoring(ordered=True).fit(X, list(y))

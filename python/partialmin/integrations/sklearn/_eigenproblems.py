@@ -18,10 +18,11 @@ from ... import optimal_scoring, orthogonal_nmf
 from ..._base._public import public
 from ..._base._scalars import as_count
 from ..._base._types import Array, ArrayLike
+from ..._base._warnings import warn
 from ..._groups._groups import as_groups
 from ..._inputs import _frames
-from ..._inputs._labels import has_order
-from ._inputs import check_new_rows, finite_in_its_words, read_columns, read_weights
+from ..._inputs._labels import has_order, positions_in
+from ._inputs import check_new_rows, finite_in_its_words, read_columns, read_weights, unmasked
 
 
 class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -31,6 +32,31 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
+
+
+def _read_classes(y: Any) -> Any:
+    """One label per row, in a form that keeps their kinds and their order."""
+    if (frame := _frames.as_frame(y, "y")) is not None:
+        if _frames.is_series(frame):
+            return y
+    elif hasattr(y, "categories") or (isinstance(y, list | tuple) and np.ndim(y) == 1):
+        return y
+    return column_or_1d(unmasked(y, "y"), warn=True)
+
+
+def _present_classes(classes: ArrayLike, labels: Array) -> list[Any]:
+    """The stated classes that are among the `labels`, or the codes that stand for them there."""
+    stated, present = list(classes), set(labels.tolist())
+    if present != set(range(len(stated))) or present == set(stated):
+        return [label for label in stated if label in present]
+    codes: list[int] = np.argsort(np.argsort(stated)).tolist()
+    warn(
+        f"y holds the numbers from 0 in place of the classes {stated}. They are read as positions "
+        "among the sorted classes, which is how cross_val_predict and ensembles encode y. If they "
+        "are ranks, omit classes",
+        UserWarning,
+    )
+    return codes
 
 
 @public
@@ -45,9 +71,12 @@ class OptimalScoring(ClassifierMixin, _Reducer):
 
     Attributes
     ----------
-    classes_, scores_, coef_, intercept_
+    classes_, scores_
+        Sorted by label, like the columns of `predict_proba`, as scikit-learn's metrics assume.
+    coef_, intercept_
         Those of `result_`.
     result_ : ScoringFit
+        Its classes keep the order that `classes` or a categorical states.
 
     Examples
     --------
@@ -71,8 +100,7 @@ class OptimalScoring(ClassifierMixin, _Reducer):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         _frames.check_indexes(X=X, y=y, sample_weight=sample_weight)
         X = read_columns(self, X, True, y)
-        is_series = (frame := _frames.as_frame(y, "y")) is not None and _frames.is_series(frame)
-        y = y if is_series or hasattr(y, "categories") else column_or_1d(y, warn=True)
+        y = _read_classes(y)
         groups, weights = as_groups(y, "y"), read_weights(sample_weight, X.shape[0])
         if type_of_target(groups.labels[:20].tolist(), "y", raise_unknown=True) == "continuous":
             raise ValueError("Unknown label type: continuous. y must hold classes; bin it")
@@ -83,8 +111,7 @@ class OptimalScoring(ClassifierMixin, _Reducer):
 
         classes: Any = None
         if self.classes is not None:
-            present = set(groups.labels.tolist())
-            classes = [label for label in self.classes if label in present]
+            classes = _present_classes(self.classes, groups.labels)
         elif self.ordered and has_order(y, groups.labels):
             classes = groups.labels
         with finite_in_its_words(self, X):
@@ -98,7 +125,8 @@ class OptimalScoring(ClassifierMixin, _Reducer):
                 fit_intercept=self.fit_intercept,
                 n_components=self.n_components,
             )
-        self.classes_, self.scores_ = fit.classes, fit.scores
+        order = np.argsort(fit.classes)
+        self.classes_, self.scores_ = fit.classes[order], fit.scores[order]
         self.coef_, self.intercept_ = fit.coef.T, fit.intercept
         self._n_features_out = np.size(fit.intercept)
         return self
@@ -109,7 +137,12 @@ class OptimalScoring(ClassifierMixin, _Reducer):
 
     def predict_proba(self, X: Any) -> Array:
         X = self._read_new_rows(X)
-        return self.result_.predict_proba(X)
+        return self.result_.predict_proba(X)[:, positions_in(self.result_.classes, self.classes_)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows whose class is predicted rightly."""
+        _frames.check_indexes(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, unmasked(y, "y"), unmasked(sample_weight, "sample_weight")))
 
     def transform(self, X: Any) -> Array:
         X = self._read_new_rows(X)

@@ -11,11 +11,12 @@ from ... import grouped_nnls
 from ..._base._exchange import Intercepts, fields_of
 from ..._base._public import public
 from ..._base._scalars import check_choice
-from ..._base._types import Array, ArrayLike
+from ..._base._types import Array, ArrayLike, Names
 from ..._effects._learned_means import LearnedMeans, learn_means
 from ..._groups._groups import Groups
+from ..._inputs import _frames
 from ..._inputs._columns import read_features
-from ._inputs import GroupsMixin, finite_in_its_words, read_target, read_weights
+from ._inputs import GroupsMixin, finite_in_its_words, read_target, read_weights, unmasked
 
 _GROUPS = {"groups": True}
 
@@ -103,7 +104,10 @@ class GroupedNNLS(RegressorMixin, _GroupedEstimator):
 
     def score(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> float:
         """Return R squared."""
-        return float(r2_score(y, self.predict(X, groups), sample_weight=sample_weight))
+        _frames.check_indexes(X=X, y=y, groups=groups, sample_weight=sample_weight)
+        predictions = self.predict(X, groups)
+        weights = read_weights(sample_weight, len(predictions))
+        return float(r2_score(unmasked(y, "y"), predictions, sample_weight=weights))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
@@ -126,6 +130,8 @@ class GroupDemeaner(OneToOneFeatureMixin, TransformerMixin, _GroupedEstimator):
 
     __metadata_request__fit: ClassVar = _GROUPS
     __metadata_request__transform: ClassVar = _GROUPS
+
+    _names: Names = None  # Of the features. scikit-learn keeps them only if they are all text.
 
     def __init__(
         self, *, group_column: Any = None, unseen: str = "mean", if_no_groups: str = "warn"
@@ -150,12 +156,19 @@ class GroupDemeaner(OneToOneFeatureMixin, TransformerMixin, _GroupedEstimator):
                 x, groups, read_weights(sample_weight, len(x)), "X", names
             )
         self._terms = [tuple(fields_of(term).values()) for term in means.terms]  # Plain, to store.
+        self._names = names
         return residuals
 
     def transform(self, X: Any, groups: Any = None) -> Array:
         X, groups = self._read_grouped_rows(X, groups, "transform")
         means = LearnedMeans(tuple(Intercepts(*term) for term in self._terms))
-        return means.subtract_from(read_features(X, "X")[0], groups, self.unseen)
+        x, names = read_features(X, "X")
+        if names and self._names and names != self._names and set(names) & set(self._names):
+            raise ValueError(
+                f"X must have the features {list(self._names)} in that order, as in the fit, "
+                f"got {list(names)}"
+            )
+        return means.subtract_from(x, groups, self.unseen)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         return np.delete(super().get_feature_names_out(input_features), self._group_positions)

@@ -13,11 +13,28 @@ from ..._base._types import Array
 from ..._base._warnings import warn
 from ..._groups._groups import Groups
 from ..._inputs import _frames
-from ..._inputs._arrays import as_numbers, as_optional_vector
+from ..._inputs._arrays import as_array, as_numbers, as_optional_vector
 
 
 def _is_frame(X: Any) -> bool:
     return _frames.column_names(X) is not None
+
+
+def unmasked(value: Any, name: str) -> Any:
+    """scikit-learn would drop a mask, and read the values under it."""
+    return as_array(value, name) if isinstance(value, np.ma.MaskedArray) else value
+
+
+def _keeping_labels(rows: Any) -> Array:
+    """NumPy would turn lists that mix kinds into text, or round their large integers."""
+    array = as_array(rows, "X")
+    is_rounded = array.dtype.kind == "f" and _may_be_rounded(array)
+    return np.array(rows, object) if is_rounded or array.dtype.kind in "SU" else array
+
+
+def _may_be_rounded(floats: Array) -> bool:
+    """Whether any is so large that neighbouring integers share it."""
+    return bool((np.abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1)).any())
 
 
 def read_columns(estimator: Any, X: Any, reset: bool, y: Any = "no_validation") -> Any:
@@ -26,6 +43,7 @@ def read_columns(estimator: Any, X: Any, reset: bool, y: Any = "no_validation") 
         check_is_fitted(estimator)
     if not _is_frame(X):
         has_labels = getattr(estimator, "group_column", None) is not None
+        X = _keeping_labels(X) if has_labels and isinstance(X, list | tuple) else unmasked(X, "X")
         dtype = None if has_labels else [np.float64, np.float32]
         X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=estimator)
     validate_data(estimator, X, y, reset=reset, skip_check_array=True)
@@ -35,7 +53,7 @@ def read_columns(estimator: Any, X: Any, reset: bool, y: Any = "no_validation") 
 
 
 def read_target(y: Any) -> Array:
-    values = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
+    values = check_array(unmasked(y, "y"), ensure_2d=False, ensure_all_finite=False, input_name="y")
     target: Array = column_or_1d(values, warn=True)
     return target
 
@@ -95,7 +113,14 @@ class GroupsMixin:
         if _is_frame(X):
             frame = _frames.as_frame(X, "X")
             return frame[:, others].to_native(), frame[:, chosen].to_native()
-        return X[:, others].astype(float, copy=False), X[:, chosen]
+        labels = X[:, chosen]
+        if labels.dtype.kind == "f" and _may_be_rounded(labels):
+            warn(
+                f"group_column has labels too large for {X.dtype} to tell neighbouring integers "
+                "apart, so groups may have merged; pass a data frame with a column of integers",
+                UserWarning,
+            )
+        return X[:, others].astype(X.dtype if X.dtype == np.float32 else float, copy=False), labels
 
     def _read_for_fit(self, X: Any, y: Any, groups: Any, **rows: Any) -> tuple[Any, Any]:
         check_choice(self.if_no_groups, "if_no_groups", ("warn", "raise", "pool"))
@@ -109,9 +134,11 @@ class GroupsMixin:
             warn(f"{message}. All rows now form one group", UserWarning)
         return X, groups if self._has_groups else Groups.from_sizes([X.shape[0]])
 
-    def _read_new_rows(self, X: Any, groups: Any, method: str | None) -> tuple[Any, Any]:
+    def _read_new_rows(
+        self, X: Any, groups: Any, method: str | None, **rows: Any
+    ) -> tuple[Any, Any]:
         """`method` is the one that needs the groups, if any does."""
-        _frames.check_indexes(X=X, groups=groups)
+        _frames.check_indexes(X=X, groups=groups, **rows)
         X, groups = self._split(read_columns(self, X, False), groups, False)
         check_new_rows(self, X)
         if self._has_groups and groups is None and method is not None:

@@ -78,8 +78,8 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
         self.coef_, self.n_iter_ = self.result_.coef, self.result_.iterations
         return self
 
-    def _read_lists(self, X: Any, groups: Any, method: str) -> tuple[Any, Any]:
-        X, groups = self._read_new_rows(X, groups, method)
+    def _read_lists(self, X: Any, groups: Any, method: str, **rows: Any) -> tuple[Any, Any]:
+        X, groups = self._read_new_rows(X, groups, method, **rows)
         return X, Groups.from_sizes([X.shape[0]]) if groups is None else groups
 
     def predict(self, X: Any) -> Array:
@@ -89,14 +89,14 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
 
     def predict_proba(self, X: Any, groups: Any = None, exposure: Any = None) -> Array:
         """Return each item's chance of being the one chosen from its list."""
-        rows = self._read_lists(X, groups, "predict_proba")
+        rows = self._read_lists(X, groups, "predict_proba", exposure=exposure)
         return self.result_.predict_proba(*rows, exposure=exposure)
 
     def score(self, X: Any, y: Any, groups: Any = None, sample_weight: None = None) -> float:
         """Return the lists' mean NDCG. Pipelines pass `sample_weight`, which must be None."""
         if sample_weight is not None:
             raise ValueError("sample_weight must be None, since NDCG is a mean over whole lists")
-        X, groups = self._read_lists(X, groups, "score")
+        X, groups = self._read_lists(X, groups, "score", y=y)
         return float(ndcg(self.result_.predict(X), y, groups, k=self.k))
 
     def __sklearn_is_fitted__(self) -> bool:
