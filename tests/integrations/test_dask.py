@@ -212,12 +212,15 @@ def test_a_real_cluster_survives_the_loss_of_a_worker(tmp_path):
     ):
         calm, shaken = fit(None), fit(str(tmp_path / "fuse"))
         threads = client.submit(lambda: pm.info().threads).result()
+        X, y, travellers = travel_mode()
+        ranker = lazy_pm.fit_ranker(da.from_array(X.to_numpy(float), (420, -1)), y, travellers)
         with pytest.raises(ValueError, match="in partition 0: Z must be finite"):
             lazy_pm.grouped_nnls(da.full(4, np.nan), da.ones(4), da.ones(4))
 
     rows = np.concatenate([partition(seed) for seed in range(20)])
     assert (tmp_path / "fuse").exists()
     assert threads == 1
+    assert_allclose(ranker.coef, pm.fit_ranker(X, y, travellers).coef, rtol=1e-9)
     assert_array_equal(numbers_of(shaken), numbers_of(calm))
     assert_allclose(
         numbers_of(calm), numbers_of(pm.grouped_nnls(rows[:, :3], *rows.T[3:])), rtol=1e-9

@@ -1,7 +1,5 @@
 """Grouped rows reduced to a summary that can be merged with those of other rows."""
 
-import sys
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,40 +9,51 @@ from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._means import group_means
 from .._inputs._arrays import check_finite, check_weights
-from .._inputs._labels import positions_in
 from .._inputs._options import Options
-from .._linalg._centres import Centres
+from .._linalg._centres import Centres, centre
 from .._linalg._ranges import column_norms, weights_in_range
 from .._linalg._row_sums import root_of_rows, sum_rows
 from .._nnls._noisy import solve_noisy
 from .._results._solutions import GroupedSolution
 from .._results._status import check_representable
 from ._grouped_fit import GroupedFit
+from ._split_labels import concatenate_labels, distinct_labels, positions_among
+
+_SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
 
 class GroupSummary(NamedTuple):
     """Its size follows the groups, and not the rows."""
 
     n_rows: int
-    labels: Any  # An array, or a pandas Categorical, which keeps its own order.
+    labels: Any  # As `distinct_labels` gives them.
     totals: Array
     centres: Centres
     root: Array | None  # Rows with the scatter about the means. Unlike it, they square nothing.
+    is_single: Array  # Flags the columns of Z that came in float32.
 
 
 def _reduce(
     x: Array, target: Array | None, groups: Groups, weights: Array | None, keeps_root: bool
 ) -> tuple[Array, Centres, Array | None]:
     weights, unit = weights_in_range(weights)
-    if not keeps_root:
-        sums = sum_rows(x, groups, weights)
-        return sums.totals * unit, Centres(sums.shifts, sums.offsets), None
-    sums = root_of_rows(x, groups, weights, "Z", None, target)
-    return sums.totals * unit, Centres(sums.shifts, sums.offsets), sums.matrix * np.sqrt(unit)
+    if keeps_root:
+        sums = root_of_rows(x, groups, weights, "Z", None, target)
+        return sums.totals * unit, Centres(sums.shifts, sums.offsets), sums.matrix * np.sqrt(unit)
+    sums = sum_rows(x, groups, weights)
+    centres = Centres(sums.shifts, sums.offsets)
+    if not np.isfinite(sums.matrix).all():  # A NaN may have spoilt other columns' means.
+        centres = centre(x.astype(float, copy=False), groups, weights)[0]
+    return sums.totals * unit, centres, None
 
 
 def summarise(
-    z: Array, p: Array | None, labels: ArrayLike, weights: Array | None, names: Names
+    z: Array,
+    p: Array | None,
+    labels: ArrayLike,
+    weights: Array | None,
+    names: Names,
+    is_single: Array,
 ) -> GroupSummary | None:
     """None for no rows. Without `p` only the means are kept, and NaN is no error."""
     groups = as_groups(labels)
@@ -58,19 +67,7 @@ def summarise(
         check_finite(z, "Z", names)
         check_finite(np.asarray(p), "p")
         raise
-    return GroupSummary(len(z), distinct_labels(labels, groups), *parts)
-
-
-def distinct_labels(labels: Any, groups: Groups) -> Any:
-    is_categorical = hasattr(getattr(labels, "array", None), "categories")
-    return labels.array.unique().sort_values() if is_categorical else groups.labels
-
-
-def concatenate_labels(parts: Sequence[Any]) -> Any:
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
-    pandas = sys.modules["pandas"]
-    return pandas.concat(map(pandas.Series, parts), ignore_index=True)
+    return GroupSummary(len(z), distinct_labels(labels, groups), *parts, is_single)
 
 
 @np.errstate(all="ignore")
@@ -97,12 +94,8 @@ def merge(*summaries: GroupSummary | None) -> GroupSummary | None:
         totals,
         Centres(shifts, rest.shifts + rest.offsets),
         root,
+        np.any([part.is_single for part in parts], axis=0),
     )
-
-
-def _plain_labels(summary: GroupSummary) -> Array:
-    labels = summary.labels
-    return labels if isinstance(labels, np.ndarray) else as_groups(labels).labels
 
 
 @np.errstate(all="ignore")
@@ -111,7 +104,7 @@ def subtract_means(z: Array, labels: ArrayLike, summary: GroupSummary | None) ->
     if summary is None or len(z) == 0:
         return z
     groups = as_groups(labels)
-    positions = positions_in(_plain_labels(summary), groups.labels)
+    positions = positions_among(summary.labels, distinct_labels(labels, groups))
     if (positions < 0).any():
         raise ValueError("groups changed between the two passes; persist data that is random")
     rows = summary.centres.subtract_from(z, positions[groups.codes])
@@ -119,10 +112,15 @@ def subtract_means(z: Array, labels: ArrayLike, summary: GroupSummary | None) ->
 
 
 @np.errstate(all="ignore")
-def fit_summary(summary: GroupSummary | None, names: Names, options: Options) -> GroupedFit:
+def fit_summary(
+    summary: GroupSummary | None, names: Names, options: Options, coded: Groups | None
+) -> GroupedFit:
+    """If there is `coded`, the summary's labels are its codes."""
     if summary is None:
-        nothing = np.zeros((0, len(options["lower"]) + 1))
-        summary = GroupSummary(0, np.zeros(0), np.zeros(0), Centres(nothing, nothing), nothing)
+        width = len(options["lower"])
+        none, nothing = np.zeros(0, np.intp), np.zeros((0, width + 1))
+        centres = Centres(nothing, nothing)
+        summary = GroupSummary(0, none, np.zeros(0), centres, nothing, np.zeros(width, bool))
     assert summary.root is not None
     means = summary.centres.shifts + summary.centres.offsets
     between, within = (
@@ -130,9 +128,15 @@ def fit_summary(summary: GroupSummary | None, names: Names, options: Options) ->
         column_norms(summary.root),
     )
     noise = EPSILON * (4 * between + (8 + np.sqrt(summary.n_rows)) * within)
-    found = solve_noisy(summary.root, noise, options)
+    noise[:-1] += np.where(summary.is_single, _SINGLE_EPSILON * np.hypot(between, within)[:-1], 0)
+    found = solve_noisy(summary.root.copy(), noise, options)  # The network may unalign it.
     intercepts = means @ np.append(-found.slopes.x, 1)
     check_representable(intercepts, "Z", "p")
-    free = Intercepts(intercepts, _plain_labels(summary), summary.totals)
+    if coded is None:
+        free = Intercepts(intercepts, as_groups(summary.labels).labels, summary.totals)
+    else:
+        values, totals = np.zeros((2, coded.n_groups))
+        values[summary.labels], totals[summary.labels] = intercepts, summary.totals
+        free = Intercepts(values, coded.labels, totals)
     solution = GroupedSolution(found.slopes, found.unidentified, free, summary.n_rows)
     return GroupedFit._of(solution, names)

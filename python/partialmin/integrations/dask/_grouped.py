@@ -7,7 +7,9 @@ import dask.array
 import numpy as np
 
 from ..._base._public import public
-from ..._base._types import ArrayLike
+from ..._base._types import Array, ArrayLike
+from ..._base._warnings import warn
+from ..._groups._tables import is_block
 from ..._inputs import _frames
 from ..._inputs._arrays import as_floats, as_optional_vector, as_target
 from ..._inputs._columns import read_features
@@ -18,11 +20,19 @@ from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree, is_frame
 
 
+def _single_columns(Z: Any, z: Array) -> Array:
+    """Flags the columns that came in float32, which a mixed frame loses in becoming `z`."""
+    if z.dtype == np.float32 or not hasattr(Z, "columns"):
+        return np.full(z.shape[1], z.dtype == np.float32)
+    return np.array([getattr(kind, "numpy_dtype", kind) == np.float32 for kind in Z.dtypes], bool)
+
+
 def _summarise(Z: Any, groups: Any, p: Any = None, weights: Any = None) -> GroupSummary | None:
     _frames.check_indexes(Z=Z, p=p, groups=groups, weights=weights)
     z, names = read_features(Z, "Z")
     p = None if p is None else as_target(p, "p", len(z), "Z")
-    return summarise(z, p, groups, as_optional_vector(weights, "weights", len(z), "row"), names)
+    weights = as_optional_vector(weights, "weights", len(z), "row")
+    return summarise(z, p, groups, weights, names, _single_columns(Z, z))
 
 
 def _subtract(summary: GroupSummary | None, Z: Any, groups: Any, weights: Any = None) -> Any:
@@ -32,7 +42,7 @@ def _subtract(summary: GroupSummary | None, Z: Any, groups: Any, weights: Any = 
 
 
 def _one_factor(groups: Any) -> Any:
-    if groups is None or np.ndim(groups) != 1:
+    if groups is None or is_block(groups):
         raise ValueError("groups must be 1-D, one label per row; Dask fits take one factor")
     return groups
 
@@ -59,14 +69,26 @@ def grouped_nnls(
     >>> grouped_nnls(size, price, town).intercepts.round(12)
     array([10., 20.])
     """
-    if p is None:
-        raise TypeError("p must be a Dask array or series, got None")
-    data = Partitions.of(Z=Z, p=p, groups=_one_factor(groups), weights=weights)
+    data = Partitions(Z=Z, p=p, groups=_one_factor(groups), weights=weights)
     options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2, x0=x0)
-    fit = fit_summary(in_a_tree(merge, data.map(_summarise)).compute(), data.names, options)
+    summary = in_a_tree(merge, data.map(_summarise)).compute()
+    fit = fit_summary(summary, data.names, options, data.coded)
     if not fit.converged:
         warn_not_converged("grouped_nnls", fit)
     return fit
+
+
+def _as_new_frame(parts: list[Any], z: Any, meta: Any) -> Any:
+    from dask.dataframe import from_delayed
+
+    if not z.known_divisions and z.npartitions > 1:
+        warn(
+            "demean's arguments are not columns of one Dask frame, and Z has unknown divisions. "
+            "Dask would pair the result with Z's frame by index, which mixes up rows if the index "
+            "repeats. Take Z, groups and weights from one frame",
+            UserWarning,
+        )
+    return from_delayed(parts, meta, z.divisions if z.known_divisions else None)
 
 
 @public
@@ -74,18 +96,18 @@ def demean(Z: Any, groups: Any, *, weights: Any = None) -> Any:
     """`partialmin.demean`, as a lazy collection of the kind that `Z` is.
 
     Computing it takes two passes. Dask keeps the partitions between them, and spills to disk those
-    that do not fit in memory.
+    that do not fit in memory. If the arguments are columns of one frame, the result can be
+    assigned to that frame.
     """
-    data = Partitions.of(Z=Z, groups=_one_factor(groups), weights=weights)
-    parts, z = data.map(_subtract, in_a_tree(merge, data.map(_summarise))), data.first
+    data = Partitions(Z=Z, groups=_one_factor(groups), weights=weights)
+    z = data.first
     empty = as_floats(z._meta, "Z", (1, 2))
+    if data.share_a_frame:
+        summary = data.reduce_in_frame(merge, _summarise)
+        return data.map_in_frame(_subtract, _frames.like(z._meta, empty), summary)
+    parts = data.map(_subtract, in_a_tree(merge, data.map(_summarise)))
     if is_frame(z):
-        from dask.dataframe import from_delayed
-
-        meta = _frames.like(z._meta, empty)
-        return from_delayed(
-            parts, meta, z.divisions if z.known_divisions else None, verify_meta=False
-        )
+        return _as_new_frame(parts, z, _frames.like(z._meta, empty))
     shapes = ((rows, *z.shape[1:]) for rows in z.chunks[0])
     blocks = [
         dask.array.from_delayed(*pair, meta=empty) for pair in zip(parts, shapes, strict=True)

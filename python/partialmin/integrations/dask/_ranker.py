@@ -1,8 +1,8 @@
 """The linear ranker, with one pass over the partitions for each Newton step."""
 
 import math
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import dask
@@ -11,45 +11,57 @@ import numpy as np
 from ..._base._exchange import RankerSums, fields_of
 from ..._base._public import public
 from ..._base._types import Array, ArrayLike
-from ..._groups._groups import Groups, as_groups
+from ..._groups._groups import as_groups
+from ..._inputs import _frames
 from ..._inputs._arrays import as_vector, check_weights
-from ..._inputs._labels import positions_in
 from ..._ranker._fit import SEPARABLE, RankerFit
 from ..._ranker._lists import Comparison, Lists
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
-from ..._regression._mergeable import concatenate_labels, distinct_labels
+from ..._regression._split_labels import concatenate_labels, distinct_labels, take_labels
 from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree
 
 
-def _labels(groups: Any, **others: Any) -> Array:
-    return np.sort(as_groups(groups).labels)
-
-
-def _labels_in_their_order(groups: Any, **others: Any) -> Any:
+def _labels(groups: Any, **others: Any) -> Any:
     return distinct_labels(groups, as_groups(groups))
 
 
-def _census(X: Any, y: Any, groups: Any, exposure: Any = None) -> tuple[int, int, list[Any]]:
+def _census(X: Any, y: Any, groups: Any, exposure: Any = None) -> tuple[int, int, Any]:
     """The rows, the lists, and the least and the greatest label."""
-    rows, labels = Lists(X, y, groups, exposure, None).n_rows, _labels(groups)
-    return rows, len(labels), [*labels[:1], *labels[-1:]]
+    lists = as_groups(groups)
+    _frames.check_indexes(X=X, y=y, groups=groups, exposure=exposure)
+    if (rows := Lists(X, y, lists, exposure, None).n_rows) == 0:
+        return 0, 0, None
+    ends = np.argsort(lists.labels, kind="stable")[[0, -1]]
+    return rows, lists.n_groups, take_labels(groups, lists._handle.first_rows[ends])
 
 
-def _disjoint_union(*parts: Array) -> Array:
-    groups = Groups(np.concatenate(parts))
-    if split := groups.labels[groups.sizes > 1][:1].tolist():
+def _overlap(ranges: Sequence[Any]) -> bool:
+    ends = as_groups(concatenate_labels(ranges))
+    least, greatest = ends.labels[ends.codes].reshape(-1, 2).T
+    order = np.argsort(least)
+    return bool((greatest[order][:-1] >= least[order][1:]).any())
+
+
+def _disjoint_union(decoded: Array | None, *parts: Any) -> Any:
+    """If there is `decoded`, the parts hold positions in it."""
+    labels = concatenate_labels(parts)
+    groups = as_groups(labels)
+    if len(split := groups.labels[groups.sizes > 1]) > 0:
+        label = (split if decoded is None else decoded[split])[:1].tolist()[0]
         raise ValueError(
-            f"list {split[0]!r} spans partitions, and each list must lie within one. Shuffle a "
+            f"list {label!r} spans partitions, and each list must lie within one. Shuffle a "
             "frame by its list column, as in frame.shuffle('query'), or rechunk between lists"
         )
-    return groups.labels
+    return distinct_labels(labels, groups)
 
 
 def _call(
     method: str, arguments: Any, weights: Any, X: Any, y: Any, groups: Any, exposure: Any = None
 ) -> Any:
+    # An array that has crossed the network may be unaligned, and the kernel would decline it.
+    arguments = [of.copy() if isinstance(of, np.ndarray) else of for of in arguments]
     with np.errstate(all="ignore"):
         result = getattr(Lists(X, y, groups, exposure, weights), method)(*arguments)
     return fields_of(result) if isinstance(result, RankerSums) else result
@@ -71,24 +83,25 @@ class _PartitionedLists:
     def __init__(self, data: Partitions, list_weights: ArrayLike) -> None:
         self._data, self.names, self.width = data, data.names, data.width
         rows, lists, ranges = zip(*dask.compute(*data.map(_census)), strict=True)
-        self.n_rows, self.n_lists = sum(rows), sum(lists)
+        self.n_rows = sum(rows)
+        self.n_lists = sum(lists) if data.coded is None else data.coded.n_groups
         self._weights: dict[int, Array | None] = dict.fromkeys(np.flatnonzero(rows).tolist())
         if self.n_rows == 0:
             raise ValueError("X must have at least one row")
-        if any(a[1] >= b[0] for a, b in pairwise(sorted(filter(None, ranges)))):
+        if _overlap([ranges[at] for at in self._weights]):
             labels = [data.apply(at, _labels) for at in self._weights]
-            dask.delayed(len)(in_a_tree(_disjoint_union, labels)).compute()
+            union = partial(_disjoint_union, None if data.coded is None else data.coded.labels)
+            dask.delayed(len)(in_a_tree(union, labels)).compute()
         if list_weights is not None:
             self._share_out(as_vector(list_weights, "list_weights", self.n_lists, "list"))
 
     def _share_out(self, weights: Array) -> None:
         check_weights(weights, "list_weights")
-        parts = dask.compute(
-            *(self._data.apply(at, _labels_in_their_order) for at in self._weights)
-        )
-        known = as_groups(concatenate_labels(parts)).labels
-        for at, labels in zip(list(self._weights), parts, strict=True):
-            self._weights[at] = weights[positions_in(known, as_groups(labels).labels)]
+        parts = dask.compute(*(self._data.apply(at, _labels) for at in self._weights))
+        labels = concatenate_labels(parts)
+        codes = as_groups(labels).codes if self._data.coded is None else np.asarray(labels)
+        shares = np.split(weights[codes], np.cumsum([len(part) for part in parts])[:-1])
+        self._weights = dict(zip(self._weights, shares, strict=True))
 
     def _reduce(self, combine: Callable[..., Any], method: str, *arguments: Any) -> Any:
         parts = [
@@ -131,9 +144,7 @@ def fit_ranker(
     `list_weights` is an array in memory, in the order of the labels.
     """
     maxiter, tol = read_limits(maxiter, tol, NEWTON_LIMITS)
-    lists = _PartitionedLists(
-        Partitions.of(X=X, y=y, groups=groups, exposure=exposure), list_weights
-    )
+    lists = _PartitionedLists(Partitions(X=X, y=y, groups=groups, exposure=exposure), list_weights)
     with np.errstate(all="ignore"):
         objective = Objective(lists, lower, upper, l2)
         fit = RankerFit._from_outcome(objective, by_newton(objective, maxiter, tol, progress))
