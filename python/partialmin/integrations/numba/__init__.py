@@ -3,13 +3,15 @@
 Compiled code calls the C API directly, so it needs neither the GIL nor Python objects.
 
 - `Groups`, `NNLS` and `StreamingGroupedNNLS` are made in Python, and passed in as arguments. Groups
-  must be prepared, and a stream's labels must be integers.
+  must be prepared, and a stream's labels must be integers below ``2**63``.
 - The functions are the array kernels, `nnls`, `nnls_gram` and `grouped_nnls`. The methods are
   `NNLS.solve` and a stream's `add`, `remove` and `update`. Losses are sums.
 - The solvers return named tuples: ``(x, rnorm)``, ``(x, objective)`` and
   ``(coef, intercepts, rss)``.
 - Compiled code cannot warn, so `ConvergenceWarning` and `AccuracyWarning` are raised. `out` then
   holds the answer that Python would have returned.
+- Numba drops an exception that is raised inside ``prange``. So there a call that would raise issues
+  a `RuntimeWarning` with the cause, and all its results are NaN, `out` included.
 
 Examples
 --------

@@ -1,25 +1,47 @@
-"""The array kernels in compiled code. The C API checks every argument."""
+"""The array kernels in compiled code. The C API checks every value."""
 
 from typing import Any
 
-import numpy as np
 from numba.extending import overload
 
 import partialmin as pm
 
-from ._calling import c_function, implements, is_absent, output, pointer_to
+from ._calling import c_function, implements, output
+from ._parameters import (
+    GROUPS,
+    NULL,
+    OUT,
+    WEIGHTS,
+    Answer,
+    Input,
+    Integer,
+    RealOrNull,
+    is_absent,
+)
 
-_group_means = c_function("pm_group_means")
-_logsumexp = c_function("pm_segment_logsumexp")
-_optimal_u = c_function("pm_optimal_u")
-_listwise_loss = c_function("pm_listwise_loss", value_at=(2, 0))
-_hessian_diagonal = c_function("pm_listwise_hessian_diagonal")
-_hvp = c_function("pm_listwise_hvp")
-_flattened_loss = c_function("pm_flattened_loss", value_at=(2, 0))
+_EXPOSURE = Input("exposure", optional=True)
+_ITEMS = (Input("scores"), Input("labels"), _EXPOSURE, Input("list_weights", optional=True))
+_FLATTENING = (
+    Input("list_id", contiguous=True),
+    Input("u"),
+    Input("sizes", optional=True),
+    Input("totals", optional=True),
+    RealOrNull("linear_above", optional=True),
+    Integer("sparse"),
+)
+_PROJECTION, _SEGMENTS = (Input("Z"), GROUPS, WEIGHTS, OUT, NULL), (Input("x"), GROUPS, OUT, NULL)
+
+_group_means = c_function("pm_group_means", *_PROJECTION)
+_logsumexp = c_function("pm_segment_logsumexp", *_SEGMENTS)
+_optimal_u = c_function("pm_optimal_u", Input("scores"), GROUPS, _EXPOSURE, OUT, NULL)
+_listwise_loss = c_function("pm_listwise_loss", _ITEMS, GROUPS, (Answer(),), OUT, NULL)
+_hessian_diagonal = c_function("pm_listwise_hessian_diagonal", _ITEMS, GROUPS, OUT, NULL)
+_hvp = c_function("pm_listwise_hvp", _ITEMS, GROUPS, Input("vector"), OUT, NULL)
+_flattened_loss = c_function("pm_flattened_loss", _ITEMS, _FLATTENING, (Answer(),), OUT, OUT, NULL)
 
 
 def _implement_projection(name: str) -> None:
-    kernel = c_function(f"pm_{name}")
+    kernel = c_function(f"pm_{name}", *_PROJECTION)
 
     @implements(getattr(pm, name))
     def run(Z: Any, groups: Any, weights: Any = None, out: Any = None) -> Any:
@@ -29,7 +51,7 @@ def _implement_projection(name: str) -> None:
 
 
 def _implement_softmax(name: str) -> None:
-    kernel = c_function(f"pm_{name}")
+    kernel = c_function(f"pm_{name}", *_SEGMENTS)
 
     @implements(getattr(pm, name))
     def run(x: Any, groups: Any, out: Any = None) -> Any:
@@ -76,7 +98,7 @@ def listwise_loss(
 ) -> Any:
     grad = output(out, scores.shape, scores.dtype)
     items = (scores, labels, exposure, list_weights)
-    return _listwise_loss((items, groups, (0.0,), grad, None)), grad
+    return _listwise_loss((items, groups, (None,), grad, None)), grad
 
 
 @implements(pm.listwise_hessian_diagonal)
@@ -135,5 +157,5 @@ def flattened_loss(
     grad = output(given_grad, scores.shape, scores.dtype)
     grad_u = output(given_grad_u, len(scores) if sparse else len(u), scores.dtype)
     items = (scores, labels, exposure, list_weights)
-    lists = (np.ascontiguousarray(list_id), u, sizes, totals, pointer_to(linear_above), int(sparse))
-    return _flattened_loss((items, lists, (0.0,), grad, grad_u, None)), grad, grad_u
+    lists = (list_id, u, sizes, totals, linear_above, 1 if sparse else 0)
+    return _flattened_loss((items, lists, (None,), grad, grad_u, None)), grad, grad_u

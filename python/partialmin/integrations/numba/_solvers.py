@@ -1,25 +1,55 @@
-"""The solvers and the stream in compiled code. The C API checks every argument."""
+"""The solvers and the stream in compiled code. The C API checks every value."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.core.errors import TypingError
 from numba.extending import overload, register_jitable
 
 import partialmin as pm
 
 from ..._base._public import public
 from ..._base._types import Array
-from ._calling import as_vector, c_function, implements, output, pointer_to
+from ._calling import c_function, implements, output
 from ._handles import SolverType, StreamType
+from ._parameters import (
+    GROUPS,
+    NULL,
+    OUT,
+    WEIGHTS,
+    Answer,
+    Datum,
+    Handle,
+    Input,
+    Integer,
+    Integers,
+    Real,
+    RealOrNull,
+    Reals,
+)
 
-_nnls = c_function("pm_nnls", value_at=(4, 2))
-_nnls_gram = c_function("pm_nnls_gram", value_at=(3, 2))
-_grouped_nnls = c_function("pm_grouped_nnls", value_at=(5, 2))
-_solve = c_function("pm_solver_solve", value_at=(2, 2))
-_update = c_function("pm_stream_update")
+_OPTIONS = (
+    # To the C API, no lower bound means 0, but to Python it means -inf.
+    Reals("lower", optional=True, otherwise=-np.inf),
+    Reals("upper", optional=True),
+    Input("x0", optional=True),
+    RealOrNull("total", optional=True),
+    Real("l2"),
+    Integer("maxiter", optional=True),
+)
+_SOLUTION = (OUT, NULL, Answer(), Real("kkt"), Integer("iterations"))
+_SOLVER, _STREAM = Handle("solver", kind=SolverType), Handle("stream", kind=StreamType)
+_KEY_RULE = "group must be below 2**63 in compiled code; pass Groups(labels).codes"
+
+_nnls = c_function("pm_nnls", Input("A"), Input("b"), WEIGHTS, _OPTIONS, _SOLUTION, NULL)
+_nnls_gram = c_function("pm_nnls_gram", Input("H"), Input("c"), _OPTIONS, _SOLUTION, NULL)
+_grouped_nnls = c_function(
+    "pm_grouped_nnls", Input("Z"), Input("p"), GROUPS, WEIGHTS, _OPTIONS, _SOLUTION, OUT, NULL, NULL
+)
+_solve = c_function("pm_solver_solve", _SOLVER, Input("b"), _SOLUTION, NULL)
+_TICK = (Input("z"), Datum("p"), Integer("group"), Datum("weights", optional=True, otherwise=1.0))
+_update = c_function("pm_stream_update", _STREAM, *_TICK, OUT, NULL, refusal=_KEY_RULE)
+_BLOCK = (Input("z"), Reals("p"), Integers("group"), Reals("weights", optional=True))
 
 
 @public
@@ -43,31 +73,7 @@ class GroupedTuple(NamedTuple):
 
 @register_jitable
 def _solution(x: Array) -> Any:
-    return (x, None, 0.0, 0.0, 0)
-
-
-def _bound(bound: Any, otherwise: float) -> Any:
-    """To the C API, no lower bound means 0, but to Python it means -inf."""
-    return as_vector(otherwise if bound is None else bound)
-
-
-@overload(_bound, strict=False)
-def _choose_bound(bound: Any, otherwise: Any) -> Any:
-    if isinstance(bound, types.NoneType):
-        return lambda bound, otherwise: as_vector(otherwise)
-    return lambda bound, otherwise: as_vector(bound)
-
-
-@register_jitable
-def _options(lower: Any, upper: Any, total: Any, l2: float, x0: Any, maxiter: int) -> Any:
-    return (
-        _bound(lower, -np.inf),
-        _bound(upper, np.inf),
-        x0,
-        pointer_to(total),
-        np.float64(l2),
-        int(maxiter),
-    )
+    return (x, None, None, 0.0, 0)
 
 
 @implements(pm.nnls)
@@ -80,9 +86,9 @@ def nnls(
     weights: Any = None,
     l2: float = 0.0,
     x0: Any = None,
-    maxiter: int = 0,
+    maxiter: int | None = None,
 ) -> Any:
-    x, options = np.empty(A.shape[1]), _options(lower, upper, total, l2, x0, maxiter)
+    x, options = np.empty(A.shape[1]), (lower, upper, x0, total, l2, maxiter)
     return NNLSTuple(x, _nnls((A, b, weights, options, _solution(x), None)))
 
 
@@ -95,9 +101,9 @@ def nnls_gram(
     total: Any = None,
     l2: float = 0.0,
     x0: Any = None,
-    maxiter: int = 0,
+    maxiter: int | None = None,
 ) -> Any:
-    x, options = np.empty(H.shape[1]), _options(lower, upper, total, l2, x0, maxiter)
+    x, options = np.empty(H.shape[1]), (lower, upper, x0, total, l2, maxiter)
     return GramTuple(x, _nnls_gram((H, c, options, _solution(x), None)))
 
 
@@ -113,7 +119,7 @@ def grouped_nnls(
     x0: Any = None,
 ) -> Any:
     coef, intercepts = np.empty(Z.shape[1]), np.empty(groups.n_groups)
-    options = _options(lower, upper, None, l2, x0, 0)
+    options = (lower, upper, x0, None, l2, None)
     rnorm = _grouped_nnls((Z, p, groups, weights, options, _solution(coef), intercepts, None, None))
     return GroupedTuple(coef, intercepts, rnorm * rnorm)
 
@@ -125,30 +131,41 @@ def solve(solver: Any, b: Any, out: Any = None) -> Any:
 
 
 @implements((StreamType, "update"))
-def update(stream: Any, z: Any, p: float, group: int, weights: float = 1.0, out: Any = None) -> Any:
+def update(stream: Any, z: Any, p: float, group: int, weights: Any = None, out: Any = None) -> Any:
     coef = output(out, stream.n_features, np.float64)
-    _update((stream, z, np.float64(p), _as_key(group), np.float64(weights), coef, None))
+    key, has_wrapped = _as_keys(group)
+    _update((stream, z, p, key, weights, coef, None), has_wrapped)
     return coef
 
 
-def _as_key(group: Any) -> Any:
-    return operator.index(group)
+def _as_keys(group: Any) -> Any:
+    """Labels in a type that C takes, and whether one was too large for it."""
+    raise NotImplementedError("only compiled code calls this")
 
 
-@overload(_as_key, strict=False)
-def _choose_as_key(group: Any) -> Any:
-    if not isinstance(group, types.Integer):
-        raise TypingError(f"group must be an integer in compiled code, got {group}")
-    return lambda group: group
+@overload(_as_keys, strict=False)
+def _choose_as_keys(group: Any) -> Any:
+    if group == types.uint64:
+        return lambda group: (group, np.int64(group) < 0)
+    dtype = group.dtype if isinstance(group, types.Array) else None
+    if not isinstance(dtype, types.Integer) or dtype in (types.int32, types.int64):
+        return lambda group: (group, False)
+    is_unsigned = not dtype.signed
+
+    def convert(group: Any) -> Any:
+        keys = group.astype(np.int64)
+        return keys, is_unsigned and keys.size > 0 and keys.min() < 0
+
+    return convert
 
 
 def _implement_change(name: str) -> None:
-    change = c_function(f"pm_stream_{name}")
+    change = c_function(f"pm_stream_{name}", _STREAM, *_BLOCK, NULL, refusal=_KEY_RULE)
 
     @implements((StreamType, name))
     def run(stream: Any, z: Any, p: Any, group: Any, weights: Any = None) -> None:
-        block = np.atleast_2d(z)
-        change((stream, block, as_vector(p), as_vector(group), as_vector(weights), None))
+        keys, has_wrapped = _as_keys(group)
+        change((stream, np.atleast_2d(z), p, keys, weights, None), has_wrapped)
 
 
 _implement_change("add")

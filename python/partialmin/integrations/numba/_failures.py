@@ -1,0 +1,58 @@
+"""How a failed call is reported: by an exception, or by a warning where Numba would drop that."""
+
+import ctypes
+import sys
+import warnings
+
+import numba
+from numba.extending import register_jitable
+
+from ..._base._warnings import AccuracyWarning, ConvergenceWarning, warn
+
+UNBOUNDED, INVALID_INPUT, INACCURATE, OVERFLOW, OUT_OF_MEMORY = 2, 3, 4, 5, 7
+
+# The thread that starts a loop takes a share of it under these threading layers. Each function
+# gives 0 outside a loop.
+_LOOP_PROBES = {
+    "omp": ("omp_get_level", ctypes.c_int),
+    "tbb": ("_ZN3tbb6detail2r115current_contextEv", ctypes.c_void_p),
+}
+
+
+@register_jitable
+def raise_error(status: int, message: str) -> None:
+    if status <= UNBOUNDED:
+        raise ConvergenceWarning(message)
+    if status == INACCURATE:
+        raise AccuracyWarning(message)
+    if status <= OVERFLOW:
+        raise ValueError(message)
+    if status == OUT_OF_MEMORY:
+        raise MemoryError(message)
+    raise RuntimeError(message)
+
+
+def _is_sharing_a_loop() -> bool:
+    try:
+        layer = numba.threading_layer()
+        name, result = _LOOP_PROBES[layer]
+        pool = ctypes.CDLL(sys.modules[f"numba.np.ufunc.{layer}pool"].__file__)
+        return bool(ctypes.CFUNCTYPE(result)((name, pool))())
+    except (ValueError, KeyError, AttributeError):  # No loop has run yet, or there is no probe.
+        return False
+
+
+def _warn_if_parallel(cause: bytes) -> bool:
+    """Whether this thread is running a parallel loop. Only a call that has failed asks."""
+    is_worker = sys._getframe().f_back is None
+    if not (is_worker or _is_sharing_a_loop()):
+        return False
+    message = f"a call failed inside a parallel loop, so any result of it is NaN: {cause.decode()}"
+    try:
+        warn(message, RuntimeWarning)
+    except RuntimeWarning as error:  # A filter has made it an exception, which cannot get out.
+        warnings.showwarning(error, RuntimeWarning, __file__, 0)
+    return True
+
+
+warn_if_parallel = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_char_p)(_warn_if_parallel)
