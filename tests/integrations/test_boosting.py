@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GroupKFold
 
 import partialmin as pm
 from partialmin.integrations.lightgbm import ListwiseLoss as LightLoss
@@ -68,7 +69,7 @@ def test_exposures_follow_their_rows_into_the_folds_of_lightgbm():
     loss = LightLoss(exposure={data: EXPOSURE})
     params = QUIET | {"objective": checking(loss, seen)}
 
-    history = lightgbm.cv(params, data, 5, nfold=3, stratified=False, feval=loss.metric)
+    history = lightgbm.cv(params, data, 5, folds=GroupKFold(3), feval=loss.metric)
 
     assert max(seen) < len(X)
     assert np.all(np.diff(history["valid listwise_loss-mean"]) < 0)

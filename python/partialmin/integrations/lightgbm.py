@@ -6,8 +6,10 @@ import numpy as np
 
 from .._base._extras import needs_extra
 from .._base._types import Array
+from .._base._warnings import warn
 from .._groups._means import group_means
 from .._inputs._arrays import as_vector
+from .._inputs._frames import check_indexes
 from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
 
 with needs_extra("lightgbm"):
@@ -15,13 +17,17 @@ with needs_extra("lightgbm"):
 
 __all__ = ["ListwiseLoss"]
 
-_ATTRIBUTE = "_partialmin_exposure"
+_ATTRIBUTE, _SPLIT = "_partialmin_exposure", "_partialmin_splits_lists"
 
 
 class ListwiseLoss(ExposedLoss):
     """Pass its `objective` and `metric` to ``train``, ``cv`` or ``LGBMRanker``.
 
     A list's weight is the mean of its rows' weights, as in LightGBM's own metrics.
+
+    ``cv`` does not know this for a ranking objective, and deals single rows into its folds. Give it
+    ``folds=GroupKFold(5)``, from scikit-learn. Folds that split lists cause a warning, and so does
+    a data set's ``position``, which the loss does not use.
 
     Parameters
     ----------
@@ -49,6 +55,12 @@ class ListwiseLoss(ExposedLoss):
         LightGBM passes ``(scores, dataset)``, or ``(labels, scores, weight, group)``.
         """
         scores, lists = self._read(first, second, weight, group)
+        if isinstance(second, lightgbm.Dataset) and _has_positions(second):
+            message = (
+                "the listwise loss ignores the Dataset's position; in its place, give each row the "
+                "chance that its position is seen: ListwiseLoss(exposure={data: chances[position]})"
+            )
+            warn(message, UserWarning)
         return lists.derivatives(scores)
 
     def metric(
@@ -64,6 +76,12 @@ class ListwiseLoss(ExposedLoss):
             scores, data = first, second
             labels, weight, group = data.get_label(), data.get_weight(), data.get_group()
         lists = read_sizes(group)
+        if data is not None and _splits_lists(data):
+            message = (
+                "this subset splits lists, so the listwise loss is that of their pieces; to keep "
+                "them whole, give lightgbm.cv folds=sklearn.model_selection.GroupKFold(nfold)"
+            )
+            warn(message, UserWarning)
         weights = None if weight is None else group_means(weight, lists)
         return scores, Lists(labels, lists, self._exposure_of(data), weights)
 
@@ -72,12 +90,17 @@ class ListwiseLoss(ExposedLoss):
             raise TypeError(f"the keys of exposure must be Datasets, got {type(data).__name__}")
         return None if data.label is None else len(data.label)
 
+    def _check(self, data: Any, exposure: Any) -> Array:
+        values = super()._check(data, exposure)
+        check_indexes(data=data.data, label=data.label, exposure=exposure)
+        return values
+
     def _store(self, data: Any, exposure: Array) -> None:
         setattr(data, _ATTRIBUTE, exposure)
 
     def _load(self, data: Any) -> Array | None:
         exposure: Array | None = getattr(data, _ATTRIBUTE, None)
-        if exposure is not None or getattr(data, "used_indices", None) is None:
+        if exposure is not None or not _is_subset(data):
             return exposure
         whole, rows = data.reference, np.asarray(data.used_indices)
         if (exposure := self._load(whole)) is None:
@@ -87,3 +110,25 @@ class ListwiseLoss(ExposedLoss):
         if not np.array_equal(labels[rows], data.construct().get_label()):
             raise ValueError("this subset no longer matches its source, so its exposures are lost")
         return np.take(exposure, rows)
+
+
+def _is_subset(data: Any) -> bool:
+    return getattr(data, "used_indices", None) is not None
+
+
+def _has_positions(data: Any) -> bool:
+    """A subset does not inherit them, but they were meant for it too."""
+    is_own = getattr(data, "position", None) is not None
+    return is_own or (_is_subset(data) and _has_positions(data.reference))
+
+
+def _splits_lists(data: Any) -> bool:
+    """Worked out once for each subset, and not in every round."""
+    if not _is_subset(data) or (sizes := data.reference.get_group()) is None:
+        return False
+    if not hasattr(data, _SPLIT):
+        whole = read_sizes(sizes)
+        taken = np.bincount(whole.codes[data.used_indices], minlength=whole.n_groups)
+        is_split = ((taken > 0) & (taken < whole.sizes)).any()
+        setattr(data, _SPLIT, is_split or _splits_lists(data.reference))
+    return bool(getattr(data, _SPLIT))
