@@ -1,5 +1,6 @@
 import cvxpy
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -38,3 +39,12 @@ def test_travel_choices_reach_the_optimum_of_newton(options, upper):
 def test_an_id_beyond_u_is_refused():
     with pytest.raises(ValueError, match="list_id must lie in"):
         flattened_loss(cvxpy.Variable(2), [1, 0], [0, 2], cvxpy.Variable(2))
+
+
+@pytest.mark.parametrize("name", ["scores", "labels", "list_id", "exposure", "u", "totals"])
+def test_indexes_that_disagree_are_refused(name):
+    names = ["scores", "labels", "list_id", "exposure", "u", "totals"]
+    arguments = dict.fromkeys(names, pd.Series([1, 1]))
+
+    with pytest.raises(ValueError, match="different pandas indexes"):
+        flattened_loss(**arguments | {name: arguments[name][::-1]})

@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -35,6 +36,8 @@ def losses(groups, reduction="sum"):
     options, raw = OPTIONS | {"reduction": reduction}, groups is IDS
     return {
         "logsumexp": lambda s, u: pmt.segment_logsumexp(s, 7 * IDS - 3 if raw else groups) * u,
+        "softmax": lambda s, u: pmt.segment_softmax(s, 7 * IDS if raw else groups),
+        "log_softmax": lambda s, u: pmt.segment_log_softmax(s, 7 * IDS if raw else groups),
         "listwise": lambda s, u: pmt.listwise_loss(
             s, LABELS, 7 * IDS if raw else groups, **options
         ),
@@ -60,6 +63,8 @@ def test_values_and_two_orders_of_derivative(path, name, reduction, groups):
     options = {"exposure": e, "list_weights": v, "reduction": reduction}
     expected = {
         "logsumexp": pm.segment_logsumexp(s, ids) * U.numpy(),
+        "softmax": pm.segment_softmax(s, ids),
+        "log_softmax": pm.segment_log_softmax(s, ids),
         "listwise": pm.listwise_loss(s, y, ids, **options)[0],
         "flattened": pm.flattened_loss(s, y, ids, U.numpy(), linear_above=0.5, **options)[0],
     }
@@ -83,7 +88,7 @@ def test_function_transforms(name, groups):
 
 
 @both_groups
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "softmax"])  # It sums to 1.
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 @pytest.mark.slow
 def test_compiles_to_one_graph(name, groups, compiler, monkeypatch, tmp_path_factory):
@@ -125,6 +130,7 @@ def test_the_operators_pass_opcheck(reduction, count):
     calls = {
         operators.factorize: (IDS,),
         operators.segment_logsumexp: (scores, IDS, count),
+        operators.segment_softmax: (scores, IDS, count, reduction == "sum"),
         operators.listwise_loss: (scores, LABELS, IDS, count, EXPOSURE, WEIGHTS, reduction),
         operators.flattened_loss: (
             scores,
@@ -160,11 +166,15 @@ CASES = json.loads((Path(__file__).parents[1] / "cases/segments.json").read_text
 )
 def test_hard_segments(path, case):
     x = torch.tensor(np.array(case["values"], float).astype(case["dtype"]))
+    lists = pm.Groups.from_offsets(case["offsets"])
 
-    result = pmt.segment_logsumexp(x, pm.Groups.from_offsets(case["offsets"]))
+    result = pmt.segment_logsumexp(x, lists)
 
     rtol, atol = case["tolerance"]["rtol"], case["tolerance"]["atol_logsumexp"]
     assert_allclose(result, np.array(case["expected_logsumexp"], float), rtol=rtol, atol=atol)
+    softmax = pmt.segment_softmax(x, lists), pmt.segment_log_softmax(x, lists).exp()
+    expected, tiny = np.array(case["expected_softmax"], float), torch.finfo(x.dtype).tiny
+    assert_allclose(softmax, [expected, expected], rtol=rtol, atol=tiny)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -226,3 +236,38 @@ def test_the_module_starts_at_the_optimum_for_zero_scores_and_adds_up_over_batch
     assert_close(module.u.grad, torch.zeros(4))
     with pytest.raises(ValueError, match="made with exposures"):
         module(zeros, LABELS, IDS)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_data_counts_at_its_exact_value(path, dtype):
+    def values(labels, exposure, weights):
+        scores, options = SCORES.float(), {"exposure": exposure, "list_weights": weights}
+        return (
+            pmt.listwise_loss(scores, labels, IDS, **options),
+            pmt.flattened_loss(scores, labels, IDS, U, sizes=weights + 1, **options),
+            pmt.FlattenedRankingLoss(labels, IDS, **options)(scores, labels, IDS, exposure),
+        )
+
+    labels, exposure, weights = (value.to(dtype) for value in (LABELS, EXPOSURE, WEIGHTS.round()))
+
+    expected = values(labels.float(), exposure.float(), weights.float())
+    assert_close(values(labels, exposure, weights), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, b: pmt.listwise_loss(SCORES, a, IDS, exposure=b),
+        lambda a, b: pmt.flattened_loss(SCORES, a, IDS, U, exposure=b),
+        lambda a, b: pmt.flattened_loss(SCORES, LABELS, IDS, SCORES, sizes=a, totals=b),
+        lambda a, b: pmt.FlattenedRankingLoss(a, IDS, exposure=b),
+        lambda a, b: pmt.FlattenedRankingLoss(a, b),
+        lambda a, b: pmt.FlattenedRankingLoss(LABELS, IDS)(SCORES, a, IDS, b),
+    ],
+)
+def test_indexes_that_disagree_are_refused_until_one_is_dropped(call):
+    column = pd.Series(1, range(len(IDS)))
+
+    with pytest.raises(ValueError, match=r"different pandas indexes.*to_numpy"):
+        call(column, column[::-1])
+    call(column, column[::-1].to_numpy())

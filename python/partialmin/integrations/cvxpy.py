@@ -6,6 +6,7 @@ import numpy as np
 
 from .._base._extras import needs_extra
 from .._base._types import ArrayLike, Reduction
+from .._inputs._frames import check_indexes
 from .._inputs._outputs import check_reduction
 from .._lists._flattened import check_values, read_items, read_lists
 
@@ -50,6 +51,9 @@ def flattened_loss(
     array([2.])
     """
     check_reduction(reduction)
+    # CVXPY drops the index of a pandas constant.
+    check_indexes(scores=scores, labels=labels, list_id=list_id, exposure=exposure)
+    check_indexes(u=u, sizes=sizes, totals=totals, list_weights=list_weights)
     scores = cvxpy.Expression.cast_to_const(scores)
     items = read_items(np.empty(scores.shape), labels, list_id, exposure)
     y, ids, seen = items.labels, items.list_id, items.exposure

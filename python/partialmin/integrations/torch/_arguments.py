@@ -1,4 +1,7 @@
-"""Reading arguments as tensors, and the checks that the kernels would otherwise make."""
+"""Reading arguments as tensors, and the checks that the kernels would otherwise make.
+
+Lengths are read as ``shape[0]`` throughout, since ``len`` would fix one that is being traced.
+"""
 
 from typing import Any
 
@@ -8,7 +11,24 @@ from torch import Tensor
 
 from ..._groups._groups import Groups
 from ..._inputs._arrays import as_numbers
+from ..._inputs._frames import check_indexes
 from ._operators import codes_of
+
+# The compiler cannot trace the readers of arrays and frames, so it breaks its graph at these.
+_check_indexes = torch.compiler.disable(check_indexes)
+
+
+@torch.compiler.disable
+def _as_tensor(value: Any, name: str) -> Tensor:
+    return torch.from_numpy(np.require(as_numbers(value, name), requirements=["C", "W"]))
+
+
+def check_pairing(**arguments: Any) -> None:
+    """`check_indexes`, if any argument may be a pandas object."""
+    for value in arguments.values():
+        if not (value is None or isinstance(value, (Tensor, Groups, np.ndarray))):
+            _check_indexes(**arguments)
+            return
 
 
 def read_scores(scores: Tensor, name: str) -> Tensor:
@@ -25,10 +45,10 @@ def read_vector(value: Any, name: str, scores: Tensor, size: int | None) -> Tens
     if value is None:
         return None
     if not isinstance(value, Tensor):
-        value = torch.from_numpy(np.require(as_numbers(value, name), requirements=["C", "W"]))
+        value = _as_tensor(value, name)
     if value.is_complex():
         raise TypeError(f"{name} must hold real numbers, got {value.dtype}")
-    if value.ndim != 1 or (size is not None and len(value) != size):
+    if value.ndim != 1 or (size is not None and value.shape[0] != size):
         raise ValueError(f"{name} must have shape ({size or 'n'},), got {tuple(value.shape)}")
     return value.to(scores.device, scores.dtype if value.is_floating_point() else None)
 

@@ -40,10 +40,13 @@ def _differentiable(operator: Any, rule: Callable[..., Gradients]) -> Callable[.
     }
     function: Any = type(operator.name().partition("::")[2], (torch.autograd.Function,), methods)
 
+    # After a graph break, Dynamo would trace each frame below this one, down to the NumPy calls.
+    apply = torch.compiler.disable(function.apply)
+
     # Traced by autograd itself: Dynamo's version of a Function would lose second derivatives.
     @torch.compiler.allow_in_graph
     def value(*inputs: Any) -> Tensor:
-        return function.apply(*inputs)[0]
+        return apply(*inputs)[0]
 
     return value  # type: ignore[no-any-return]
 
@@ -54,6 +57,11 @@ def _codes(ids: Tensor, count: int | None) -> Tensor:
 
 def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:
     return second if first is None else first if second is None else first + second
+
+
+def _list_sums(values: Tensor, codes: Tensor, count: int | None) -> Tensor:
+    """For each item, the sum over its list."""
+    return _portable.segment_sum(values, codes, count or codes.shape[0])[codes]
 
 
 def _curvature(total: Callable[..., Tensor], point: Gradients, vectors: Gradients) -> Gradients:
@@ -67,9 +75,17 @@ def _logsumexp_rule(inputs: Any, slopes: Any, of_value: Any, of_softmax: Any) ->
     (softmax,), codes = slopes, _codes(*inputs[1:])
     scale = None if of_value is None else of_value.index_select(0, codes)
     if of_softmax is not None:
-        means = _portable.segment_sum(softmax * of_softmax, codes, inputs[2] or len(codes))
-        scale = _sum(scale, of_softmax - means[codes])
+        scale = _sum(scale, of_softmax - _list_sums(softmax * of_softmax, codes, inputs[2]))
     return (None if scale is None else softmax * scale,)
+
+
+def _softmax_rule(inputs: Any, slopes: Any, of_value: Any, of_softmax: Any) -> Gradients:
+    (_, ids, count, log), (softmax,) = inputs, slopes
+    of_softmax, of_log = (of_softmax, of_value) if log else (_sum(of_softmax, of_value), None)
+    of_log = _sum(of_log, None if of_softmax is None else softmax * of_softmax)
+    if of_log is None:
+        return (None,)
+    return (of_log - softmax * _list_sums(of_log, _codes(ids, count), count),)
 
 
 def _listwise_rule(inputs: Any, slopes: Any, of_loss: Any, of_grad: Any) -> Gradients:
@@ -80,7 +96,7 @@ def _listwise_rule(inputs: Any, slopes: Any, of_loss: Any, of_grad: Any) -> Grad
     if of_grad is None:
         return (gradient,)
     codes = _codes(ids, count).long()
-    room = len(weights) if weights is not None else count or len(codes)
+    room = weights.shape[0] if weights is not None else count or codes.shape[0]
     divisor = (count or codes.max() + 1) if reduction == "mean" else 1
 
     def total(scores: Tensor) -> Tensor:
@@ -98,8 +114,8 @@ def _flattened_rule(inputs: Any, slopes: Any, of_loss: Any, *of_slopes: Any) -> 
         labels = labels.to(scores.dtype)
         if per_item:  # The slopes in u are per item, so each item is given a u of its own.
             ones = torch.ones_like(labels)
-            sizes = _portable.segment_sum(ones, ids, len(u)) if sizes is None else sizes
-            totals = _portable.segment_sum(labels, ids, len(u)) if totals is None else totals
+            sizes = _portable.segment_sum(ones, ids, u.shape[0]) if sizes is None else sizes
+            totals = _portable.segment_sum(labels, ids, u.shape[0]) if totals is None else totals
             sizes, totals = sizes[ids], totals[ids]
             weights = None if weights is None else weights[ids]
         point, own = (
@@ -117,10 +133,11 @@ def _flattened_rule(inputs: Any, slopes: Any, of_loss: Any, *of_slopes: Any) -> 
         vectors = tuple(torch.zeros_like(x) if vector is None else vector for vector, x in pairs)
         by_score, by_u = map(_sum, (by_score, by_u), _curvature(total, point, vectors))
     if per_item and by_u is not None:
-        by_u = _portable.segment_sum(by_u, ids, len(u))
+        by_u = _portable.segment_sum(by_u, ids, u.shape[0])
     return by_score, by_u
 
 
 logsumexp = _differentiable(_operators.logsumexp, _logsumexp_rule)
+softmax = _differentiable(_operators.softmax, _softmax_rule)
 listwise = _differentiable(_operators.listwise, _listwise_rule)
 flattened = _differentiable(_operators.flattened, _flattened_rule)

@@ -10,7 +10,15 @@ from ..._base._types import Reduction
 from ..._groups._groups import Groups
 from ..._inputs._outputs import check_reduction
 from . import _autograd, _portable
-from ._arguments import check_values, kernels_serve, read_ids, read_scores, read_vector, require
+from ._arguments import (
+    check_pairing,
+    check_values,
+    kernels_serve,
+    read_ids,
+    read_scores,
+    read_vector,
+    require,
+)
 
 
 @public
@@ -30,6 +38,32 @@ def segment_logsumexp(x: Tensor, groups: Groups | Tensor) -> Tensor:
 
 
 @public
+def segment_softmax(x: Tensor, groups: Groups | Tensor) -> Tensor:
+    """Return exp(x) / sum(exp(x)) within each group, as `partialmin.segment_softmax` does.
+
+    A group of only ``-inf`` gives zeros. The arguments are those of `segment_logsumexp`.
+    """
+    return _softmax(x, groups, log=False)
+
+
+@public
+def segment_log_softmax(x: Tensor, groups: Groups | Tensor) -> Tensor:
+    """Return the logarithm of `segment_softmax`, accurate even where that rounds to 0 or 1."""
+    return _softmax(x, groups, log=True)
+
+
+def _softmax(x: Tensor, groups: Groups | Tensor, log: bool) -> Tensor:
+    if isinstance(x, Tensor) and x.ndim == 2:
+        return torch.stack([_softmax(column, groups, log) for column in x.unbind(1)], 1)
+    values = read_scores(x, "x")
+    ids, count = read_ids(groups, "groups", values)
+    if kernels_serve(values):
+        return _autograd.softmax(values, ids, count, log).to(x.dtype)
+    logs = _portable.log_softmax(values, *_positions(ids, count))
+    return (logs if log else logs.exp()).to(x.dtype)
+
+
+@public
 def listwise_loss(
     scores: Tensor,
     labels: Any,
@@ -44,10 +78,11 @@ def listwise_loss(
     Half-precision scores give a float32 loss.
     """
     check_reduction(reduction)
+    check_pairing(labels=labels, groups=groups, exposure=exposure)
     scores = read_scores(scores, "scores")
     ids, count = read_ids(groups, "groups", scores)
-    labels = read_vector(labels, "labels", scores, len(scores))
-    exposure = read_vector(exposure, "exposure", scores, len(scores))
+    labels = read_vector(labels, "labels", scores, scores.shape[0])
+    exposure = read_vector(exposure, "exposure", scores, scores.shape[0])
     weights = read_vector(list_weights, "list_weights", scores, count)
     if kernels_serve(scores, labels, exposure, weights):
         return _autograd.listwise(scores, labels, ids, count, exposure, weights, reduction)
@@ -80,19 +115,21 @@ def flattened_loss(
     check_reduction(reduction)
     if linear_above is not None and not linear_above >= 0:
         raise ValueError(f"linear_above must be at least 0, got {linear_above}")
+    check_pairing(labels=labels, list_id=list_id, exposure=exposure)
+    check_pairing(sizes=sizes, totals=totals, list_weights=list_weights)
     scores = read_scores(scores, "scores")
     u = read_scores(u, "u").to(scores.dtype)
     ids, _ = read_ids(list_id, "list_id", scores)
-    labels = read_vector(labels, "labels", scores, len(scores))
-    exposure = read_vector(exposure, "exposure", scores, len(scores))
-    sizes = read_vector(sizes, "sizes", scores, len(u))
-    totals = read_vector(totals, "totals", scores, len(u))
-    weights = read_vector(list_weights, "list_weights", scores, len(u))
+    labels = read_vector(labels, "labels", scores, scores.shape[0])
+    exposure = read_vector(exposure, "exposure", scores, scores.shape[0])
+    sizes = read_vector(sizes, "sizes", scores, u.shape[0])
+    totals = read_vector(totals, "totals", scores, u.shape[0])
+    weights = read_vector(list_weights, "list_weights", scores, u.shape[0])
     ids = ids if ids.dtype == torch.int32 else ids.long()
     rest = (sizes, totals, exposure, weights, linear_above)
     if kernels_serve(scores, labels, sizes, totals, exposure, weights):
         return _autograd.flattened(scores, u, labels, ids, *rest, reduction)
-    require((ids >= 0) & (ids < len(u)), "list_id must lie in range(len(u))")
+    require((ids >= 0) & (ids < u.shape[0]), "list_id must lie in range(len(u))")
     if sizes is not None:
         require(sizes[ids] > 0, "sizes must be positive for each list with a row")
     check_values(labels, exposure, totals=totals, list_weights=weights)
@@ -103,10 +140,10 @@ def _positions(ids: Tensor, count: int | None) -> tuple[Tensor, int]:
     if count is not None:
         return ids.long(), count
     distinct, codes = ids.unique(return_inverse=True)
-    return codes, len(distinct)
+    return codes, distinct.shape[0]
 
 
 def _reduce(losses: Tensor, reduction: Reduction) -> Tensor:
     if reduction == "none":
         return losses
-    return losses.sum() / (max(len(losses), 1) if reduction == "mean" else 1)
+    return losses.sum() / (torch.sym_max(losses.shape[0], 1) if reduction == "mean" else 1)

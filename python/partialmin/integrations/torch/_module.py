@@ -10,10 +10,18 @@ from ..._base._public import public
 from ..._base._types import Reduction
 from ..._groups._groups import Groups
 from ..._inputs._arrays import as_integers, as_optional_vector, as_vector, check_weights
+from ..._inputs._frames import check_indexes
 from ..._inputs._outputs import check_reduction
 from ..._inputs._relevance import check_labels
 from ..._lists._segments import optimal_u
 from ._functions import flattened_loss
+
+
+def _untensored(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    # NumPy has no bfloat16.
+    return (value.cpu().double() if value.is_floating_point() else value).numpy(force=True)
 
 
 @public
@@ -46,9 +54,9 @@ class FlattenedRankingLoss(torch.nn.Module):
     ) -> None:
         super().__init__()
         check_reduction(reduction)
-        labels, lists, exposure, weights = (
-            value.numpy(force=True) if isinstance(value, Tensor) else value
-            for value in (labels, list_id, exposure, list_weights)
+        check_indexes(labels=labels, list_id=list_id, exposure=exposure)
+        labels, lists, exposure, weights = map(
+            _untensored, (labels, list_id, exposure, list_weights)
         )
         if not isinstance(lists, Groups):
             ids = as_integers(lists, "list_id")

@@ -11,7 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ... import Groups, flattened_loss, listwise_loss, segment_logsumexp, segment_softmax
+from ... import (
+    Groups,
+    flattened_loss,
+    listwise_loss,
+    segment_log_softmax,
+    segment_logsumexp,
+    segment_softmax,
+)
 
 # An operator cannot take a Groups, so it recognises one by the address of its codes.
 _prepared: weakref.WeakValueDictionary[int, Groups] = weakref.WeakValueDictionary()
@@ -56,6 +63,12 @@ def _per_list(like: Tensor, count: int | None) -> Tensor:
 def _logsumexp(x: Tensor, ids: Tensor, count: int | None) -> tuple[Tensor, ...]:
     groups = _groups(ids, count)
     return _tensors(segment_logsumexp(_array(x), groups), segment_softmax(_array(x), groups))
+
+
+def _softmax(x: Tensor, ids: Tensor, count: int | None, log: bool) -> tuple[Tensor, ...]:
+    groups = _groups(ids, count)
+    softmax = segment_softmax(_array(x), groups)
+    return _tensors(segment_log_softmax(_array(x), groups) if log else softmax.copy(), softmax)
 
 
 def _listwise(
@@ -105,6 +118,12 @@ logsumexp = _define(
     "(Tensor x, Tensor ids, SymInt? count) -> (Tensor, Tensor)",
     _logsumexp,
     lambda x, ids, count: (_per_list(x, count), x.new_empty(x.shape)),
+)
+softmax = _define(
+    "segment_softmax",
+    "(Tensor x, Tensor ids, SymInt? count, bool log) -> (Tensor, Tensor)",
+    _softmax,
+    lambda x, *_: (x.new_empty(x.shape), x.new_empty(x.shape)),
 )
 listwise = _define(
     "listwise_loss",

@@ -42,6 +42,12 @@ def logsumexp(x: Tensor, codes: Tensor, count: int) -> Tensor:
     return peaks + _log_mass(_gaps(x, peaks[codes]), codes, count)
 
 
+def log_softmax(x: Tensor, codes: Tensor, count: int) -> Tensor:
+    gaps = _gaps(x, _peaks(x, codes, count)[codes])
+    log_mass = _log_mass(gaps, codes, count)
+    return gaps - torch.where(log_mass == -torch.inf, 0, log_mass)[codes]
+
+
 def _times(scale: Tensor, values: Tensor) -> Tensor:
     """scale * values, but 0 where the scale is 0 and the value is not finite."""
     return scale * torch.where((scale == 0) & ~values.isfinite(), 0, values)
@@ -78,8 +84,8 @@ def flattened(
 ) -> Tensor:
     """Each item's loss."""
     if sizes is None:
-        sizes = segment_sum(torch.ones_like(scores), ids, len(u))
-    total = (segment_sum(labels, ids, len(u)) if totals is None else totals)[ids]
+        sizes = segment_sum(torch.ones_like(scores), ids, u.shape[0])
+    total = (segment_sum(labels, ids, u.shape[0]) if totals is None else totals)[ids]
     weight = torch.ones_like(total) if weights is None else weights[ids]
     argument = _with_exposure(u[ids] + scores, exposure)
     idle = (weight * total == 0) & ~argument.detach().exp().isfinite()
