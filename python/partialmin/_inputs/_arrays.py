@@ -79,6 +79,8 @@ def as_integers(value: ArrayLike, name: str) -> Array:
     """A contiguous vector of int32 or int64."""
     frame = _frames.as_frame(value, name)
     array = as_array(value, name) if frame is None else _frames.to_numbers(frame, name)
+    if array.dtype == object:
+        array = as_array(array.tolist(), name)
     if array.ndim != 1:
         raise ValueError(f"{name} must be 1-D, got shape {array.shape}")
     if array.dtype.kind not in "iu" and array.size > 0:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base._extras import needs_extra
 from .._base._types import ArrayLike, Reduction
-from .._inputs._frames import check_indexes
+from .._inputs._indexes import check_indexes, index_of
 from .._inputs._outputs import check_reduction
 from .._lists._flattened import check_values, read_items, read_lists
 
@@ -53,7 +53,6 @@ def flattened_loss(
     check_reduction(reduction)
     # CVXPY drops the index of a pandas constant.
     check_indexes(scores=scores, labels=labels, list_id=list_id, exposure=exposure)
-    check_indexes(u=u, sizes=sizes, totals=totals, list_weights=list_weights)
     scores = cvxpy.Expression.cast_to_const(scores)
     items = read_items(np.empty(scores.shape), labels, list_id, exposure)
     y, ids, seen = items.labels, items.list_id, items.exposure
@@ -61,8 +60,10 @@ def flattened_loss(
         given = [len(values) for values in (sizes, totals, list_weights) if values is not None]
         count = getattr(list_id, "n_groups", None) or int(ids.max(initial=0)) + 1
         u = cvxpy.Variable(given[0] if given else count)
-    u = cvxpy.Expression.cast_to_const(u)
-    lists = read_lists(np.empty(u.shape), sizes, totals, list_weights, list_id)
+    is_named = index_of(u) is not None
+    shape = cvxpy.Expression.cast_to_const(u).shape
+    lists = read_lists(u if is_named else np.empty(shape), sizes, totals, list_weights, list_id)
+    u = cvxpy.Expression.cast_to_const(lists.u if is_named else u)
     check_values(items, lists)
     sizes, totals, weights = lists.sizes, lists.totals, lists.list_weights
 

@@ -9,7 +9,7 @@ from .._base._types import Array
 from .._base._warnings import warn
 from .._groups._means import group_means
 from .._inputs._arrays import as_vector
-from .._inputs._frames import check_indexes
+from .._inputs._indexes import check_indexes
 from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
 
 with needs_extra("lightgbm"):

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._groups._groups import Groups
+from ..._groups._groups import Groups, as_groups
+from ..._groups._per_group import read_per_group
 from ..._inputs._arrays import as_numbers
-from ..._inputs._frames import check_indexes
+from ..._inputs._indexes import check_indexes
+from ..._lists._flattened import read_lists
 from ._operators import codes_of
 
 # The compiler cannot trace the readers of arrays and frames, so it breaks its graph at these.
@@ -23,12 +25,36 @@ def _as_tensor(value: Any, name: str) -> Tensor:
     return torch.from_numpy(np.require(as_numbers(value, name), requirements=["C", "W"]))
 
 
-def check_pairing(**arguments: Any) -> None:
-    """`check_indexes`, if any argument may be a pandas object."""
-    for value in arguments.values():
+def as_numpy(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    # NumPy has no bfloat16.
+    return (value.cpu().double() if value.is_floating_point() else value).numpy(force=True)
+
+
+def may_have_index(*values: Any) -> bool:
+    for value in values:
         if not (value is None or isinstance(value, (Tensor, Groups, np.ndarray))):
-            _check_indexes(**arguments)
-            return
+            return True
+    return False
+
+
+def check_pairing(**arguments: Any) -> None:
+    if may_have_index(*arguments.values()):
+        _check_indexes(**arguments)
+
+
+@torch.compiler.disable
+def in_order_of_groups(list_weights: Any, groups: Groups | Tensor) -> Any:
+    return read_per_group(list_weights, "list_weights", as_groups(as_numpy(groups)), "list")
+
+
+@torch.compiler.disable
+def in_order_of_ids(list_id: Any, count: int, *terms: Any) -> tuple[Any, ...]:
+    """`terms` are the sizes, the totals and the weights. Those that are tensors stay so."""
+    sizes, totals, weights = (None if isinstance(term, Tensor) else term for term in terms)
+    _, *read = read_lists(np.empty(count), sizes, totals, weights, list_id)
+    return tuple(old if new is None else new for old, new in zip(terms, read, strict=True))
 
 
 def read_scores(scores: Tensor, name: str) -> Tensor:

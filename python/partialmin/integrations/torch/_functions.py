@@ -13,7 +13,10 @@ from . import _autograd, _portable
 from ._arguments import (
     check_pairing,
     check_values,
+    in_order_of_groups,
+    in_order_of_ids,
     kernels_serve,
+    may_have_index,
     read_ids,
     read_scores,
     read_vector,
@@ -83,6 +86,8 @@ def listwise_loss(
     ids, count = read_ids(groups, "groups", scores)
     labels = read_vector(labels, "labels", scores, scores.shape[0])
     exposure = read_vector(exposure, "exposure", scores, scores.shape[0])
+    if may_have_index(list_weights):
+        list_weights = in_order_of_groups(list_weights, groups)
     weights = read_vector(list_weights, "list_weights", scores, count)
     if kernels_serve(scores, labels, exposure, weights):
         return _autograd.listwise(scores, labels, ids, count, exposure, weights, reduction)
@@ -116,12 +121,13 @@ def flattened_loss(
     if linear_above is not None and not linear_above >= 0:
         raise ValueError(f"linear_above must be at least 0, got {linear_above}")
     check_pairing(labels=labels, list_id=list_id, exposure=exposure)
-    check_pairing(sizes=sizes, totals=totals, list_weights=list_weights)
     scores = read_scores(scores, "scores")
     u = read_scores(u, "u").to(scores.dtype)
     ids, _ = read_ids(list_id, "list_id", scores)
     labels = read_vector(labels, "labels", scores, scores.shape[0])
     exposure = read_vector(exposure, "exposure", scores, scores.shape[0])
+    if may_have_index(*(terms := (sizes, totals, list_weights))):
+        sizes, totals, list_weights = in_order_of_ids(list_id, u.shape[0], *terms)
     sizes = read_vector(sizes, "sizes", scores, u.shape[0])
     totals = read_vector(totals, "totals", scores, u.shape[0])
     weights = read_vector(list_weights, "list_weights", scores, u.shape[0])

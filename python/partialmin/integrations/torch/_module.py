@@ -10,18 +10,12 @@ from ..._base._public import public
 from ..._base._types import Reduction
 from ..._groups._groups import Groups
 from ..._inputs._arrays import as_integers, as_optional_vector, as_vector, check_weights
-from ..._inputs._frames import check_indexes
+from ..._inputs._indexes import check_indexes
 from ..._inputs._outputs import check_reduction
 from ..._inputs._relevance import check_labels
 from ..._lists._segments import optimal_u
+from ._arguments import as_numpy, in_order_of_ids
 from ._functions import flattened_loss
-
-
-def _untensored(value: Any) -> Any:
-    if not isinstance(value, Tensor):
-        return value
-    # NumPy has no bfloat16.
-    return (value.cpu().double() if value.is_floating_point() else value).numpy(force=True)
 
 
 @public
@@ -55,15 +49,13 @@ class FlattenedRankingLoss(torch.nn.Module):
         super().__init__()
         check_reduction(reduction)
         check_indexes(labels=labels, list_id=list_id, exposure=exposure)
-        labels, lists, exposure, weights = map(
-            _untensored, (labels, list_id, exposure, list_weights)
-        )
+        labels, lists, exposure, weights = map(as_numpy, (labels, list_id, exposure, list_weights))
         if not isinstance(lists, Groups):
             ids = as_integers(lists, "list_id")
             lists = Groups.from_codes(ids, ids.max(initial=-1) + 1)
         labels = as_vector(labels, "labels", lists.n_rows, "item")
         exposure = as_optional_vector(exposure, "exposure", lists.n_rows, "item")
-        weights = as_optional_vector(weights, "list_weights", lists.n_groups, "list")
+        _, _, weights = in_order_of_ids(list_id, lists.n_groups, None, None, weights)
         check_labels(labels, exposure)
         check_weights(weights, "list_weights")
 
