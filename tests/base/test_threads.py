@@ -120,3 +120,51 @@ def test_a_signal_ends_a_long_solve_and_the_next_call_works():
             assert traceback.extract_tb(error.__traceback__)[1].name == "nnls"
         assert pm.nnls([[2]], [4]).x == 2
     """)
+
+
+def test_a_fork_beside_a_busy_stream_gives_the_child_a_whole_one():
+    run_python("""
+        import os, signal, threading, warnings
+        import numpy as np, partialmin as pm
+        warnings.simplefilter("ignore", DeprecationWarning)
+        Z = np.random.default_rng(0).normal(size=(3000, 40))
+        stream, labels, done = pm.StreamingGroupedNNLS(40), np.arange(3000) % 3, threading.Event()
+        stream.add(Z, Z[:, 0], labels)
+
+        def feed():
+            while not done.is_set():
+                stream.add(Z, Z[:, 0], labels)
+
+        threading.Thread(target=feed, daemon=True).start()
+        for _ in range(5):
+            if os.fork() == 0:
+                signal.alarm(60)
+                stream.add(Z, Z[:, 0], labels)
+                rows = int(stream.solve().summary().split()[2])
+                os._exit(int(rows % 3000 != 0))
+            assert os.wait()[1] == 0
+        done.set()
+    """)
+
+
+def test_a_signal_ends_a_wide_add_and_leaves_the_stream_as_it_was():
+    run_python("""
+        import pickle, signal, traceback
+        import numpy as np, partialmin as pm
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        noise = np.random.default_rng(0).normal(size=5500)
+        Z = np.lib.stride_tricks.sliding_window_view(noise, 1500)
+        stream = pm.StreamingGroupedNNLS(1500)
+        stream.add(Z[:2], noise[:2], 0)
+        before = pickle.dumps(stream)
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            stream.add(Z, noise[: len(Z)], np.zeros(len(Z), int))
+            raise SystemExit("the add was not interrupted")
+        except KeyboardInterrupt:
+            assert pickle.dumps(stream) == before
+    """)

@@ -159,7 +159,8 @@ class Block(PreparedBlock, Stored, abc.ABC):
     def _unconverged(self) -> str:
         return (
             f"the {type(self).__name__} did not converge to tol={self._tol:g} within "
-            f"maxiter={self._maxiter} iterations; raise one of them"
+            f"maxiter={self._maxiter} iterations; raise one of them, by passing as groups "
+            f"pm.{type(self).__name__}(..., weights=, tol=, maxiter=)"
         )
 
     def _store_options(self, solver: object) -> Fields:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base._types import ArrayLike, Names
 from .._inputs import _frames
-from .._inputs._arrays import as_array
+from .._inputs._arrays import as_array, is_sparse
 from .._inputs._indexes import RowIndex, check_indexes, keep_index
 from ._groups import Groups, as_groups
 
@@ -46,7 +46,8 @@ def refuse_list_of_arrays(groups: ArrayLike) -> None:
     if _holds_arrays(groups):
         raise ValueError(
             "groups is a list of arrays, which must be either rows or factors; pass "
-            "pm.FixedEffects([a, b]) for additive factors, or an (n, k) array or a data frame"
+            "pm.FixedEffects([a, b]) for additive factors, or an (n, k) array or a data frame, "
+            "or pandas.Series(tuples) for one composite label per row"
         )
 
 
@@ -64,7 +65,7 @@ def _split(table: ArrayLike, name: str) -> tuple[list[Any], Names]:
     frame = _frames.as_frame(table, name)
     if frame is not None and not _frames.is_series(frame):
         return [column.to_native() for column in frame.iter_columns()], tuple(frame.columns)
-    if len(getattr(table, "shape", ())) == 2:
+    if len(getattr(table, "shape", ())) == 2 and not is_sparse(table):
         array = as_array(table, name)
         return list(np.ascontiguousarray(array.T)), None
     return [table], None

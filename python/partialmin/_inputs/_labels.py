@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base._types import Array, ArrayLike
 from . import _frames
-from ._arrays import as_array
+from ._arrays import as_array, is_sparse
 
 
 class SortKeys(NamedTuple):
@@ -28,6 +28,11 @@ def read_labels(labels: ArrayLike, name: str) -> SortKeys:
             f"{name} is a MultiIndex; where several factors are taken, its to_frame() gives "
             "additive ones, and its to_flat_index() is one composite label anywhere"
         )
+    if is_sparse(labels):
+        raise TypeError(
+            f"{name} is sparse, but must hold labels; demean, project and grouped_nnls take a "
+            "matrix of effects as pm.Projector(G)"
+        )
     labels = _frames.series_if_pandas_array(labels)
     frame = _frames.as_frame(labels, name)
     if frame is not None and not _frames.is_series(frame):
@@ -38,7 +43,10 @@ def read_labels(labels: ArrayLike, name: str) -> SortKeys:
 
     values = _series_or_array(labels, name)
     if values.ndim != 1:
-        raise ValueError(f"{name} must be 1-D, one label per row, got shape {values.shape}")
+        found = f"shape {values.shape}" if values.ndim else f"a {type(labels).__name__}"
+        if isinstance(labels, list) and isinstance(labels[0], tuple):
+            found += "; pass pandas.Series(tuples) for one composite label per row"
+        raise ValueError(f"{name} must be 1-D, one label per row, got {found}")
     if isinstance(labels, list | tuple) and _may_have_merged(values):
         keys = _rank_objects(list(labels), name, None)
     elif (order := _stated_order(frame)) is not None:

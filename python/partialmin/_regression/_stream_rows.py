@@ -7,6 +7,7 @@ import numpy as np
 from .._base._exchange import StreamState, fields_of
 from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
+from .._groups._tables import PreparedBlock
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_numbers, as_vector, check_finite, check_weights, refuse
 from .._inputs._columns import column_epsilons
@@ -61,7 +62,8 @@ def read_rows(
 
     # A tuple beside several rows has a label for each, and beside one row is a composite label.
     is_composite = isinstance(group, tuple) and count == 1 and len(group) > 1
-    if is_composite or (not isinstance(group, Groups | tuple) and np.ndim(group) == 0):
+    is_table = isinstance(group, Groups | PreparedBlock | tuple) or hasattr(group, "collect")
+    if is_composite or (not is_table and np.ndim(group) == 0):
         groups = as_groups(as_label_array([group]))
         labels, codes = groups.labels[:count], np.zeros(count, np.intp)
     else:

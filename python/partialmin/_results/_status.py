@@ -41,10 +41,13 @@ def describe_stop(result: Stopped) -> str:
 
 
 def warn_not_converged(
-    function: str, result: Stopped, if_unbounded: str = "the objective falls without limit"
+    function: str,
+    result: Stopped,
+    if_unbounded: str = "the objective falls without limit",
+    way_out: str = "add bounds or l2",
 ) -> None:
     if result.status is Status.UNBOUNDED:
-        reason = f"{if_unbounded}; add bounds or l2"
+        reason = f"{if_unbounded}; {way_out}"
     elif result.status is Status.DIVERGED:
         reason = f"it had diverged after {result.iterations} iterations; take smaller steps"
     else:

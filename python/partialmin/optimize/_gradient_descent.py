@@ -139,5 +139,5 @@ def gradient_descent(
         history=np.array(history),
     )
     if not result.converged:
-        warn_not_converged("gradient_descent", result)
+        warn_not_converged("gradient_descent", result, way_out="add bounds")
     return result

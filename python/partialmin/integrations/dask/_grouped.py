@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 import dask.array
+import numpy as np
 
 from ..._base._public import public
 from ..._base._types import ArrayLike
 from ..._base._warnings import warn
-from ..._groups._tables import is_block
+from ..._groups._groups import Groups
 from ..._inputs import _frames
 from ..._inputs._arrays import as_floats, as_optional_vector, as_target
 from ..._inputs._columns import column_epsilons, read_features
@@ -35,7 +36,7 @@ def _subtract(summary: GroupSummary | None, Z: Any, groups: Any, weights: Any = 
 
 
 def _one_factor(groups: Any) -> Any:
-    if groups is None or is_block(groups):
+    if groups is None or (not isinstance(groups, Groups) and np.ndim(groups) != 1):
         raise ValueError("groups must be 1-D, one label per row; Dask fits take one factor")
     return groups
 
