@@ -30,6 +30,7 @@ plugins:
           paths: [python]
           options:
             docstring_style: numpy
+            extensions: [.ci/griffe_exports.py]
             # Arguments are described in groups, and by reference to other functions.
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             filters: ["!^_"]

@@ -155,8 +155,12 @@ ADVICE = {
     ),
     "no minimum of a function": (
         "add bounds$",
-        lambda: pm.optimize.gradient_descent(cliff, [0.0], schedule=2.0),
-        lambda: pm.optimize.gradient_descent(cliff, [0.0], schedule=2.0, upper=0.5).x,
+        lambda: pm.optimize.gradient_descent(cliff, [0.0], schedule=pm.optimize.Constant(2)),
+        lambda: (
+            pm.optimize.gradient_descent(
+                cliff, [0.0], schedule=pm.optimize.Constant(2), upper=0.5
+            ).x
+        ),
         [0.5],
     ),
     "an overflow": (
