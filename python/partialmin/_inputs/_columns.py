@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base._types import Array, ArrayLike, Names
+from .._base._types import EPSILON, Array, ArrayLike, Names
 from . import _frames
 from ._arrays import as_floats
 from ._names import match_names
@@ -15,6 +15,31 @@ def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
     """A matrix of floats, and the names of its columns. A vector is one column."""
     x = as_floats(value, name, (1, 2))
     return x[:, None] if x.ndim == 1 else x, _frames.column_names(value)
+
+
+def column_epsilons(X: ArrayLike, width: int) -> Array:
+    """Each column's machine epsilon as given.
+
+    float32's for a float32 array or frame column, float16's likewise, and float64's otherwise.
+    """
+    frame = _frames.as_frame(X, "the data")
+    if frame is None:
+        return np.full(width, _epsilon(getattr(X, "dtype", None)))
+    native = frame.to_native()
+    # Narwhals does not know float16, or sparse columns, so the library's own types are read.
+    if _frames.is_series(frame):
+        dtypes = [native.dtype if hasattr(native, "dtype") else native.type]
+    else:
+        dtypes = list(native.dtypes if hasattr(native, "dtypes") else native.schema.types)
+    return np.array([_epsilon(dtype) for dtype in dtypes])
+
+
+def _epsilon(dtype: object) -> float:
+    name = dtype.name if isinstance(dtype, np.dtype) else str(dtype).lower()
+    name = name.removesuffix("[pyarrow]")
+    if "float16" in name or name == "halffloat":
+        return float(np.finfo(np.float16).eps)
+    return float(np.finfo(np.float32).eps) if "float32" in name or name == "float" else EPSILON
 
 
 def read_sparse(value: ArrayLike, name: str) -> Any:
