@@ -8,7 +8,7 @@ from .._base._types import ArrayLike
 from .._base._warnings import ConvergenceWarning, warn
 from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, check_weights
-from .._inputs._columns import read_features
+from .._inputs._columns import column_epsilons, read_features
 from .._linalg._ranges import weights_in_range
 from .._linalg._row_sums import root_of_rows
 from ._classes import check_classes, read_classes
@@ -91,7 +91,8 @@ def optimal_scoring(
     weights, unit = weights_in_range(weights)
     sums = root_of_rows(x, groups, weights, "X", names)
     check_classes(groups.labels, sums.totals)
-    regression = Regression(sums, np.sqrt(l2) / np.sqrt(unit), fit_intercept)
+    epsilons = column_epsilons(X, x.shape[1])
+    regression = Regression(sums, epsilons, np.sqrt(l2) / np.sqrt(unit), fit_intercept)
 
     if ordered:
         answer = best_ordered(regression.form, sums.totals, maxiter, progress)

@@ -13,8 +13,14 @@ from .._inputs._columns import flagged, read_as_fitted
 from .._linalg._ranges import column_norms
 from .._results._records import SolverRecord
 from .._results._status import describe_stop
+from .._results._storage import Fields
 from .._results._summary import Summarised, coefficient_notes, tabulate
+from ._discriminants import Axes, sharp_axes
 from ._regression import Answer, Regression
+
+
+def _add_axes(fields: Fields) -> None:
+    fields["_axes"] = None
 
 
 @public
@@ -50,6 +56,9 @@ class ScoringFit(SolverRecord, Summarised):
     _unidentified: Array
     _slopes: Array  # A class's discriminant is linear in the fitted scores.
     _biases: Array
+    _axes: tuple[Array, Array, int, float] | None = None  # If so, they replace the slopes.
+
+    _migrations = (_add_axes,)
 
     @classmethod
     def _from_answer(
@@ -62,18 +71,19 @@ class ScoringFit(SolverRecord, Summarised):
         intercept = -mean_score if regression.fit_intercept else np.zeros_like(mean_score)
         fitted = regression.rows @ coef
 
-        def distance_from(values: Array) -> Array:
-            return column_norms(
-                np.vstack([fitted[: len(roots)] - roots * values, fitted[len(roots) :]])
-            )
+        def gaps_to(values: Array) -> Array:
+            return np.vstack([fitted[: len(roots)] - roots * values, fitted[len(roots) :]])
 
         # The fitted scores of a class, or of a tied run of them, average to its shrunken score.
         centres = shares * scores + (mean_score + intercept)
-        deviations = np.maximum(
-            distance_from(centres), 1e-12 * np.sqrt(shares) * column_norms(fitted)
-        )
-        deviations = np.where(deviations > 0, deviations, 1) / np.sqrt(regression.totals.sum())
-        size = 1 / np.sqrt(unit)
+        within, size = gaps_to(centres), 1 / np.sqrt(unit)
+        slopes, biases = np.zeros_like(centres), np.log(regression.totals)
+        axes = sharp_axes(regression, coef, centres, within)
+        if axes is None:
+            deviations = column_norms(within)
+            deviations = np.where(deviations > 0, deviations, 1) / np.sqrt(regression.totals.sum())
+            slopes = centres / deviations / deviations / size
+            biases -= np.sum((centres / deviations) ** 2, axis=1) / 2
 
         def by_component(values: Array) -> Any:
             return values if scores.shape[1] > 1 else values[..., 0][()]
@@ -86,12 +96,13 @@ class ScoringFit(SolverRecord, Summarised):
             scores=by_component(scores * size),
             coef=by_component(coef * size),
             intercept=by_component(intercept * size),
-            rss=by_component(distance_from(scores) ** 2),
+            rss=by_component(column_norms(gaps_to(scores)) ** 2),
             gap=answer.gap,
             feature_names=names,
             _unidentified=regression.unidentified,
-            _slopes=centres / deviations / deviations / size,
-            _biases=np.log(regression.totals) - np.sum((centres / deviations) ** 2, axis=1) / 2,
+            _slopes=slopes,
+            _biases=biases,
+            _axes=None if axes is None else (axes.matrix / size, *axes[1:]),
         )
 
     @property
@@ -112,7 +123,8 @@ class ScoringFit(SolverRecord, Summarised):
         """Return each row's most probable class, by linear discriminant analysis of its score.
 
         Unlike the nearest of `scores`, this allows for the classes' sizes, and for the way that
-        regression shrinks its predictions towards the middle.
+        regression shrinks its predictions towards the middle. A score that does not vary within
+        classes leaves only the nearest classes open, and the other scores decide among those.
         """
         labels: Array = self.classes[np.argmax(self._discriminants(X), axis=1)]
         return labels
@@ -129,7 +141,7 @@ class ScoringFit(SolverRecord, Summarised):
         check_finite(fitted, "the predicted scores of X")
         fitted = fitted.reshape(len(fitted), self._slopes.shape[1])
         values: Array = fitted @ self._slopes.T + self._biases
-        return values
+        return values if self._axes is None else values - Axes(*self._axes).penalties(fitted)
 
     def summary(self) -> str:
         """Return tables of the scores and the coefficients."""

@@ -43,7 +43,7 @@ def rising_vector(totals: Array) -> Array:
 
 
 class Regression:
-    def __init__(self, sums: RowSums, root_l2: float, fit_intercept: bool) -> None:
+    def __init__(self, sums: RowSums, epsilons: Array, root_l2: float, fit_intercept: bool) -> None:
         self.totals = totals = sums.totals
         self.roots = roots = np.sqrt(totals)
         origin = sums.shifts[np.argmax(totals)]
@@ -54,8 +54,12 @@ class Regression:
         self.rows = np.vstack([roots[:, None] * means, sums.matrix])
 
         # Centring exposes the rounding of the raw values, which may be far larger than its own.
-        noise = 2 * EPSILON * column_norms(roots[:, None] * sums.shifts)
-        directions = Directions.of_rows(self.rows, noise)
+        levels = column_norms(roots[:, None] * sums.shifts)
+        raw_norms = np.hypot(
+            column_norms(roots[:, None] * (sums.shifts + sums.offsets)), column_norms(sums.matrix)
+        )
+        self.noise = np.maximum(2 * EPSILON * levels, epsilons * raw_norms)
+        directions = Directions.of_rows(self.rows, self.noise)
         self.unidentified, self.rank = directions.dependent(), directions.rank
         if root_l2 == 0:
             self._basis, self._inverse = directions.basis, directions.whitening()
