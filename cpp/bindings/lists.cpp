@@ -132,18 +132,18 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
 }
 
 py::object measure(py::handle scores_object, py::handle labels_object, py::handle lists_record,
-                   py::handle metric, py::handle cutoff) {
+                   py::handle metric, py::handle cutoff, py::handle averages_ties) {
     const Partition& lists = required_in_order(lists_record);
     Arguments arguments;
     const Numbers scores = arguments.vector(scores_object, lists.rows());
     const Numbers labels = arguments.vector(labels_object, lists.rows());
     require(!arguments.declined());
-    const auto kind = static_cast<Metric>(metric.cast<std::uint8_t>());
-    const auto most = cutoff.cast<Index>();
+    const Measure kind{static_cast<Metric>(metric.cast<std::uint8_t>()), cutoff.cast<Index>(),
+                       averages_ties.cast<bool>()};
     py::object values = Array::create(Dtype::float64, lists.groups());
     {
         CoreCall call(20 * lists.rows());
-        measure_lists(kind, scores, labels, lists, most, Array::data_of<double>(values),
+        measure_lists(kind, scores, labels, lists, Array::data_of<double>(values),
                       call.workspace());
     }
     return values;
@@ -165,7 +165,8 @@ void bind_lists(py::module_& module) {
     define<flattened_loss,
            "scores, labels, list_id, u, sizes, totals, exposure, list_weights, "
            "linear_above, reduction, sparse, grad, grad_u">(module, "flattened_loss");
-    define<measure, "scores, labels, lists, metric, cutoff">(module, "measure_lists");
+    define<measure, "scores, labels, lists, metric, cutoff, averages_ties">(module,
+                                                                            "measure_lists");
 }
 
 }  // namespace partialmin::bindings

@@ -7,7 +7,7 @@ namespace {
 
 py::object ranker_sums(py::handle x_object, py::handle labels, py::handle lists_record,
                        py::handle exposure, py::handle weights, py::handle coef, py::handle scales,
-                       py::handle every_object) {
+                       py::handle every_object, py::handle weights_are_counts) {
     const std::optional<Array> x = Array::borrow_floats(x_object);
     const Partition& lists = required_in_order(lists_record);
     const Index every = read_integer(every_object).value_or(0);
@@ -19,13 +19,15 @@ py::object ranker_sums(py::handle x_object, py::handle labels, py::handle lists_
                                 arguments.optional_vector(exposure, x->rows()),
                                 arguments.optional_vector(weights, lists.groups()),
                                 arguments.vector(coef, size),
-                                arguments.optional_vector(scales, size)};
+                                arguments.optional_vector(scales, size),
+                                weights_are_counts.cast<bool>()};
     if (arguments.declined() || size == 0) return wrong_form();
 
     const py::object hessian = Array::create(Dtype::float64, size, size);
     const py::object gradient_products = Array::create(Dtype::float64, size, size);
     const py::object gradient = Array::create(Dtype::float64, size);
     const py::object raw_squares = Array::create(Dtype::float64, size);
+    const py::object gap_squares = Array::create(Dtype::float64, size);
     RankerSums sums{};
     {
         CoreCall call(x->rows() * (8 + size) / every);
@@ -34,6 +36,7 @@ py::object ranker_sums(py::handle x_object, py::handle labels, py::handle lists_
         Array::fill(gradient_products, sums.gradient_products);
         std::copy_n(sums.gradient, size, Array::data_of<double>(gradient));
         std::copy_n(sums.raw_squares, size, Array::data_of<double>(raw_squares));
+        std::copy_n(sums.gap_squares, size, Array::data_of<double>(gap_squares));
     }
     return Exchanged<"RankerSums">()
         .set<"loglik">(py::float_(sums.loglik))
@@ -43,13 +46,15 @@ py::object ranker_sums(py::handle x_object, py::handle labels, py::handle lists_
         .set<"hessian">(hessian)
         .set<"gradient_products">(gradient_products)
         .set<"raw_squares">(raw_squares)
+        .set<"gap_squares">(gap_squares)
         .done();
 }
 
 }  // namespace
 
 void bind_ranker(py::module_& module) {
-    define<ranker_sums, "x, labels, lists, exposure, list_weights, coef, scales, every">(
+    define<ranker_sums,
+           "x, labels, lists, exposure, list_weights, coef, scales, every, weights_are_counts">(
         module, "ranker_sums");
 }
 

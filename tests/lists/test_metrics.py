@@ -29,19 +29,20 @@ def test_tied_and_shuffled_lists_match_the_reference(isa, rng):
         assert_allclose(metric(*arguments, **options), on_reference(metric, *arguments, **options))
 
 
-def test_ties_keep_row_order_and_odd_lists_keep_to_themselves(backend):
+def test_ties_can_keep_row_order_and_odd_lists_keep_to_themselves(backend):
     lists = pm.Groups.from_sizes([3, 0, 2, 2, 2])
     scores = [0, 0, 0, 1, 2, np.nan, 0, -np.inf, np.inf]
     labels = [0, 0, 5000, 0, 0, 0, 1, 1, 0]
+    options = {"ties": "first", "reduction": "none"}
 
-    assert_array_equal(pm.mrr(scores, labels, lists, reduction="none"), [1 / 3, 0, 0, np.nan, 0.5])
-    assert_allclose(
-        pm.ndcg(scores, labels, lists, reduction="none"), [0.5, 0, 0, np.nan, 1 / np.log2(3)]
-    )
-    assert pm.mrr(scores[:3], labels[:3], [0, 0, 0], k=2) == pm.ndcg([], [], []) == 0
+    assert_array_equal(pm.mrr(scores, labels, lists, **options), [1 / 3, 0, 0, np.nan, 0.5])
+    assert_allclose(pm.ndcg(scores, labels, lists, **options), [0.5, 0, 0, np.nan, 1 / np.log2(3)])
+    assert pm.mrr(scores[:3], labels[:3], [0, 0, 0], k=2, ties="first") == pm.ndcg([], [], []) == 0
 
 
-@pytest.mark.parametrize("changes", [{"k": 0}, {"gain": "log"}, {"labels": [-1]}, {"groups": []}])
+@pytest.mark.parametrize(
+    "changes", [{"k": 0}, {"gain": "log"}, {"ties": "last"}, {"labels": [-1]}, {"groups": []}]
+)
 def test_bad_input_is_named(changes):
     with pytest.raises(ValueError, match=next(iter(changes))):
         pm.ndcg(**{"scores": [1], "labels": [1], "groups": [0]} | changes)

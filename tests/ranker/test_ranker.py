@@ -197,7 +197,8 @@ def test_separable_data_has_no_optimum(backend, kind, method):
 
     assert fit.status == pm.Status.UNBOUNDED
     assert np.isfinite(fit.coef).all()
-    assert np.isnan(fit.stderr).all()
+    diverging = {"complete": [0, 1, 2], "mixture": [0, 1, 3]}.get(kind, [3])
+    assert_array_equal(np.flatnonzero(np.isnan(fit.stderr)), diverging)
 
 
 @pytest.mark.parametrize("options", [{"l2": 1e-6}, {"upper": 3}, {"upper": 1e4}])
@@ -338,6 +339,7 @@ def test_a_bad_feature_is_found_even_in_a_list_that_does_not_count(backend, n_li
         ({"list_weights": [1, 1]}, "one entry per list"),
         ({"lower": 1, "upper": 0}, "lower must not exceed"),
         ({"method": "adam"}, "method must be"),
+        ({"weight_type": "copies"}, "weight_type must be"),
         ({"tol": -1}, "tol must be"),
         ({"schedule": pm.optimize.Constant(1)}, "takes no schedule"),
     ],

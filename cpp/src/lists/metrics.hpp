@@ -8,9 +8,17 @@ namespace partialmin {
 
 enum class Metric : std::uint8_t { exponential_ndcg, linear_ndcg, reciprocal_rank };
 
-/// One value per list, from its best `cutoff` items: 0 without a positive, and NaN with a NaN
-/// score. Ties keep row order. Requires rows in list order, and finite labels.
-void measure_lists(Metric metric, Numbers scores, Numbers labels, const Partition& lists,
-                   Index cutoff, double* out, Workspace& workspace);
+struct Measure {
+    Metric metric;
+    Index cutoff;        ///< Only so many of a list's best items count.
+    bool averages_ties;  ///< Over all the orders of equal scores. Otherwise they keep row order.
+};
+
+/// One value per list: 0 without a positive, and NaN with a NaN score.
+///
+/// Requires rows in list order, and finite labels. A list of n items with p positives costs n for
+/// the reciprocal rank, and n log p for NDCG.
+void measure_lists(Measure measure, Numbers scores, Numbers labels, const Partition& lists,
+                   double* out, Workspace& workspace);
 
 }  // namespace partialmin

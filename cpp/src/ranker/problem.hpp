@@ -13,6 +13,7 @@ struct RankerProblem {
     Numbers list_weights;
     Numbers coef;
     Numbers scales;  ///< Powers of two that bring extreme columns into range; may be absent.
+    bool weights_are_counts = false;  ///< Whether a list's gradient is that of v separate lists.
 };
 
 /// Sums over lists, with v a list's weight, Y its label total and P its probabilities.
@@ -21,6 +22,7 @@ struct RankerSums {
     Tile gradient_products;  ///< The outer products of the lists' gradients.
     double* gradient;        ///< Padded, like the next.
     double* raw_squares;     ///< v Y times the square of one of the list's rows.
+    double* gap_squares;     ///< Of all the rows less that row of their list, with no weights.
     double loglik = 0;
     double exposure_term = 0;  ///< v y log(e), by which the loss differs from -loglik.
     double weight = 0;         ///< v Y.

@@ -14,7 +14,8 @@ constexpr Index block_rows = 4096;
 
 RankerSums zero_sums(Index size, Workspace& workspace) {
     return {workspace.zero_tile(size, size), workspace.zero_tile(size, size),
-            workspace.zeros<double>(padded(size)), workspace.zeros<double>(padded(size))};
+            workspace.zeros<double>(padded(size)), workspace.zeros<double>(padded(size)),
+            workspace.zeros<double>(padded(size))};
 }
 
 void add_to(RankerSums& sums, const RankerSums& other) {
@@ -27,6 +28,7 @@ void add_to(RankerSums& sums, const RankerSums& other) {
         sums.gradient_products.rows * stride);
     add(sums.gradient, other.gradient, stride);
     add(sums.raw_squares, other.raw_squares, stride);
+    add(sums.gap_squares, other.gap_squares, stride);
     sums.loglik += other.loglik;
     sums.exposure_term += other.exposure_term;
     sums.weight += other.weight;

@@ -121,3 +121,4 @@ class RankerSums:
     hessian: Array
     gradient_products: Array  # The outer products of the lists' gradients.
     raw_squares: Array  # v Y times the square of one of the list's rows.
+    gap_squares: Array  # Of all the rows less that row of their list, with no weights.

@@ -126,7 +126,14 @@ class Backend(Protocol):
         /,
     ) -> tuple[Any, Array, Array] | Declined: ...
     def measure_lists(
-        self, scores: Array, labels: Array, lists: Partition, metric: Metric, cutoff: int, /
+        self,
+        scores: Array,
+        labels: Array,
+        lists: Partition,
+        metric: Metric,
+        cutoff: int,
+        averages_ties: bool,
+        /,
     ) -> Array:
         """The rows must be in list order."""
 
@@ -247,6 +254,7 @@ class Backend(Protocol):
         coef: Array,
         scales: _Optional,
         every: int,
+        weights_are_counts: bool,
         /,
     ) -> RankerSums | Declined:
         """Over about one list in `every`, of rows in list order. A sample may be out of range."""

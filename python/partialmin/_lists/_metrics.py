@@ -1,6 +1,6 @@
 """How well scores rank ragged lists."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from .._base._exchange import Metric
 from .._base._public import public
@@ -12,6 +12,8 @@ from .._inputs._arrays import as_floats, as_vector, check_weights
 from .._inputs._outputs import check_reduction, reduce_losses
 from ..reference._door import engine
 
+Ties: TypeAlias = Literal["average", "first"]
+
 
 @public
 def ndcg(
@@ -21,12 +23,13 @@ def ndcg(
     *,
     k: int | None = None,
     gain: Literal["exponential", "linear"] = "exponential",
+    ties: Ties = "average",
     reduction: Reduction = "mean",
 ) -> Any:
     """Return sum(gain / log2(1 + rank)) of each list, over the most that it could be.
 
-    Ties keep row order. A list without a positive counts as 0, as in scikit-learn; LightGBM and
-    XGBoost count it as 1. A NaN score makes its list's value NaN. The result is float64.
+    A list without a positive counts as 0, as in scikit-learn; LightGBM and XGBoost count it as 1.
+    A NaN score makes its list's value NaN. The result is float64.
 
     Parameters
     ----------
@@ -36,6 +39,9 @@ def ndcg(
         Count only the best `k` items of each list.
     gain : {"exponential", "linear"}
         ``2**y - 1`` or ``y``.
+    ties : {"average", "first"}
+        "average" gives the exact mean over all orders of the items whose scores are equal, so the
+        order of the rows does not matter. "first" ranks the earlier row higher.
     reduction : {"mean", "sum", "none"}
         Over lists. "none" follows the order of ``Groups.labels``.
 
@@ -46,7 +52,7 @@ def ndcg(
     """
     check_choice(gain, "gain", ("exponential", "linear"))
     metric = Metric.LINEAR_NDCG if gain == "linear" else Metric.EXPONENTIAL_NDCG
-    return _measure(metric, scores, labels, groups, k, reduction)
+    return _measure(metric, scores, labels, groups, k, ties, reduction)
 
 
 @public
@@ -56,6 +62,7 @@ def mrr(
     groups: ArrayLike,
     *,
     k: int | None = None,
+    ties: Ties = "average",
     reduction: Reduction = "mean",
 ) -> Any:
     """Return 1 / rank of each list's best-ranked positive, or 0 if none is among the best `k`.
@@ -66,15 +73,24 @@ def mrr(
     --------
     >>> print(pm.mrr([3, 2, 1, 5], [0, 1, 1, 0], ["a", "a", "a", "b"]))
     0.25
+    >>> print(pm.mrr([7, 7], [1, 0], [0, 0]), pm.mrr([7, 7], [1, 0], [0, 0], ties="first"))
+    0.75 1.0
     """
-    return _measure(Metric.RECIPROCAL_RANK, scores, labels, groups, k, reduction)
+    return _measure(Metric.RECIPROCAL_RANK, scores, labels, groups, k, ties, reduction)
 
 
 def _measure(
-    metric: Metric, scores: Any, labels: Any, groups: Any, k: int | None, reduction: Reduction
+    metric: Metric,
+    scores: Any,
+    labels: Any,
+    groups: Any,
+    k: int | None,
+    ties: Ties,
+    reduction: Reduction,
 ) -> Any:
     _frames.check_indexes(scores=scores, labels=labels, groups=groups)
     check_reduction(reduction)
+    check_choice(ties, "ties", ("average", "first"))
     scores, lists = as_floats(scores, "scores", (1,)), as_groups(groups)
     check_covers(lists, len(scores), "scores")
     labels = as_vector(labels, "labels", len(scores), "item")
@@ -83,6 +99,8 @@ def _measure(
     order, lists = list_order(lists)
     if order is not None:
         scores, labels = scores[order], labels[order]
-    values = engine().measure_lists(scores, labels, lists._partition(), metric, cutoff)
+    values = engine().measure_lists(
+        scores, labels, lists._partition(), metric, cutoff, ties == "average"
+    )
     total = reduce_losses(values, reduction, values.dtype)
     return total / max(len(values), 1) if reduction == "mean" else total

@@ -10,8 +10,8 @@ from .._base._scalars import check_choice
 from .._base._types import ArrayLike
 from .._results._status import warn_not_converged
 from ..optimize._schedules import BoldDriver, Schedule, check_schedule
-from ._fit import SEPARABLE, RankerFit
-from ._lists import Lists
+from ._fit import RankerFit
+from ._lists import Lists, WeightType
 from ._minibatches import by_minibatches
 from ._newton import NEWTON_LIMITS, by_newton
 from ._objective import Objective, read_limits
@@ -27,6 +27,7 @@ def fit_ranker(
     *,
     exposure: ArrayLike = None,
     list_weights: ArrayLike = None,
+    weight_type: WeightType = "sampling",
     l2: float = 0.0,
     lower: ArrayLike = -math.inf,
     upper: ArrayLike = math.inf,
@@ -41,14 +42,19 @@ def fit_ranker(
 
     With one positive per list this is the conditional logit, and with several its Breslow form.
     The fit does not depend on the features' units or offsets. If the data is separable there is no
-    finite optimum: the status is then ``Status.UNBOUNDED``, with a `ConvergenceWarning`.
+    finite optimum: the status is then ``Status.UNBOUNDED``, with a `ConvergenceWarning` that
+    names the diverging columns. The other coefficients are at their limit, and keep their errors.
 
     Parameters
     ----------
     X : (n, d) array-like or data frame
         Rows in list order are read where they lie. Others are first copied into that order.
     y, groups, exposure, list_weights
-        As in `listwise_loss`. List weights count as repeats.
+        As in `listwise_loss`.
+    weight_type : {"sampling", "frequency"}
+        What a list's weight means, which matters only to `robust_stderr`. "sampling" takes the list
+        as one observation, so that error does not depend on the weights' unit. "frequency" takes
+        it as that many copies, so both errors are those of the repeated rows.
     l2 : float >= 0
     lower, upper : float or (d,) array-like
     method : {"newton", "flattened"}
@@ -80,7 +86,7 @@ def fit_ranker(
             raise ValueError("Newton's method takes no schedule; pass method='flattened'")
     maxiter, tol = read_limits(maxiter, tol, NEWTON_LIMITS if method == "newton" else (500, 1e-6))
     generator = np.random.default_rng(rng)
-    lists = Lists(X, y, groups, exposure, list_weights)
+    lists = Lists(X, y, groups, exposure, list_weights, weight_type)
     with np.errstate(all="ignore"):  # A step that overflows is seen, and taken back.
         objective = Objective(lists, lower, upper, l2)
         if method == "newton":
@@ -90,5 +96,5 @@ def fit_ranker(
             outcome = by_minibatches(objective, lists, maxiter, tol, progress, schedule, generator)
         fit = RankerFit._from_outcome(objective, outcome)
     if not fit.converged:
-        warn_not_converged("fit_ranker", fit, SEPARABLE)
+        warn_not_converged("fit_ranker", fit, fit._separation())
     return fit

@@ -1,7 +1,7 @@
 """The result of a ranker."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -18,10 +18,16 @@ from .._linalg._sandwich import sandwich
 from .._lists._segments import segment_softmax
 from .._results._records import SolverRecord
 from .._results._status import Status, bound_sides, describe_stop
+from .._results._storage import Fields
 from .._results._summary import Summarised, coefficient_notes, tabulate
-from ._objective import Objective, Outcome
+from ._limit import Outcome
+from ._objective import Objective
 
 SEPARABLE = "the data is separable, so no finite optimum exists"
+
+
+def _add_diverging(fields: Fields) -> None:
+    fields["_diverging"] = np.zeros(len(fields["coef"]), bool)
 
 
 @public
@@ -32,16 +38,18 @@ class RankerFit(SolverRecord, Summarised):
     Attributes
     ----------
     coef : (d,) array
+        On separable data, the diverging ones lie just so far out that the items which they rule
+        out have no probability. The others are at their limit: the fit without those items.
     loss : float
         The summed listwise loss, plus the penalty.
     loglik : float
         The weighted sum of ``y log P``, with the exposure in P and no penalty.
     stderr, robust_stderr : (d,) arrays
         From ``inv(H)``, and from ``inv(H) @ sum(g g') @ inv(H)`` with g a list's gradient and no
-        small-sample correction. H is the Hessian of `loss`. They are NaN at a bound, on separable
-        data, and, unless there is a penalty, for an unidentified column.
+        small-sample correction. H is the Hessian of `loss`. They are NaN at a bound, for a
+        diverging coefficient, and, unless there is a penalty, for an unidentified column.
     history : array
-        The loss at the start and after each iteration.
+        The loss at the start and after each iteration. On separable data it ends at its limit.
     feature_names : tuple or None
     kkt : float
         The root mean square change of the scores that one more Newton step would make.
@@ -58,14 +66,23 @@ class RankerFit(SolverRecord, Summarised):
     _held: Array
     _n_rows: int
     _n_lists: int
+    _diverging: Array = field(default_factory=lambda: np.zeros(0, bool))
+
+    _migrations = (_add_diverging,)
 
     @classmethod
     def _from_outcome(cls, objective: Objective, outcome: Outcome) -> Self:
-        point, data = outcome.point, objective.data
+        point, data, unidentified = outcome.point, objective.data, objective.unidentified
+        coef, diverging = point.coef * objective.units, np.zeros(data.width, bool)
+        if outcome.limit is not None:
+            objective, coef, diverging = outcome.limit
+            unidentified = unidentified | objective.unidentified & ~diverging
         held = bound_sides(point.coef, objective.lower, objective.upper)
         free = (held == 0) & (objective.l2 > 0 or ~objective.is_void)
-        whitening = Directions.of_gram(point.hessian * free * free[:, None]).whitening()
-        known = (outcome.status != Status.UNBOUNDED) & (objective.l2 > 0 or ~objective.unidentified)
+        noise = 0.0 if objective.l2 > 0 else objective.squared_noise
+        directions = Directions.of_gram(point.hessian * free * free[:, None], noise)
+        whitening, known = directions.whitening(), ~(diverging | directions.dependent())
+        known &= objective.l2 > 0 or ~objective.unidentified
         scales = np.where(known, objective.units, np.nan)
         classical = sandwich(whitening, np.eye(whitening.shape[1]), scales)
         robust = sandwich(whitening, whitening.T @ point.sums.gradient_products @ whitening, scales)
@@ -73,17 +90,18 @@ class RankerFit(SolverRecord, Summarised):
             status=outcome.status,
             iterations=outcome.iterations,
             kkt=objective.decrement(point, objective.newton_step(point)),
-            coef=point.coef * objective.units,
+            coef=coef,
             loss=point.value + point.sums.exposure_term,
             loglik=point.sums.loglik,
             stderr=classical.stderr,
             robust_stderr=robust.stderr,
             history=np.array(outcome.history) + point.sums.exposure_term,
             feature_names=data.names,
-            _unidentified=objective.unidentified,
+            _unidentified=unidentified,
             _held=held,
             _n_rows=data.n_rows,
             _n_lists=data.n_lists,
+            _diverging=diverging,
         )
 
     @property
@@ -122,11 +140,19 @@ class RankerFit(SolverRecord, Summarised):
         heading = [
             f"Listwise ranker: {self._n_rows} items, {self._n_lists} lists",
             f"Log-likelihood {self.loglik:.12g}, {describe_stop(self)}",
-            *([f"Warning: {SEPARABLE}"] if self.status == Status.UNBOUNDED else []),
+            *([f"Warning: {self._separation()}"] if self.status == Status.UNBOUNDED else []),
         ]
         columns = {"coef": self.coef, "stderr": self.stderr, "robust stderr": self.robust_stderr}
         notes = coefficient_notes(self._unidentified, self._held)
+        for at in np.flatnonzero(self._diverging):
+            notes[at] = "diverges"
         return tabulate(heading, self.feature_names, columns, notes)
+
+    def _separation(self) -> str:
+        columns = list(flagged(self._diverging, self.feature_names))
+        return (
+            f"{SEPARABLE}: the coefficients of columns {columns} diverge" if columns else SEPARABLE
+        )
 
     def __repr__(self) -> str:
         names = ["feature_names"] * (self.feature_names is not None)

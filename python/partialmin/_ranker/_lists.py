@@ -1,24 +1,33 @@
 """A ranker's data, and the passes over it."""
 
-from typing import NamedTuple, Protocol
+import copy
+from collections.abc import Callable
+from typing import Literal, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._base._backend import Declined
 from .._base._exchange import RankerSums
-from .._base._types import Array, ArrayLike, Names
+from .._base._scalars import check_choice
+from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._groups._groups import as_groups, check_covers, list_order
 from .._inputs import _frames
 from .._inputs._arrays import as_optional_vector, as_vector, check_weights
-from .._inputs._columns import read_features
-from .._inputs._relevance import check_labels, origin_rows
+from .._inputs._columns import column_epsilons, read_features
+from .._inputs._relevance import check_labels
 from .._linalg._ranges import finite_peaks
 from ..reference._door import engine
 
+WeightType: TypeAlias = Literal["sampling", "frequency"]
 
-class Comparison(NamedTuple):
-    positives_lead: bool  # Whether no item of a list lies above any of its positives.
-    any_trails: bool
+_T = TypeVar("_T")
+Task: TypeAlias = Callable[["Lists"], _T]
+
+
+def column_roundings(X: ArrayLike, width: int) -> Array:
+    """The share of each column's values that is noise. In float64, a few operations' worth."""
+    roundings: Array = np.maximum(column_epsilons(X, width), 4 * EPSILON)
+    return roundings
 
 
 class Data(Protocol):
@@ -28,6 +37,7 @@ class Data(Protocol):
     n_rows: int
     n_lists: int
     width: int
+    roundings: Array
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
         """Over about one list in `every`. None if such a sample would save no time."""
@@ -35,21 +45,30 @@ class Data(Protocol):
     def peaks(self) -> Array:
         """Each column's largest magnitude. Raises if it is not finite."""
 
-    def compare(self, direction: Array) -> Comparison:
-        """How the items fare under these coefficients."""
+    def gather(self, task: Task[_T]) -> list[_T]:
+        """The task's answer on each part of the lists."""
 
 
 class Lists:
     """Checked rows in list order."""
 
     def __init__(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike, exposure: ArrayLike, weights: ArrayLike
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike,
+        exposure: ArrayLike,
+        weights: ArrayLike,
+        weight_type: WeightType = "sampling",
     ) -> None:
+        check_choice(weight_type, "weight_type", ("sampling", "frequency"))
+        self._weights_are_counts = weight_type == "frequency"
         _frames.check_indexes(X=X, y=y, groups=groups, exposure=exposure)
         self.x, self.names = read_features(X, "X")
         self.n_rows, self.width = self.x.shape
         if self.width == 0:
             raise ValueError(f"X must have at least one column, got shape {self.x.shape}")
+        self.roundings = column_roundings(X, self.width)
         groups = as_groups(groups)
         check_covers(groups, self.n_rows, "X")
         self.n_lists = groups.n_groups
@@ -78,29 +97,18 @@ class Lists:
             coef,
             scales,
             every,
+            self._weights_are_counts,
         )
         return None if isinstance(sums, Declined) else sums
 
     def peaks(self) -> Array:
         return finite_peaks(self._as_given, "X", self.names)
 
-    def compare(self, direction: Array) -> Comparison:
-        codes, used = self.groups.codes, np.flatnonzero(direction)
-        origins = origin_rows(self.y, codes, self.n_lists)
-        matters = ((self.y[origins] > 0) & (self.all_weights() > 0))[codes]
-        if self.exposure is not None:
-            matters &= self.exposure > 0
-        any_trails, height = False, 1 + 2**17 // max(len(used), 1)
-        for first in range(0, self.n_rows, height):
-            rows = first + np.flatnonzero(matters[first : first + height])
-            gaps = (
-                self.x[np.ix_(rows, used)].astype(float)
-                - self.x[np.ix_(origins[codes[rows]], used)]
-            )
-            # Each item is judged by its own terms, so that an outlier cannot excuse the others.
-            leads, slack = gaps @ direction[used], 1e-7 * (np.abs(gaps) @ np.abs(direction[used]))
-            trails = leads < -slack
-            if (leads > slack).any() or (trails & (self.y[rows] > 0)).any():
-                return Comparison(False, any_trails)
-            any_trails |= bool(trails.any())
-        return Comparison(True, any_trails)
+    def gather(self, task: Task[_T]) -> list[_T]:
+        return [task(self)]
+
+    def with_exposure(self, exposure: Array) -> Self:
+        """`exposure` is in list order."""
+        other = copy.copy(self)
+        other.exposure = exposure
+        return other

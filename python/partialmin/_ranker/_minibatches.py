@@ -14,9 +14,13 @@ from .._lists._flattened import flattened_loss
 from .._lists._segments import optimal_u
 from .._results._status import Status
 from ..optimize import Schedule
+from ._limit import Outcome
 from ._lists import Lists
-from ._newton import check_start, iterate
-from ._objective import Objective, Outcome, Point
+from ._newton import check_start, settle
+from ._objective import Objective, Point
+
+# After so many passes, the search for a separation adds little to the cost.
+_PATIENCE = 50
 
 
 def by_minibatches(
@@ -34,8 +38,8 @@ def by_minibatches(
     history, rate = [point.value], schedule.a0
     for done in steps(maxiter + 1, progress, "fit_ranker"):
         if objective.is_negligible(point, objective.newton_step(point), tol):
-            return Outcome(point, Status.OPTIMAL, done, history)
-        if done == maxiter:
+            return settle(objective, Outcome(point, Status.OPTIMAL, done, history))
+        if done == maxiter or (done == _PATIENCE and objective.separation is not None):
             break
         trial = objective.at(_one_pass(objective, lists, point, rate, rng))
         gained = trial.is_no_worse_than(point)
@@ -44,11 +48,7 @@ def by_minibatches(
         best = point if point.is_no_worse_than(best) else best
         rate = schedule.rate(done + 1, rate, gained)
         history.append(point.value)
-    # Only Newton's steps go far enough to tell separable data from slow progress.
-    separable = objective.l2 == 0 and iterate(objective, best, 200, tol).status == Status.UNBOUNDED
-    return Outcome(
-        best, Status.UNBOUNDED if separable else Status.ITERATION_LIMIT, maxiter, history
-    )
+    return settle(objective, Outcome(best, Status.ITERATION_LIMIT, len(history) - 1, history))
 
 
 def _one_pass(
@@ -75,7 +75,8 @@ def _one_pass(
         )  # fmt: skip
         # An item's slopes in its score and in u move by the same amount.
         moved = slopes - first_slopes[rows]
-        gradient = snapshot.gradient + count * (moved @ x) + objective.root_penalty**2 * change
+        drift = count * objective.denoised(moved @ x)
+        gradient = snapshot.gradient + drift + objective.root_penalty**2 * change
         if not np.isfinite(gradient * rate).all():
             break
         coef = objective.advance(coef, objective.model_step(coef, rate * gradient, curvature))

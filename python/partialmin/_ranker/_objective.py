@@ -1,7 +1,8 @@
-"""The penalised loss, its local model, and the test for separable data."""
+"""The penalised loss and its local model."""
 
 import copy
 import math
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +14,9 @@ from .._inputs._options import read_options
 from .._linalg._ranges import are_safe_squares, range_scales
 from .._linalg._rank import Directions
 from .._nnls._single import nnls_gram
-from .._results._status import Status
+from ..optimize._problem import open_slopes
 from ._lists import Data
+from ._separation import Separation, find_separation
 
 
 class Point(NamedTuple):
@@ -30,16 +32,12 @@ class Point(NamedTuple):
         """The size of the terms that make up a typical score."""
         return float(np.abs(self.coef) @ np.sqrt(np.diag(self.sums.hessian) / self.sums.weight))
 
+    def rounding(self) -> float:
+        """That of the value."""
+        return 1e-13 * (self.value + self.sums.weight * (1 + self.terms()))
+
     def is_no_worse_than(self, other: "Point") -> bool:
-        rounding = 1e-13 * (other.value + other.sums.weight * (1 + other.terms()))
-        return self.value <= other.value + rounding
-
-
-class Outcome(NamedTuple):
-    point: Point
-    status: Status
-    iterations: int
-    history: list[float]
+        return self.value <= other.value + other.rounding()
 
 
 def read_limits(maxiter: Any, tol: Any, defaults: tuple[int, float]) -> tuple[int, float]:
@@ -71,8 +69,9 @@ class Objective:
                 sums = sums if self.scales is None else self._sums(zeros)
             _check_weight(sums)
             self._diagnose(sums)
-        self.metric = sums.hessian / sums.weight
         self._at_zero = sums
+        self._denoiser = self._find_denoiser()
+        self.metric = self._denoised_square(sums.hessian) / sums.weight
 
         self.units = np.ones(data.width) if self.scales is None else self.scales
         self.root_penalty = math.sqrt(options["l2"]) * self.units
@@ -84,24 +83,42 @@ class Objective:
 
     def _diagnose(self, sums: RankerSums) -> bool:
         """Whether any column is unidentified."""
-        directions = Directions.of_gram(sums.hessian, (4 * EPSILON) ** 2 * sums.raw_squares)
-        self.is_void, self.unidentified = directions.is_void, directions.dependent()
+        self.squared_noise = self.data.roundings**2 * (sums.raw_squares + np.diag(sums.hessian))
+        self._directions = Directions.of_gram(sums.hessian, self.squared_noise)
+        self.is_void, self.unidentified = self._directions.is_void, self._directions.dependent()
         return bool(self.unidentified.any())
+
+    def _find_denoiser(self) -> Array | None:
+        """A matrix that takes from a gradient the part along which the columns cancel."""
+        among = np.flatnonzero(self.unidentified & ~self.is_void)
+        if self.l2 > 0 or len(among) == 0:
+            return None
+        block = self._at_zero.hessian[np.ix_(among, among)]
+        norms = np.sqrt(np.diag(block))[:, None]
+        basis = Directions.of_gram(block, self.squared_noise[among]).whitening() * norms
+        basis /= np.linalg.norm(basis, axis=0)
+        denoiser = np.eye(self.data.width)
+        denoiser[np.ix_(among, among)] = (basis * norms) @ (basis / norms).T
+        return denoiser
+
+    def denoised(self, gradients: Array) -> Array:
+        return gradients if self._denoiser is None else self._denoiser @ gradients
+
+    def _denoised_square(self, hessian: Array) -> Array:
+        """Through a root, so that rounding leaves it semidefinite."""
+        if self._denoiser is None:
+            return hessian
+        norms = np.sqrt(np.diag(hessian))[:, None]
+        divisors = np.where(norms > 0, norms, 1)
+        values, vectors = np.linalg.eigh(hessian / divisors / divisors.T)
+        root = self.denoised(norms * vectors * np.sqrt(np.maximum(values, 0)))
+        square: Array = root @ root.T
+        return square
 
     def sampling(self, every: int) -> Self:
         """The objective on one list in `every`."""
         other = copy.copy(self)
         other.every = every
-        return other
-
-    def cone(self) -> Self:
-        """The objective with each finite bound moved to 0; itself if they all lie there."""
-        bounds = np.array([self.lower, self.upper])
-        if not bounds[np.isfinite(bounds)].any():
-            return self
-        other = copy.copy(self)
-        other.lower, other.upper = np.where(np.isfinite(bounds), 0, bounds)
-        other.origin = np.zeros(len(self.origin))
         return other
 
     def clip(self, coef: Array) -> Array:
@@ -121,7 +138,15 @@ class Objective:
         value = float(np.sum((root * coef) ** 2)) / 2 - sums.loglik
         hessian = sums.hessian + np.diag(root * root)
         value = value if np.isfinite(hessian).all() and not math.isnan(value) else math.inf
-        return Point(coef, value, sums.gradient + root * root * coef, hessian, sums)
+        gradient = sums.gradient + root * root * coef
+        # Columns that only an outlier made alike come apart once it has lost its probability.
+        if (
+            self._denoiser is not None
+            and value < math.inf
+            and Directions.of_gram(hessian, self.squared_noise).rank <= self._directions.rank
+        ):
+            gradient, hessian = self.denoised(gradient), self._denoised_square(hessian)
+        return Point(coef, value, gradient, hessian, sums)
 
     def size(self, step: Array) -> float:
         return math.sqrt(max(float(step @ self.metric @ step), 0))
@@ -164,11 +189,38 @@ class Objective:
         is_short = self.size(step) <= tol * max(1, self.size(point.coef))
         return is_short and self.decrement(point, step) <= tol
 
-    def separating_part(self, step: Array) -> Array | None:
-        """The step less its noise, if the loss falls for ever along that."""
-        effects = np.abs(step) * np.sqrt(np.diag(self.metric))
-        direction = np.where(effects > 1e-5 * effects.max(), step, 0)
-        return direction if all(self.data.compare(direction * self.units)) else None
+    @cached_property
+    def separation(self) -> Separation | None:
+        """It costs several slow passes. No finite bound lies in its way."""
+        return self.separation_within(self.lower == -np.inf, self.upper == np.inf)
+
+    def separation_within(self, may_fall: Array, may_rise: Array) -> Separation | None:
+        return None if self.l2 > 0 else find_separation(self.data, self.units, may_fall, may_rise)
+
+    def rules_out_separation(self, point: Point) -> bool:
+        """Whether the derivatives here prove that the loss has a minimum. It takes no pass.
+
+        Along a separating d, with m the items' expected labels and a their gaps,
+        d'Hd <= sum(m (a.d)^2) <= max|a.d| |g.d|. In H's norm, that needs |a| |g| >= 1 of some gap.
+        """
+        if self.l2 > 0:
+            return True
+        moves = ~self.is_void & ((self.lower == -np.inf) | (self.upper == np.inf))
+        gap_squares = point.sums.gap_squares
+        if gap_squares[self.is_void].any():  # Small exposures can hide a column.
+            return False
+        among = np.ix_(moves, moves)
+        hessian, noise = point.hessian[among], self.squared_noise[moves]
+        whitening = Directions.of_gram(hessian, noise).whitening()
+        slopes = open_slopes(point.coef, point.gradient, self.lower, self.upper)[moves]
+        rank = len(hessian)
+        # Columns that cancel do no harm, unless they offer a way around a bound that holds.
+        if self.unidentified[moves].any() and np.array_equal(slopes, point.gradient[moves]):
+            rank = Directions.of_gram(self._at_zero.hessian[among], noise).rank
+        longest_gap = np.sqrt(gap_squares[moves]) @ np.linalg.norm(whitening, axis=1)
+        rounding = 8 * EPSILON * math.sqrt(point.sums.weight)
+        slope = np.linalg.norm(slopes @ whitening) + rounding
+        return whitening.shape[1] >= rank and bool(longest_gap * slope < 0.5)
 
 
 def _check_weight(sums: RankerSums) -> None:

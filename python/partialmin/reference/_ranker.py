@@ -20,6 +20,7 @@ def ranker_sums(
     coef: Array,
     scales: Array | None,
     every: int,
+    weights_are_counts: bool,
 ) -> RankerSums | Declined:
     if every > 1:  # Picking a sample out would take about as long as summing all.
         return Declined.OUT_OF_RANGE
@@ -35,15 +36,17 @@ def ranker_sums(
     log_p = segment_log_softmax(x @ coef + logs, lists, None, None)
     p, totals = np.exp(log_p), group_sums(labels, codes, len(weights))
     means, masses = sums(p[:, None] * x), weights * totals
-    gradients = weights[:, None] * (totals[:, None] * means - sums(labels[:, None] * x))
+    gradients = totals[:, None] * means - sums(labels[:, None] * x)
+    factors = gradients * (np.sqrt(weights) if weights_are_counts else weights)[:, None]
     rows = (x - means[codes]) * np.sqrt(masses[codes] * p)[:, None]
     rewards = weights[codes] * labels
     return RankerSums(
         loglik=float(unless_zero(rewards, log_p).sum()),
         exposure_term=float(unless_zero(rewards, logs).sum()),
         weight=float(masses.sum()),
-        gradient=gradients.sum(axis=0),
+        gradient=(weights[:, None] * gradients).sum(axis=0),
         hessian=rows.T @ rows,
-        gradient_products=gradients.T @ gradients,
+        gradient_products=factors.T @ factors,
         raw_squares=masses @ origins**2,
+        gap_squares=np.einsum("ij,ij->j", x, x),
     )

@@ -272,13 +272,14 @@ private:
         sums_.weight += reduce(weight, plus);
     }
 
-    /// Also leaves each list's sum of y x in `gradients_`.
+    /// Also leaves each list's sum of y x in `gradients_`, and adds up the gaps' squares.
     void find_means() {
         for_each_tile(true, [&](Tile piece, Index first) {
             for_each_list(piece, [&](Index list, Index begin, Index end) {
                 for_each_strip([&]<int N>(Index at) {
                     Array<Doubles, N> mean{};
                     Array<Doubles, N> reward{};
+                    Array<Doubles, N> square{};
                     for (Index row = begin; row < end; ++row) {
                         const Doubles root = splat(roots()[first + row]);
                         const Doubles term = root * root;
@@ -286,6 +287,7 @@ private:
                             const Doubles x = load(tile_row(row) + at + v * step);
                             mean[v] = mul_add(term, x, mean[v]);
                             reward[v] = mul_add(splat(labels_[first + row]), x, reward[v]);
+                            square[v] = mul_add(x, x, square[v]);
                         }
                     }
                     for (int v = 0; v < N; ++v) {
@@ -294,6 +296,8 @@ private:
                         };
                         add(means_[list] + at + v * step, mean[v] * inverse_masses_[list]);
                         add(gradients_[list] + at + v * step, reward[v]);
+                        double* squares = sums_.gap_squares + at + v * step;
+                        store(squares, load(squares) + square[v]);
                     }
                 });
             });
@@ -319,15 +323,20 @@ private:
             });
             add_square(piece, sums_.hessian);
         });
+        // The gradient of v separate lists enters the products v times, not v^2 times.
+        double root_counts[most_lists];
+        const double* factors = problem_.weights_are_counts ? root_counts : weights_;
+        for (Index at = 0; problem_.weights_are_counts && at < lists_; at += step)
+            store(root_counts + at, sqrt(load(weights_ + at)));
         for_each_vector([&](Index at) {
             Doubles sum{};
             Doubles raw_squares{};
             for (Index list = 0; list < lists_; ++list) {
                 const Doubles expected = totals_[list] * load(means_[list] + at);
-                const Doubles gradient = weights_[list] * (expected - load(gradients_[list] + at));
+                const Doubles gradient = expected - load(gradients_[list] + at);
                 const Doubles origin = load(origins_[list] + at);
-                store(gradients_[list] + at, gradient);
-                sum += gradient;
+                store(gradients_[list] + at, factors[list] * gradient);
+                sum += weights_[list] * gradient;
                 raw_squares = mul_add(weights_[list] * totals_[list] * origin, origin, raw_squares);
             }
             store(sums_.gradient + at, load(sums_.gradient + at) + sum);

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import dask
@@ -15,7 +15,7 @@ from ..._groups._groups import Groups, as_groups
 from ..._inputs._arrays import as_vector, check_weights
 from ..._inputs._labels import positions_in
 from ..._ranker._fit import SEPARABLE, RankerFit
-from ..._ranker._lists import Comparison, Lists
+from ..._ranker._lists import Lists, column_roundings
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
 from ..._regression._mergeable import concatenate_labels, distinct_labels
@@ -59,17 +59,12 @@ def _add_sums(*parts: dict[str, Any]) -> dict[str, Any]:
     return {name: sum(part[name] for part in parts) for name in parts[0]}
 
 
-def _join_comparisons(*parts: Comparison) -> Comparison:
-    return Comparison(
-        all(part.positives_lead for part in parts), any(part.any_trails for part in parts)
-    )
-
-
 class _PartitionedLists:
     """The ranker's `Data`."""
 
     def __init__(self, data: Partitions, list_weights: ArrayLike) -> None:
         self._data, self.names, self.width = data, data.names, data.width
+        self.roundings = column_roundings(data.first._meta, self.width)
         rows, lists, ranges = zip(*dask.compute(*data.map(_census)), strict=True)
         self.n_rows, self.n_lists = sum(rows), sum(lists)
         self._weights: dict[int, Array | None] = dict.fromkeys(np.flatnonzero(rows).tolist())
@@ -105,9 +100,9 @@ class _PartitionedLists:
         peaks: Array = self._reduce(lambda *parts: np.maximum.reduce(parts), "peaks")
         return peaks
 
-    def compare(self, direction: Array) -> Comparison:
-        comparison: Comparison = self._reduce(_join_comparisons, "compare", direction)
-        return comparison
+    def gather(self, task: Callable[[Lists], Any]) -> list[Any]:
+        answers: list[Any] = self._reduce(lambda *parts: list(chain(*parts)), "gather", task)
+        return answers
 
 
 @public
