@@ -226,7 +226,7 @@ def test_separation_agrees_with_a_linear_programme(bound):
         assert fit.status == (pm.Status.UNBOUNDED if least < -1e-7 else pm.Status.OPTIMAL)
 
 
-@pytest.mark.parametrize("outlier", [1e4, 1e9, -1e9])
+@pytest.mark.parametrize("outlier", [1e4, 1e9, -1e9, 1e20])
 def test_an_outlier_is_not_taken_for_separation(backend, outlier):
     X, y, lists = choices()
     X[np.flatnonzero(y)[0], 0] = outlier
@@ -235,7 +235,8 @@ def test_an_outlier_is_not_taken_for_separation(backend, outlier):
 
     assert fit.converged
     if outlier > 0:
-        assert_allclose(fit.coef, pm.fit_ranker(X[5:], y[5:], lists[5:]).coef, rtol=1e-7)
+        rest = pm.fit_ranker(X[5:], y[5:], lists[5:])
+        assert_allclose([fit.coef, fit.stderr], [rest.coef, rest.stderr], rtol=1e-7)
 
 
 def test_bounds_far_from_the_optimum(backend):
@@ -355,3 +356,11 @@ def test_a_fit_is_immutable_even_after_pickling():
     assert not fit.coef.flags.writeable
     with pytest.raises(AttributeError):
         fit.loss = 0
+
+
+def test_a_step_that_ends_just_short_of_a_bound_still_lands_on_it(backend):
+    # The first Newton step is 2, less the share that makes the Hessian safe to solve with.
+    fit = pm.fit_ranker([1, 0], [1, 0], [0, 0], upper=2)
+
+    assert fit.coef[0] == 2
+    assert np.isnan(fit.stderr[0])

@@ -88,6 +88,19 @@ def test_collinear_columns_are_told_from_diverging_ones(backend):
     assert (fit.unidentified, diverging(fit)) == ((1, 2, 3), ["x4"])
 
 
+def test_of_a_full_set_of_dummies_only_the_one_never_chosen_diverges(backend):
+    X, ferry, y, lists = ferries()
+    X = np.c_[X[:, 0], np.eye(4)[np.where(ferry, 3, np.arange(len(y)) % 3)]]
+
+    fit = fit_separable(X, y, lists)
+
+    limit = pm.fit_ranker(X[~ferry], y[~ferry], lists[~ferry])
+    assert diverging(fit) == ["x4"]
+    assert_allclose(
+        fit.predict_proba(X, lists)[~ferry], limit.predict_proba(X[~ferry], lists[~ferry])
+    )
+
+
 @pytest.mark.parametrize("form", ["own column", "mixture"])
 def test_one_item_outside_the_sample_of_large_data(form):
     X, ferry, y, lists = ferries(15_000, 1)

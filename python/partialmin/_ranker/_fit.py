@@ -79,7 +79,8 @@ class RankerFit(SolverRecord, Summarised):
             unidentified = unidentified | objective.unidentified & ~diverging
         held = bound_sides(point.coef, objective.lower, objective.upper)
         free = (held == 0) & (objective.l2 > 0 or ~objective.is_void)
-        noise = 0.0 if objective.l2 > 0 else objective.squared_noise
+        # The noise of an identified column may be that of an outlier, which no longer counts.
+        noise = objective.squared_noise * (objective.l2 == 0 and objective.unidentified)
         directions = Directions.of_gram(point.hessian * free * free[:, None], noise)
         whitening, known = directions.whitening(), ~(diverging | directions.dependent())
         known &= objective.l2 > 0 or ~objective.unidentified

@@ -89,6 +89,10 @@ def iterate(
             and objective.decrement(point, step) <= max(tol, _TINY_STEP)
         )
         if is_level or objective.is_negligible(point, step, tol):
+            # A coefficient that stops a hair short of its bound would be given an error.
+            lands = (step == objective.lower - point.coef) | (step == objective.upper - point.coef)
+            if step[lands].any() and not is_level:
+                point = objective.at(objective.advance(point.coef, step))
             return Outcome(point, Status.OPTIMAL, done, history)
         if done == maxiter:
             break

@@ -116,7 +116,8 @@ class _Cone:
         from scipy.linalg import qr_delete, qr_insert, solve_triangular
 
         known, width = self._known, len(target)
-        q, r = np.eye(width), np.zeros((width, 0))
+        q: Array = np.eye(width)
+        r: Array = np.zeros((width, 0))
         multipliers: Array = np.zeros(0)
         for _ in range(300 + 30 * width):
             free = q[:, len(multipliers) :]
