@@ -359,8 +359,8 @@ def test_a_fit_is_immutable_even_after_pickling():
 
 
 def test_a_step_that_ends_just_short_of_a_bound_still_lands_on_it(backend):
-    # The first Newton step is 2, less the share that makes the Hessian safe to solve with.
-    fit = pm.fit_ranker([1, 0], [1, 0], [0, 0], upper=2)
+    # The first Newton step is 2, which leaves less than the tolerance to go.
+    fit = pm.fit_ranker([1, 0], [1, 0], [0, 0], upper=2 + 1e-11, tol=1e-6)
 
-    assert fit.coef[0] == 2
+    assert fit.coef[0] == 2 + 1e-11
     assert np.isnan(fit.stderr[0])
