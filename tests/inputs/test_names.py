@@ -71,3 +71,34 @@ def test_prepared_objects_remember_their_rows(backend, clone):
         assert_allclose(pm.demean(b[::-1], groups), [3.5, -3.5, 0])
     with pytest.warns(UserWarning, match="different pandas indexes"):
         assert_allclose(solver.solve(b[::-1]).x, [5.5])
+
+
+def test_the_bounds_of_a_function_follow_the_names_of_its_point():
+    def bowl(x):
+        return (x - 5) @ (x - 5) / 2, x - 5
+
+    start, upper = pd.Series({"a": 0.0, "b": 0.0}), pd.Series({"b": 1.0, "a": 9.0})
+    found = pm.optimize.gradient_descent(bowl, start, schedule=pm.optimize.Constant(1), upper=upper)
+    assert_allclose(found.x, [5, 1])
+    assert pm.optimize.check_optimality(bowl, start + found.x, upper=upper).kind == "minimum"
+
+
+@pytest.mark.slow
+def test_integrations_match_list_weights_too():
+    import cvxpy
+    import torch
+
+    from partialmin.integrations import cvxpy as convex
+    from partialmin.integrations import torch as on_torch
+
+    scores, ids = torch.tensor(SCORES, dtype=torch.float64), torch.tensor([1, 1, 0, 0])
+    u = torch.tensor(pm.optimal_u(SCORES, LISTS))
+    named = {"list_weights": pd.Series({"b": 9.0, "a": 1.0})}
+    numbered = {"list_weights": pd.Series({1: 9.0, 0: 1.0})}
+    for lists, weights in (pm.Groups(LISTS), named), (ids, numbered):
+        module = on_torch.FlattenedRankingLoss(LABELS, lists, **weights)
+        assert module.list_weights.tolist() == [1, 9]
+        assert_allclose(on_torch.listwise_loss(scores, LABELS, lists, **weights), BY_NAME)
+        assert_allclose(on_torch.flattened_loss(scores, LABELS, lists, u, **weights), BY_NAME)
+    expression = convex.flattened_loss(np.array(SCORES), LABELS, pm.Groups(LISTS), **named)
+    assert_allclose(cvxpy.Problem(cvxpy.Minimize(expression)).solve(), BY_NAME, rtol=1e-6)

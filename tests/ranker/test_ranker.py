@@ -197,7 +197,8 @@ def test_separable_data_has_no_optimum(backend, kind, method):
 
     assert fit.status == pm.Status.UNBOUNDED
     assert np.isfinite(fit.coef).all()
-    assert np.isnan(fit.stderr).all()
+    diverging = {"complete": [0, 1, 2], "mixture": [0, 1, 3]}.get(kind, [3])
+    assert_array_equal(np.flatnonzero(np.isnan(fit.stderr)), diverging)
 
 
 @pytest.mark.parametrize("options", [{"l2": 1e-6}, {"upper": 3}, {"upper": 1e4}])
@@ -225,7 +226,7 @@ def test_separation_agrees_with_a_linear_programme(bound):
         assert fit.status == (pm.Status.UNBOUNDED if least < -1e-7 else pm.Status.OPTIMAL)
 
 
-@pytest.mark.parametrize("outlier", [1e4, 1e9, -1e9])
+@pytest.mark.parametrize("outlier", [1e4, 1e9, -1e9, 1e20])
 def test_an_outlier_is_not_taken_for_separation(backend, outlier):
     X, y, lists = choices()
     X[np.flatnonzero(y)[0], 0] = outlier
@@ -234,7 +235,8 @@ def test_an_outlier_is_not_taken_for_separation(backend, outlier):
 
     assert fit.converged
     if outlier > 0:
-        assert_allclose(fit.coef, pm.fit_ranker(X[5:], y[5:], lists[5:]).coef, rtol=1e-7)
+        rest = pm.fit_ranker(X[5:], y[5:], lists[5:])
+        assert_allclose([fit.coef, fit.stderr], [rest.coef, rest.stderr], rtol=1e-7)
 
 
 def test_bounds_far_from_the_optimum(backend):
@@ -338,6 +340,7 @@ def test_a_bad_feature_is_found_even_in_a_list_that_does_not_count(backend, n_li
         ({"list_weights": [1, 1]}, "one entry per list"),
         ({"lower": 1, "upper": 0}, "lower must not exceed"),
         ({"method": "adam"}, "method must be"),
+        ({"weight_type": "copies"}, "weight_type must be"),
         ({"tol": -1}, "tol must be"),
         ({"schedule": pm.optimize.Constant(1)}, "takes no schedule"),
     ],
@@ -353,3 +356,11 @@ def test_a_fit_is_immutable_even_after_pickling():
     assert not fit.coef.flags.writeable
     with pytest.raises(AttributeError):
         fit.loss = 0
+
+
+def test_a_step_that_ends_just_short_of_a_bound_still_lands_on_it(backend):
+    # The first Newton step is 2, which leaves less than the tolerance to go.
+    fit = pm.fit_ranker([1, 0], [1, 0], [0, 0], upper=2 + 1e-11, tol=1e-6)
+
+    assert fit.coef[0] == 2 + 1e-11
+    assert np.isnan(fit.stderr[0])

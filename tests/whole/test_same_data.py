@@ -17,7 +17,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import partialmin as pm
-from calls import AXES, LABELS, every_entry
+from calls import AXES, LABELS, NAMES, every_entry, numbers_of
 
 ENTRIES = every_entry()
 
@@ -283,3 +283,86 @@ def test_integer_weights_stand_for_repeated_rows(entry):
 def correction(rows):
     """CR1's factor for the rows, with five slopes and an intercept."""
     return (rows - 1) / (rows - 6)
+
+
+def list_weights_as_repeats():
+    """The ranker's arguments with counts for weights, and with the lists repeated instead."""
+    given = {name: ENTRIES["fit_ranker"].arguments[name] for name in ("X", "y", "groups")}
+    counts = np.random.default_rng(0).integers(1, 4, 12)
+    lists = [np.flatnonzero(given["groups"] == at) for at in np.repeat(np.arange(12), counts)]
+    repeated = {name: array[np.concatenate(lists)] for name, array in given.items()}
+    repeated["groups"] = np.repeat(np.arange(len(lists)), [len(rows) for rows in lists])
+    return given, pd.Series(counts, np.arange(12))[::-1], pm.fit_ranker(**repeated)
+
+
+def assert_same_ranker(got, wanted):
+    for field in "coef", "stderr", "robust_stderr", "loglik":
+        assert_allclose(getattr(got, field), getattr(wanted, field), rtol=1e-7)
+
+
+def test_frequency_weights_stand_for_repeated_lists():
+    from partialmin.integrations.sklearn import ListwiseRanker
+
+    given, counts, wanted = list_weights_as_repeats()
+    assert_same_ranker(pm.fit_ranker(**given, list_weights=counts, weight_type="frequency"), wanted)
+    model = ListwiseRanker(weight_type="frequency").fit(**given, list_weights=counts)
+    assert_same_ranker(model.result_, wanted)
+
+
+def as_dask_arrays(arguments):
+    """The arguments with an entry per row are cut between two lists."""
+    cut = np.searchsorted(arguments["groups"], 5)
+    return {
+        name: dask.array.from_array(array, ((cut, len(array) - cut), *array.shape[1:]))
+        for name, array in arguments.items()
+        if "row" in axes_of(name)
+    }
+
+
+def as_dask_frames(arguments):
+    from dask.dataframe import from_dask_array
+
+    return {name: from_dask_array(array) for name, array in as_dask_arrays(arguments).items()}
+
+
+@pytest.mark.parametrize("lazily", [as_dask_arrays, as_dask_frames])
+def test_dask_gives_the_answers_of_memory(lazily):
+    from partialmin.integrations import dask as on_dask
+
+    fit = ENTRIES["grouped_nnls"]
+    got = on_dask.grouped_nnls(**fit.arguments | lazily(fit.arguments))
+    assert_allclose(numbers_of(got), numbers_of(pm.grouped_nnls(**fit.arguments)), atol=1e-12)
+    rows = lazily(fit.arguments)
+    got = on_dask.demean(rows["Z"], rows["groups"], weights=rows["weights"]).compute()
+    assert_allclose(got, ENTRIES["demean"]()[0], atol=1e-12)
+    given, counts, wanted = list_weights_as_repeats()
+    got = on_dask.fit_ranker(**lazily(given), list_weights=counts, weight_type="frequency")
+    assert_same_ranker(got, wanted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["native"], indirect=True)
+@pytest.mark.parametrize("name", NAMES)
+def test_numba_gives_the_answers_of_python(name):
+    import numba
+
+    import partialmin.integrations.numba  # noqa: F401
+
+    entry = ENTRIES[name]
+    keywords = ", ".join(f"{argument}={argument}" for argument in entry.arguments)
+    compiled = numba.njit(eval(f"lambda {', '.join(entry.arguments)}: pm.{name}({keywords})"))
+    # A field of a packed record is neither aligned nor contiguous.
+    packed = {
+        argument: np.zeros(array.shape, [("", "i1"), ("own", array.dtype)])["own"]
+        for argument, array in entry.arguments.items()
+    }
+    for argument, array in entry.arguments.items():
+        packed[argument][:] = array
+    if "groups" in packed:
+        packed["groups"] = pm.Groups(packed["groups"])
+    got = compiled(**packed)
+    got = (got.coef, got.intercepts, got.rss) if name == "grouped_nnls" else got
+    wanted = entry()
+    if hasattr(got, "x"):
+        got, wanted = got.x, wanted[:1]
+    assert_allclose(numbers_of(got), numbers_of(tuple(wanted)), rtol=1e-9, atol=1e-12)

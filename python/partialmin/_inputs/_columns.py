@@ -10,8 +10,6 @@ from . import _frames
 from ._arrays import as_floats
 from ._names import match_names
 
-_COARSE = {name: float(np.finfo(name).eps) for name in ("float16", "float32")}
-
 
 def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
     """A matrix of floats, and the names of its columns. A vector is one column."""
@@ -19,14 +17,29 @@ def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
     return x[:, None] if x.ndim == 1 else x, _frames.column_names(value)
 
 
-def column_epsilons(value: ArrayLike, width: int) -> Array:
-    """Each column's machine epsilon as given. A frame may have columns of several types."""
-    frame = _frames.as_frame(value, "the data")
+def column_epsilons(X: ArrayLike, width: int) -> Array:
+    """Each column's machine epsilon as given.
+
+    float32's for a float32 array or frame column, float16's likewise, and float64's otherwise.
+    """
+    frame = _frames.as_frame(X, "the data")
     if frame is None:
-        dtypes = [getattr(value, "dtype", None)] * width
+        return np.full(width, _epsilon(getattr(X, "dtype", None)))
+    native = frame.to_native()
+    # Narwhals does not know float16, or sparse columns, so the library's own types are read.
+    if _frames.is_series(frame):
+        dtypes = [native.dtype if hasattr(native, "dtype") else native.type]
     else:
-        dtypes = [frame.dtype] if _frames.is_series(frame) else frame.schema.dtypes()
-    return np.array([_COARSE.get(str(dtype).lower(), EPSILON) for dtype in dtypes], float)
+        dtypes = list(native.dtypes if hasattr(native, "dtypes") else native.schema.types)
+    return np.array([_epsilon(dtype) for dtype in dtypes])
+
+
+def _epsilon(dtype: object) -> float:
+    name = dtype.name if isinstance(dtype, np.dtype) else str(dtype).lower()
+    name = name.removesuffix("[pyarrow]")
+    if "float16" in name or name == "halffloat":
+        return float(np.finfo(np.float16).eps)
+    return float(np.finfo(np.float32).eps) if "float32" in name or name == "float" else EPSILON
 
 
 def read_sparse(value: ArrayLike, name: str) -> Any:

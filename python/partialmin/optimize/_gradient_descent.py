@@ -11,7 +11,15 @@ from .._base._public import public
 from .._base._scalars import as_count, as_number
 from .._base._types import EPSILON, Array, ArrayLike
 from .._results._status import Status, warn_not_converged
-from ._problem import Function, evaluate, evaluate_finite, open_slopes, read_bounds, read_point
+from ._problem import (
+    Function,
+    evaluate,
+    evaluate_finite,
+    in_order_of,
+    open_slopes,
+    read_bounds,
+    read_point,
+)
 from ._result import DescentResult
 from ._schedules import Schedule, check_schedule
 
@@ -82,7 +90,9 @@ def gradient_descent(
     check_schedule(schedule)
     tol, maxiter = as_number(tol, "tol", least=0), as_count(maxiter, "maxiter")
     x = read_point(x0, "x0")
-    lower, upper = read_bounds(len(x), lower, upper)
+    lower, upper = read_bounds(
+        len(x), in_order_of(x0, lower, "lower"), in_order_of(x0, upper, "upper")
+    )
     x = np.clip(x, lower, upper)
     point = best = _Point(x, *evaluate_finite(fun, x, args, "x0"))
 

@@ -17,6 +17,7 @@ from ._problem import (
     check_feasible,
     evaluate,
     evaluate_finite,
+    in_order_of,
     open_slopes,
     read_bounds,
     read_point,
@@ -147,6 +148,8 @@ def check_optimality(
     >>> pm.optimize.check_optimality(saddle, [0, 1], upper=1).kind
     'minimum'
     """
+    lower, upper = in_order_of(x, lower, "lower"), in_order_of(x, upper, "upper")
+    x_scale = in_order_of(x, x_scale, "x_scale")
     x, tol = read_point(x, "x"), as_number(tol, "tol", least=0)
     lower, upper = read_bounds(len(x), lower, upper)
     check_feasible(x, lower, upper)

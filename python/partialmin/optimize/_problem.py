@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base._types import Array, ArrayLike, Names
 from .._inputs._arrays import as_floats, as_numbers, check_finite, refuse
+from .._inputs._names import read_per_column, series_names
 from .._inputs._options import read_options
 
 Function: TypeAlias = Callable[..., tuple[Any, ArrayLike]]
@@ -16,6 +17,14 @@ def read_point(x: ArrayLike, name: str) -> Array:
     point = np.array(as_floats(x, name, (0, 1)), float, ndmin=1)
     check_finite(point, name)
     return point
+
+
+def in_order_of(point: ArrayLike, value: ArrayLike, name: str) -> ArrayLike:
+    """`value`, matched by name with the point as it was given, if both have names."""
+    names = series_names(point)
+    return (
+        read_per_column(value, name, len(names), names) if names and series_names(value) else value
+    )
 
 
 def read_bounds(

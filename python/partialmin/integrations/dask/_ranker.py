@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import dask
@@ -15,8 +16,8 @@ from ..._groups._groups import as_groups
 from ..._groups._per_group import read_per_group
 from ..._inputs._arrays import check_weights
 from ..._inputs._indexes import check_indexes
-from ..._ranker._fit import SEPARABLE, RankerFit
-from ..._ranker._lists import Comparison, Lists
+from ..._ranker._fit import RankerFit
+from ..._ranker._lists import Lists, WeightType, column_roundings
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
 from ..._regression._split_labels import concatenate_labels, distinct_labels, take_labels
@@ -59,12 +60,19 @@ def _disjoint_union(decoded: Array | None, *parts: Any) -> Any:
 
 
 def _call(
-    method: str, arguments: Any, weights: Any, X: Any, y: Any, groups: Any, exposure: Any = None
+    method: str,
+    arguments: Any,
+    weights: Any,
+    weight_type: WeightType,
+    X: Any,
+    y: Any,
+    groups: Any,
+    exposure: Any = None,
 ) -> Any:
     # An array that has crossed the network may be unaligned, and the kernel would decline it.
     arguments = [of.copy() if isinstance(of, np.ndarray) else of for of in arguments]
     with np.errstate(all="ignore"):
-        result = getattr(Lists(X, y, groups, exposure, weights), method)(*arguments)
+        result = getattr(Lists(X, y, groups, exposure, weights, weight_type), method)(*arguments)
     return fields_of(result) if isinstance(result, RankerSums) else result
 
 
@@ -72,17 +80,13 @@ def _add_sums(*parts: dict[str, Any]) -> dict[str, Any]:
     return {name: sum(part[name] for part in parts) for name in parts[0]}
 
 
-def _join_comparisons(*parts: Comparison) -> Comparison:
-    return Comparison(
-        all(part.positives_lead for part in parts), any(part.any_trails for part in parts)
-    )
-
-
 class _PartitionedLists:
     """The ranker's `Data`."""
 
-    def __init__(self, data: Partitions, list_weights: ArrayLike) -> None:
+    def __init__(self, data: Partitions, list_weights: ArrayLike, weight_type: WeightType) -> None:
+        self._weight_type = weight_type
         self._data, self.names, self.width = data, data.names, data.width
+        self.roundings = column_roundings(data.first._meta, self.width)
         rows, lists, ranges = zip(*dask.compute(*data.map(_census)), strict=True)
         self.n_rows = sum(rows)
         self.n_lists = sum(lists) if data.coded is None else data.coded.n_groups
@@ -109,7 +113,8 @@ class _PartitionedLists:
 
     def _reduce(self, combine: Callable[..., Any], method: str, *arguments: Any) -> Any:
         parts = [
-            self._data.apply(at, _call, method, arguments, w) for at, w in self._weights.items()
+            self._data.apply(at, _call, method, arguments, w, self._weight_type)
+            for at, w in self._weights.items()
         ]
         return in_a_tree(combine, parts).compute()
 
@@ -122,9 +127,9 @@ class _PartitionedLists:
         peaks: Array = self._reduce(lambda *parts: np.maximum.reduce(parts), "peaks")
         return peaks
 
-    def compare(self, direction: Array) -> Comparison:
-        comparison: Comparison = self._reduce(_join_comparisons, "compare", direction)
-        return comparison
+    def gather(self, task: Callable[[Lists], Any]) -> list[Any]:
+        answers: list[Any] = self._reduce(lambda *parts: list(chain(*parts)), "gather", task)
+        return answers
 
 
 @public
@@ -135,6 +140,7 @@ def fit_ranker(
     *,
     exposure: Any = None,
     list_weights: ArrayLike = None,
+    weight_type: WeightType = "sampling",
     l2: float = 0.0,
     lower: ArrayLike = -math.inf,
     upper: ArrayLike = math.inf,
@@ -148,10 +154,12 @@ def fit_ranker(
     `list_weights` is held in memory.
     """
     maxiter, tol = read_limits(maxiter, tol, NEWTON_LIMITS)
-    lists = _PartitionedLists(Partitions(X=X, y=y, groups=groups, exposure=exposure), list_weights)
+    lists = _PartitionedLists(
+        Partitions(X=X, y=y, groups=groups, exposure=exposure), list_weights, weight_type
+    )
     with np.errstate(all="ignore"):
         objective = Objective(lists, lower, upper, l2)
         fit = RankerFit._from_outcome(objective, by_newton(objective, maxiter, tol, progress))
     if not fit.converged:
-        warn_not_converged("fit_ranker", fit, SEPARABLE)
+        warn_not_converged("fit_ranker", fit, fit._separation())
     return fit

@@ -9,6 +9,7 @@ from ... import fit_ranker, ndcg
 from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import Groups
+from ..._ranker._lists import WeightType
 from ._inputs import GroupsMixin, finite_in_its_words, read_target
 
 
@@ -20,7 +21,7 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
     ----------
     group_column, if_no_groups
         As in `GroupedNNLS`. The groups are the lists, and new ones need no special treatment.
-    l2, lower, upper, max_iter, tol
+    l2, lower, upper, max_iter, tol, weight_type
         As in `partialmin.fit_ranker`.
     k : int, optional
         How many places of each list `score` counts.
@@ -43,6 +44,8 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
     __metadata_request__predict_proba: ClassVar = {"groups": True, "exposure": True}
     __metadata_request__score: ClassVar = {"groups": True}
 
+    weight_type: WeightType = "sampling"  # For estimators that were stored without one.
+
     def __init__(
         self,
         *,
@@ -54,9 +57,11 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
         tol: float = 1e-10,
         k: int | None = None,
         if_no_groups: str = "warn",
+        weight_type: WeightType = "sampling",
     ) -> None:
         self.group_column, self.if_no_groups, self.k = group_column, if_no_groups, k
         self.l2, self.lower, self.upper, self.max_iter, self.tol = l2, lower, upper, max_iter, tol
+        self.weight_type = weight_type
 
     def fit(
         self, X: Any, y: Any, groups: Any = None, exposure: Any = None, list_weights: Any = None
@@ -69,6 +74,7 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
                 groups,
                 exposure=exposure,
                 list_weights=list_weights,
+                weight_type=self.weight_type,
                 l2=self.l2,
                 lower=self.lower,
                 upper=self.upper,
