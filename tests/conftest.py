@@ -16,7 +16,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-ISAS = _partialmin.available_isas()
+# `make test` leaves the instruction sets that this machine would not choose to `make test-all`.
+ISAS = [
+    pytest.param(name, marks=[] if name == _partialmin.isa() else pytest.mark.slow)
+    for name in _partialmin.available_isas()
+]
 
 
 def guard_the_door(monkeypatch, may_fall_back):

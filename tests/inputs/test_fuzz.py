@@ -155,6 +155,7 @@ def test_an_altered_state_is_refused(backend, name):
 @pytest.mark.parametrize(
     "name", [name for name in SAMPLES if not name.endswith(("fit", "result", "optimality"))]
 )
+@pytest.mark.slow
 def test_a_fresh_checksum_does_not_let_damage_crash_the_compiled_code(backend, name):
     (make, answer), rng, refused = SAMPLES[name], np.random.default_rng(0), 0
     original = make()

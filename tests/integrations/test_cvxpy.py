@@ -41,10 +41,19 @@ def test_an_id_beyond_u_is_refused():
         flattened_loss(cvxpy.Variable(2), [1, 0], [0, 2], cvxpy.Variable(2))
 
 
-@pytest.mark.parametrize("name", ["scores", "labels", "list_id", "exposure", "u", "totals"])
+@pytest.mark.parametrize("name", ["scores", "labels", "list_id", "exposure"])
 def test_indexes_that_disagree_are_refused(name):
     names = ["scores", "labels", "list_id", "exposure", "u", "totals"]
     arguments = dict.fromkeys(names, pd.Series([1, 1]))
 
     with pytest.raises(ValueError, match="different pandas indexes"):
         flattened_loss(**arguments | {name: arguments[name][::-1]})
+
+
+def test_terms_per_list_follow_their_index():
+    u, totals = pd.Series([0.5, -1.0]), pd.Series([1.0, 3.0])
+    given = np.array([1.0, 2.0]), [1, 1], [0, 1]
+    wanted = pm.flattened_loss(*given, u, totals=totals)[0]
+
+    assert_allclose(flattened_loss(*given, u[::-1], totals=totals).value, wanted)
+    assert_allclose(flattened_loss(*given, u, totals=totals[::-1]).value, wanted)

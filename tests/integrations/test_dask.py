@@ -42,6 +42,7 @@ def cut(rng, *arrays):
 
 @given(rng=generators)
 @pytest.mark.parametrize("backend", ["numpy", pm.info().isa], indirect=True)
+@pytest.mark.slow
 def test_any_partitioning_gives_the_answers_in_memory(backend, rng):
     Z, p, groups = sample(rng)
     weights = rng.random(300) * (groups > 0) * (rng.random(300) > 0.1)

@@ -208,6 +208,7 @@ READS = {
 
 
 @pytest.mark.parametrize("read", READS)
+@pytest.mark.slow
 def test_a_demeaned_column_lands_on_its_own_rows(files, read):
     frame = READS[read](files[1])
     centred = lazy_pm.demean(frame["x0"], frame["g"])

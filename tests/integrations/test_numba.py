@@ -17,6 +17,7 @@ def assert_same_when_compiled(function, *arguments):
         assert_allclose(got, wanted, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_projection():
     def function(Z, groups, w):
         single = Z.astype(np.float32)
@@ -27,6 +28,7 @@ def test_projection():
     assert_same_when_compiled(function, Z, pm.Groups(labels), w)
 
 
+@pytest.mark.slow
 def test_ranking():
     def function(s, y, e, v, ids, lists):
         u = pm.optimal_u(s, lists, exposure=e)
@@ -42,6 +44,7 @@ def test_ranking():
     assert_same_when_compiled(function, *arguments.values(), pm.Groups(arguments["groups"]))
 
 
+@pytest.mark.slow
 def test_solvers():
     def function(A, b, groups, solver):
         x, rnorm = pm.nnls(A, b, lower=None, upper=0.1, total=0, l2=1)
@@ -59,6 +62,7 @@ def replay(stream, Z, p, groups, out):
     return stream
 
 
+@pytest.mark.slow
 def test_compiled_ticks_change_the_python_stream():
     @numba.njit
     def add_and_remove(stream, Z, p, groups):

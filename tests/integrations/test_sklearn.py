@@ -59,6 +59,7 @@ def by_hand(X, y, groups):
     ESTIMATORS, expected_failed_checks=checks_that_do_not_apply
 )
 @pytest.mark.filterwarnings("default")
+@pytest.mark.slow
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

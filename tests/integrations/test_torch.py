@@ -106,6 +106,7 @@ def test_compiles_to_one_graph(name, groups, compiler, monkeypatch, tmp_path_fac
     assert_close(torch.autograd.grad(compiled, inputs), torch.autograd.grad(total(*inputs), inputs))
 
 
+@pytest.mark.slow
 def test_a_compiled_function_follows_its_groups_and_may_hold_a_transform():
     torch.compiler.reset()
 
@@ -259,7 +260,6 @@ def test_half_precision_data_counts_at_its_exact_value(path, dtype):
     [
         lambda a, b: pmt.listwise_loss(SCORES, a, IDS, exposure=b),
         lambda a, b: pmt.flattened_loss(SCORES, a, IDS, U, exposure=b),
-        lambda a, b: pmt.flattened_loss(SCORES, LABELS, IDS, SCORES, sizes=a, totals=b),
         lambda a, b: pmt.FlattenedRankingLoss(a, IDS, exposure=b),
         lambda a, b: pmt.FlattenedRankingLoss(a, b),
         lambda a, b: pmt.FlattenedRankingLoss(LABELS, IDS)(SCORES, a, IDS, b),

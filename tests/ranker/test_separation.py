@@ -50,6 +50,7 @@ def assert_same_estimates(fit, other, columns, rtol=1e-8):
         {"list_weights": 1 + np.arange(200) % 3, "weight_type": "frequency"},
     ],
 )
+@pytest.mark.slow
 def test_the_other_coefficients_are_those_of_the_limit(backend, method, unit, options):
     X, ferry, y, lists = ferries()
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "ferry": unit * ferry})

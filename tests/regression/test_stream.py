@@ -180,6 +180,7 @@ def test_the_first_row_gets_the_feasible_answer_nearest_zero(backend):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_columns_that_become_collinear_far_from_the_origin_are_unidentified(backend, seed):
     Z, p, groups = sample_rows(600, n_groups=8, seed=seed)
     Z += 1e6

@@ -66,6 +66,7 @@ def test_a_dictionary_needs_room_for_its_codes_alone():
 
 
 @pytest.mark.parametrize("backend_name", ["native", "numpy"])
+@pytest.mark.slow
 def test_an_absurd_size_gets_a_clear_error_under_a_memory_cap(backend_name):
     printed = run_python(
         """

@@ -22,7 +22,7 @@ from calls import AXES, LABELS, NAMES, every_entry, numbers_of
 ENTRIES = every_entry()
 
 
-@pytest.fixture(params=["numpy", "native"], autouse=True)
+@pytest.fixture(params=[pytest.param("numpy", marks=pytest.mark.slow), "native"], autouse=True)
 def engine(request):
     with pm.use_backend(request.param):
         yield

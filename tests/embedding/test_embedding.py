@@ -12,6 +12,9 @@ from cmake_projects import ROOT, build, configure, run
 from partialmin import _partialmin
 
 
+pytestmark = pytest.mark.slow  # They compile programs.
+
+
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):
     return build("examples/embedding", tmp_path_factory.mktemp("examples"))
