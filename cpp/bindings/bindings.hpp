@@ -12,6 +12,7 @@ namespace partialmin::bindings {
 
 void bind_runtime(py::module_& module);
 void bind_groups(py::module_& module);
+void bind_labels(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_lists(py::module_& module);
 void bind_nnls(py::module_& module);
@@ -19,6 +20,9 @@ void bind_effects(py::module_& module);
 void bind_regression(py::module_& module);
 void bind_optimize(py::module_& module);
 void bind_ranker(py::module_& module);
+
+/// Python's Partition, which then owns this one.
+py::object to_python(Partition built);
 
 /// The scope of one call into the core. It lends the thread's workspace and, if the call is long
 /// enough to be worth it, lets other Python threads run and Ctrl-C end the call.

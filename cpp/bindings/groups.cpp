@@ -11,18 +11,7 @@ py::object build_partition(Index cost, const Build& build) {
         const CoreCall call(cost);
         built = build();
     }
-    if (!built) return declined(Verdict::invalid_value);
-    auto owned = std::make_unique<pm_groups>(pm_groups{std::move(*built)});
-    const Partition& partition = owned->partition;
-    const py::object handle = make_handle(std::move(owned));
-    const Index groups = partition.groups();
-    return Exchanged<"Partition">()
-        .set<"native">(handle)
-        .set<"codes">(
-            Array::expose(partition.codes(), Dtype::int32, partition.rows(), handle, true))
-        .set<"sizes">(Array::expose(partition.sizes(), Dtype::int64, groups, handle))
-        .set<"first_rows">(Array::expose(partition.first_rows(), Dtype::int64, groups, handle))
-        .done();
+    return built ? to_python(std::move(*built)) : declined(Verdict::invalid_value);
 }
 
 py::object factorize(py::handle labels_object) {
@@ -77,6 +66,20 @@ py::object project(py::handle z_object, py::handle groups, py::handle weights_ob
 }
 
 }  // namespace
+
+py::object to_python(Partition built) {
+    auto owned = std::make_unique<pm_groups>(pm_groups{std::move(built)});
+    const Partition& partition = owned->partition;
+    const py::object handle = make_handle(std::move(owned));
+    const Index groups = partition.groups();
+    return Exchanged<"Partition">()
+        .set<"native">(handle)
+        .set<"codes">(
+            Array::expose(partition.codes(), Dtype::int32, partition.rows(), handle, true))
+        .set<"sizes">(Array::expose(partition.sizes(), Dtype::int64, groups, handle))
+        .set<"first_rows">(Array::expose(partition.first_rows(), Dtype::int64, groups, handle))
+        .done();
+}
 
 void bind_groups(py::module_& module) {
     define<factorize, "keys">(module, "factorize");

@@ -6,6 +6,7 @@ PYBIND11_MODULE(_partialmin, module) {
     Array::load_numpy();
     bind_runtime(module);
     bind_groups(module);
+    bind_labels(module);
     bind_linalg(module);
     bind_lists(module);
     bind_nnls(module);

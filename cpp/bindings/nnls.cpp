@@ -8,7 +8,8 @@ py::object nnls(Keywords given, py::handle a, py::handle b, py::handle weights_o
     const std::optional<System> system = System::borrow(a, b);
     if (!system) return wrong_form();
     Arguments arguments;
-    const Numbers weights = arguments.optional_vector(weights_object, system->a.rows);
+    const py::object weight_floats = as_floats(weights_object);
+    const Numbers weights = arguments.optional_vector(weight_floats, system->a.rows);
     const Options options(arguments, given, system->a.columns);
     if (arguments.declined()) return wrong_form();
 
@@ -70,8 +71,9 @@ py::object solver_create(Keywords given, py::handle a_object, py::handle weights
     return verdict == Verdict::answered ? make_handle(std::move(solver)) : declined(verdict);
 }
 
-py::object solver_solve(py::handle handle, py::handle b_object, py::handle out) {
+py::object solver_solve(py::handle handle, py::handle given_b, py::handle out) {
     pm_solver* shared = behind<pm_solver>(handle);
+    const py::object b_object = as_floats(given_b);
     const std::optional<Array> b = Array::borrow_floats(b_object);
     if (shared == nullptr || !b) return wrong_form();
     const auto solver = shared->lease();

@@ -218,7 +218,8 @@ py::object change(py::handle handle, py::handle z, py::handle p, py::handle keys
     if (shared == nullptr) return wrong_form();
     const auto stream = shared->lease();
     Arguments arguments;
-    const GivenRows given(arguments, stream->features(), z, p, keys, weights);
+    const py::object floats = as_floats(z);
+    const GivenRows given(arguments, stream->features(), floats, p, keys, weights);
     if (!given.is_readable) return wrong_form();
     return to_outcome(in_core(given.cost(), [&](Workspace& workspace) {
         return ((*stream).*Change)(given.rows, workspace);
@@ -233,8 +234,9 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
     const Index size = stream->features();
     Arguments arguments;
     py::object coef = arguments.answer(out, size);
-    const GivenRows given(arguments, size, z, p, key, weight);
-    if (!given.is_readable || !Array::borrow_vector(z, size)) return wrong_form();
+    const py::object floats = as_floats(z);
+    const GivenRows given(arguments, size, floats, p, key, weight);
+    if (!given.is_readable || !Array::borrow_vector(floats, size)) return wrong_form();
 
     Solution solution;
     bool added = false;

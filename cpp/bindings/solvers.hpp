@@ -2,20 +2,21 @@
 #pragma once
 
 #include "bindings.hpp"
+#include "conversions.hpp"
 #include "nnls/nnls.hpp"
 
 namespace partialmin::bindings {
 
-/// The one reader of Python's options. It owns the scalar bounds that they may point to.
+/// The one reader of Python's options. It owns what they may point to.
 class Options {
 public:
     Options(Arguments& arguments, Keywords given, Index size) {
         for (Py_ssize_t at = 0; at < given.size(); ++at) {
             const py::handle value = given.values[at];
             if (given.is<"lower">(at)) {
-                values.lower = read_bound(arguments, value, size, lower_);
+                values.lower = lower_.read(arguments, value, size, -infinity);
             } else if (given.is<"upper">(at)) {
-                values.upper = read_bound(arguments, value, size, upper_);
+                values.upper = upper_.read(arguments, value, size, infinity);
             } else if (given.is<"l2">(at)) {
                 values.l2 = arguments.required(read_number(value));
             } else if (value.is_none()) {
@@ -23,7 +24,7 @@ public:
             } else if (given.is<"total">(at)) {
                 values.total = arguments.required(read_number(value));
             } else if (given.is<"x0">(at)) {
-                values.start = arguments.vector(value, size);
+                values.start = arguments.vector(start_ = as_floats(value), size);
             } else {
                 require(given.is<"maxiter">(at));
                 values.max_iterations = arguments.required(read_integer(value));
@@ -38,15 +39,23 @@ public:
     SolverOptions values;
 
 private:
-    static Numbers read_bound(Arguments& arguments, py::handle bound, Index size, double& scalar) {
-        const std::optional<double> number = read_number(bound);
-        if (!number) return arguments.vector(bound, size);
-        scalar = *number;
-        return {&scalar, Dtype::float64, 0};
-    }
+    struct Bound {
+        Numbers read(Arguments& arguments, py::handle given, Index size, double if_none) {
+            const std::optional<double> number = given.is_none() ? if_none : read_number(given);
+            if (!number) return arguments.vector(array = as_floats(given), size);
+            scalar = *number;
+            return {&scalar, Dtype::float64, 0};
+        }
 
-    double lower_ = 0;
-    double upper_ = 0;
+        double scalar = 0;
+        py::object array;
+    };
+
+    static constexpr double infinity = std::numeric_limits<double>::infinity();
+
+    Bound lower_;
+    Bound upper_;
+    py::object start_;
 };
 
 inline py::object to_python(Status status) {
@@ -86,12 +95,16 @@ struct Answer {
 struct System {
     Matrix a;
     Matrix b;
+    py::object a_floats;
+    py::object b_floats;
 
     static std::optional<System> borrow(py::handle a_object, py::handle b_object) {
-        const std::optional<Array> a = Array::borrow_floats(a_object);
-        const std::optional<Array> b = Array::borrow_floats(b_object);
+        py::object a_floats = as_floats(a_object);
+        py::object b_floats = as_floats(b_object);
+        const std::optional<Array> a = Array::borrow_floats(a_floats);
+        const std::optional<Array> b = Array::borrow_floats(b_floats);
         if (!a || !b || a->is_vector() || b->rows() != a->rows() || b->columns() != 1) return {};
-        return System{a->matrix(), b->matrix()};
+        return System{a->matrix(), b->matrix(), std::move(a_floats), std::move(b_floats)};
     }
 
     [[nodiscard]] Index cost() const { return cost_of(a); }

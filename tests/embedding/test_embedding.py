@@ -11,7 +11,6 @@ import partialmin as pm
 from cmake_projects import ROOT, build, configure, run
 from partialmin import _partialmin
 
-
 pytestmark = pytest.mark.slow  # They compile programs.
 
 

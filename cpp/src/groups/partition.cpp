@@ -1,6 +1,7 @@
 #include "groups/partition.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 #include <numeric>
@@ -10,6 +11,7 @@
 #include "base/hashing.hpp"
 #include "base/huge_pages.hpp"
 #include "base/values.hpp"
+#include "groups/text_numbering.hpp"
 
 namespace partialmin {
 namespace {
@@ -124,6 +126,21 @@ std::optional<Partition> Partition::factorize(Numbers labels, Index rows) {
     });
     if (!numbered) return {};
     partition.drop_empty_groups();
+    partition.locate_groups();
+    return partition;
+}
+
+std::optional<Partition> Partition::factorize_text(const TextReader& read, Index rows) {
+    Partition partition(rows);
+    TextNumbering numbering;
+    std::array<std::string_view, TextNumbering::block> room;
+    for (Index first = 0; first < rows; first += TextNumbering::block) {
+        const std::span texts(room.data(), std::min(TextNumbering::block, rows - first));
+        if (numbering.count() > most_groups - TextNumbering::block || !read(first, texts))
+            return {};
+        numbering.number(texts, partition.codes_.get() + first);
+    }
+    partition.renumber(numbering.ranks(), numbering.count());
     partition.locate_groups();
     return partition;
 }

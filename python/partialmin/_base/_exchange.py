@@ -31,6 +31,12 @@ class Partition:
 
 
 @exchanged
+class LabelledPartition:
+    partition: Partition
+    labels: list[str]
+
+
+@exchanged
 class RowSums:
     """Rows as their groups' means, and their scatter about those."""
 

@@ -19,6 +19,7 @@ from .._results._solutions import (
 from ._backend import Declined
 from ._exchange import (
     Cells,
+    LabelledPartition,
     LevelSums,
     Metric,
     Partition,
@@ -271,6 +272,13 @@ class Extension(Backend, Protocol):
     def set_num_threads(self, count: int, /) -> None: ...
     def address_of(self, handle: Any, /) -> int | Declined:
         """The C API's handle behind one of ours."""
+
+    # Shortcuts to a partition, whose reference is the plain reader of labels.
+
+    def factorize_arrow(self, capsule: object, /) -> LabelledPartition | Declined: ...
+    def factorize_strings(self, objects: Array, /) -> Partition | Declined: ...
+    def gather_copies(self, labels: Array, /) -> Partition | Declined:
+        """For objects or text of fixed width. Equal labels may be in several groups."""
 
     # The kernels' own elementary functions, so that tests can measure their error.
 

@@ -16,6 +16,7 @@ from .._inputs._indexes import RowIndex, keep_index, restore_index, store_index
 from .._inputs._labels import read_labels
 from .._results._storage import Fields, Stored
 from ..reference._door import answer
+from ._shortcuts import factorize_text, keys_by_copies
 
 _MOST_GROUPS = 2**31 - 1
 
@@ -73,10 +74,13 @@ class Groups(Stored):
         partition = compiled().factorize(labels)
         if type(partition) is not Declined:
             return self._adopt(partition, read_only(labels[partition.first_rows]))
-        read = read_labels(labels, name)
+        rows = keep_index(labels, only_warns=True)
+        if is_native() and (text := factorize_text(labels)):
+            return self._adopt(text.partition, read_only(text.labels), row_index=rows)
+        read = (is_native() and keys_by_copies(labels, name)) or read_labels(labels, name)
         partition = answer(lambda backend: backend.factorize(read.keys), entries=len(read.keys))
         distinct = read_only(read.labels_at(partition.first_rows))
-        return self._adopt(partition, distinct, read.is_zoned, keep_index(labels, only_warns=True))
+        return self._adopt(partition, distinct, read.is_zoned, rows)
 
     def _adopt(
         self,

@@ -5,6 +5,7 @@ from typing import Literal
 from .._base._backend import Declined, compiled
 from .._base._public import public
 from .._base._types import Array, ArrayLike
+from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver, direct
@@ -50,7 +51,16 @@ def read_and_project(
     shape = z.shape if per_row else (groups.n_groups, *z.shape[1:])
     check_out(out, shape, z, {"Z": z, "weights": weights}, in_place=per_row)
 
-    arguments = (z, groups._partition(), weights, direct(out, z, weights))
+    target = direct(out, z, weights)
+    if (
+        out is None
+        and per_row
+        and z.ndim == 2
+        and z.size > 100_000
+        and _frames.is_copy_of_frame(z, Z)
+    ):
+        target = z
+    arguments = (z, groups._partition(), weights, target)
     result = answer(
         lambda backend: getattr(backend, function)(*arguments),
         entries=z.size,

@@ -28,6 +28,8 @@ def as_array(value: ArrayLike, name: str) -> Array:
 
 def as_numbers(value: ArrayLike, name: str) -> Array:
     """An aligned array of real numbers in native byte order; a copy only where it must be."""
+    if (floats := _frames.plain_floats(value)) is not None and floats.flags.aligned:
+        return floats
     frame = _frames.as_frame(value, name)
     array = as_array(value, name) if frame is None else _frames.to_numbers(frame, name)
     if array.dtype == object:

@@ -10,6 +10,7 @@ import numpy as np
 from .._base._types import Array
 
 _NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float, str, type(None))
+_PLAIN_FLOATS = ({np.dtype(np.float64)}, {np.dtype(np.float32)})
 _NOT_REAL = (np.flexible, np.complexfloating, np.datetime64, np.timedelta64)  # Yet they convert.
 
 
@@ -46,11 +47,29 @@ def series_if_pandas_array(value: Any) -> Any:
     return value
 
 
+def is_plain_pandas(value: Any) -> bool:
+    """Whether it can be read without Narwhals, which costs more than a small solve."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or type(value) not in (pandas.Series, pandas.DataFrame):
+        return False
+    return value.ndim == 1 or value.columns.is_unique
+
+
+def plain_floats(value: Any) -> Array | None:
+    """The values of a pandas object that holds only NumPy's float64, or only its float32."""
+    if not is_plain_pandas(value):
+        return None
+    dtypes = {value.dtype} if value.ndim == 1 else set(value.dtypes.values)
+    return value.to_numpy() if dtypes in _PLAIN_FLOATS else None
+
+
 def is_series(frame: Any) -> bool:
     return len(frame.shape) == 1
 
 
-def column_names(value: object) -> tuple[Hashable, ...] | None:
+def column_names(value: Any) -> tuple[Hashable, ...] | None:
+    if is_plain_pandas(value):
+        return None if value.ndim == 1 else tuple(value.columns.tolist())
     frame = as_frame(value, "the data")
     return None if frame is None or is_series(frame) else tuple(frame.columns)
 
@@ -70,6 +89,14 @@ def to_numbers(frame: Any, name: str) -> Array:
     for position, column in enumerate(frame.iter_columns()):
         values[:, position] = _series_to_numbers(column, f"column {column.name!r} of {name}")
     return values
+
+
+def is_copy_of_frame(values: Array, value: object) -> bool:
+    """Whether the 2-D `values` had to be gathered from a frame, so that nobody else holds them."""
+    frame = as_frame(value, "the data")
+    if frame is None or not values.flags.writeable:
+        return False
+    return not np.may_share_memory(values, np.asarray(next(frame.iter_columns()).to_native()))
 
 
 def objects_to_numbers(objects: Array, name: str, *, may_be_null: bool = True) -> Array | None:

@@ -12,7 +12,7 @@ from ._arrays import as_array, is_sparse
 
 
 class SortKeys(NamedTuple):
-    keys: Array  # One int64 or float64 per row.
+    keys: Array  # One int32, int64 or float64 per row.
     labels: Array
     are_indexed: bool = False  # Whether the keys index the labels. If not, each row has its own.
     is_zoned: bool = False  # Whether they were times with a zone. NumPy holds those in UTC.
@@ -59,11 +59,11 @@ def read_labels(labels: ArrayLike, name: str) -> SortKeys:
 
 
 def _read_categorical(categorical: Any, name: str) -> SortKeys:
-    codes = np.asarray(categorical.codes, np.int64)
+    codes = np.asarray(categorical.codes, np.promote_types(categorical.codes.dtype, np.int32))
     _refuse_missing(codes < 0, name)
     series = categorical.categories.to_flat_index().to_series()
     categories = _series_or_array(series, name)
-    if categories.dtype == object:
+    if categories.dtype == object and categorical.categories.inferred_type != "string":
         _refuse_missing(np.array([_is_missing(label) for label in categories], bool)[codes], name)
     return SortKeys(codes, categories, True, _is_zoned(_frames.as_frame(series, name), categories))
 
@@ -138,14 +138,15 @@ def _numeric_keys(values: Array, name: str) -> Array:
         _refuse_missing(~np.isfinite(values), name)
         if values.itemsize > 8:
             return np.unique(values, return_inverse=True)[1]
-        return values.astype(float)
+        return np.require(values, float, "A")
     if kind in "mM":
         _refuse_missing(np.isnat(values), name)
     elif kind not in "biu":
         raise TypeError(
             f"{name} must be integers, floats, booleans, strings or dates, got dtype {values.dtype}"
         )
-    keys = values.astype(np.int64)
+    keys = values.view(np.int64) if kind in "mM" and values.dtype.isnative else values
+    keys = np.require(keys, np.int64, "A")
     # Flipping the top bit keeps the order of unsigned numbers beyond 2**63.
     return keys ^ np.iinfo(np.int64).min if kind == "u" and values.itemsize == 8 else keys
 

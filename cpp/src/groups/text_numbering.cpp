@@ -1,0 +1,131 @@
+#include "groups/text_numbering.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/hashing.hpp"
+
+namespace partialmin {
+namespace {
+
+template <class Word>
+std::uint64_t word_at(const char* bytes) {
+    Word word;
+    std::memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+std::uint64_t mix(std::uint64_t word) {
+    return hash_of(static_cast<std::int64_t>(word));
+}
+
+/// Eight bytes from `first` on, padded with zeros, as a number that sorts as they do.
+std::uint64_t sortable_word(std::string_view text, std::size_t first) {
+    std::uint64_t word = 0;
+    for (std::size_t at = first; at < first + 8; ++at) {
+        word = (word << 8) | (at < text.size() ? static_cast<unsigned char>(text[at]) : 0U);
+    }
+    return word;
+}
+
+}  // namespace
+
+/// The two words overlap where they must, so no byte beyond the text is read.
+inline TextNumbering::Key TextNumbering::Key::of(std::string_view text) {
+    const char* bytes = text.data();
+    const std::size_t length = text.size();
+    if (length >= 8) {
+        std::uint64_t head = word_at<std::uint64_t>(bytes);
+        for (std::size_t at = 8; at + 8 < length; at += 8) {
+            head = mix(head) ^ word_at<std::uint64_t>(bytes + at);
+        }
+        return {head, word_at<std::uint64_t>(bytes + length - 8), length};
+    }
+    if (length >= 4) {
+        return {word_at<std::uint32_t>(bytes), word_at<std::uint32_t>(bytes + length - 4), length};
+    }
+    if (length == 0) return {};
+    const auto byte = [&](std::size_t at) { return word_at<std::uint8_t>(bytes + at); };
+    return {byte(0) | (byte(length / 2) << 8), byte(length - 1), length};
+}
+
+inline std::uint64_t TextNumbering::Key::hash() const {
+    return mix((mix(head) + length) ^ tail);
+}
+
+inline std::string_view TextNumbering::text_of(Code number) const {
+    return {bytes_.data() + starts_[number], keys_[number].length};
+}
+
+inline bool TextNumbering::holds(Code number, const Key& key, std::string_view text) const {
+    const Key& own = keys_[number];
+    return ((own.head ^ key.head) | (own.tail ^ key.tail) | (own.length ^ key.length)) == 0 &&
+           (key.length <= 16 || text_of(number) == text);
+}
+
+void TextNumbering::number(std::span<const std::string_view> texts, Code* numbers) {
+    // A sparse table seldom makes a lookup take a second step, which would be mispredicted.
+    const Index sparsity = count() < (Index{1} << 16) ? 8 : 3;
+    while (sparsity * (count() + std::ssize(texts)) > std::ssize(slots_)) grow();
+
+    std::array<Key, block> keys;
+    std::array<std::size_t, block> homes;
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+        keys[at] = Key::of(texts[at]);
+        homes[at] = keys[at].hash() >> shift_;
+        __builtin_prefetch(&slots_[homes[at]]);
+    }
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+        __builtin_prefetch(keys_.data() + std::max(slots_[homes[at]], 0));
+    }
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+        std::size_t slot = homes[at];
+        while (slots_[slot] != vacant && !holds(slots_[slot], keys[at], texts[at])) {
+            slot = (slot + 1) & (slots_.size() - 1);
+        }
+        numbers[at] = slots_[slot] != vacant ? slots_[slot] : insert(slot, keys[at], texts[at]);
+    }
+}
+
+Code TextNumbering::insert(std::size_t slot, const Key& key, std::string_view text) {
+    slots_[slot] = static_cast<Code>(count());
+    keys_.push_back(key);
+    starts_.push_back(bytes_.size());
+    bytes_ += text;
+    return slots_[slot];
+}
+
+void TextNumbering::grow() {
+    slots_.assign(2 * slots_.size(), vacant);
+    --shift_;
+    for (Code number = 0; number < count(); ++number) {
+        std::size_t slot = keys_[number].hash() >> shift_;
+        while (slots_[slot] != vacant) slot = (slot + 1) & (slots_.size() - 1);
+        slots_[slot] = number;
+    }
+}
+
+std::vector<Code> TextNumbering::ranks() const {
+    // Ids tend to share a prefix. The eight bytes after it settle most comparisons.
+    std::string_view prefix = count() > 0 ? text_of(0) : "";
+    for (Code number = 1; number < count(); ++number) {
+        prefix = {prefix.begin(), std::ranges::mismatch(prefix, text_of(number)).in1};
+    }
+    struct Entry {
+        std::uint64_t word;
+        Code number;
+    };
+    std::vector<Entry> entries(count());
+    for (Code number = 0; number < count(); ++number) {
+        entries[number] = {sortable_word(text_of(number), prefix.size()), number};
+    }
+    std::ranges::sort(entries, [&](const Entry& a, const Entry& b) {
+        return a.word != b.word ? a.word < b.word : text_of(a.number) < text_of(b.number);
+    });
+    std::vector<Code> ranks(count());
+    for (Code rank = 0; rank < count(); ++rank) ranks[entries[rank].number] = rank;
+    return ranks;
+}
+
+}  // namespace partialmin
