@@ -100,6 +100,11 @@ def prepared_nnls(A, b, **options):
     return pm.NNLS(A, **options).solve(b)
 
 
+def prepared_loss(scores, **arguments):
+    loss = pm.ListwiseLoss(**arguments)
+    return *loss(scores), loss.hessian_diagonal(scores)
+
+
 def clustered_fit(Z, p, groups, clusters, new, weights):
     fit = pm.grouped_nnls(
         Z, p, groups, weights=weights, lower=None, cov="cluster", clusters=clusters
@@ -180,6 +185,7 @@ def every_entry(n_lists=12):
         "FixedEffects": Entry(two_way_demean, rows | {"table": table}, "row column"),
         "Projector": Entry(projected_out, rows | {"G": rng.normal(size=(len(p), 3))}, "row column"),
         "NNLS": Entry(prepared_nnls, solver, "column, column"),
+        "ListwiseLoss": Entry(prepared_loss, ranking, ", row, row"),
         "nnls_batch": Entry(
             pm.nnls_batch, batch | {"B": np.array([p, y, w])}, "problem column, problem column"
         ),

@@ -1,5 +1,5 @@
-
 #include "bindings.hpp"
+#include "groups/sorted_ids.hpp"
 #include "lists/flattened.hpp"
 #include "lists/metrics.hpp"
 #include "lists/segments.hpp"
@@ -24,8 +24,38 @@ struct Reduction {
     }
 };
 
-Evaluation evaluate(const SegmentProblem& problem, const Partition& lists) {
-    CoreCall call(lists.rows() + lists.groups());
+/// A Partition, or raw integer ids. Those are numbered for this call alone, and if they are sorted,
+/// only the ends of their runs are found.
+class ListsArgument {
+public:
+    /// False if it is neither, or covers another number of rows.
+    bool read(py::handle object, Index rows) {
+        if (const Partition* prepared = partition_of(object)) {
+            lists_ = Lists::of(*prepared);
+            return lists_.rows == rows;
+        }
+        const std::optional<Array> ids = Array::borrow_vector(object, rows);
+        if (!ids || !ids->numbers().are_ids()) return false;
+        const CoreCall call(rows);
+        if ((offsets_ = offsets_of_sorted(ids->numbers(), rows))) {
+            lists_ = Lists::of(*offsets_);
+        } else if ((numbered_ = Partition::factorize(ids->numbers(), rows))) {
+            lists_ = Lists::of(*numbered_);
+        }
+        return offsets_ || numbered_;
+    }
+
+    const Lists& operator*() const { return lists_; }
+    const Lists* operator->() const { return &lists_; }
+
+private:
+    Lists lists_{};
+    std::optional<std::vector<Index>> offsets_;
+    std::optional<Partition> numbered_;
+};
+
+Evaluation evaluate(const SegmentProblem& problem, const Lists& lists) {
+    CoreCall call(lists.rows + lists.count);
     return evaluate_segments(problem, lists, call.workspace());
 }
 
@@ -33,17 +63,17 @@ template <SegmentOp Op>
 py::object segments(py::handle scores_object, py::handle groups, py::handle exposure,
                     py::handle given_out) {
     const std::optional<Array> scores = Array::borrow_floats(scores_object);
-    const Partition* lists = partition_of(groups);
-    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return wrong_form();
+    ListsArgument lists;
+    if (!scores || !scores->is_vector() || !lists.read(groups, scores->rows())) return wrong_form();
 
     constexpr bool per_item = Op == SegmentOp::softmax || Op == SegmentOp::log_softmax;
     Arguments arguments;
     py::object result =
-        arguments.output(given_out, *scores, per_item, per_item ? lists->rows() : lists->groups());
+        arguments.output(given_out, *scores, per_item, per_item ? lists->rows : lists->count);
     SegmentProblem problem;
     problem.op = Op;
     problem.scores = scores->numbers();
-    problem.exposure = arguments.optional_vector(exposure, lists->rows());
+    problem.exposure = arguments.optional_vector(exposure, lists->rows);
     if (arguments.declined()) return wrong_form();
     (per_item ? problem.per_item : problem.per_list) = Array::data_of(result);
     const Verdict verdict = evaluate(problem, *lists).verdict;
@@ -53,29 +83,32 @@ py::object segments(py::handle scores_object, py::handle groups, py::handle expo
 template <SegmentOp Op>
 py::object listwise(py::handle scores_object, py::handle labels, py::handle groups,
                     py::handle direction, py::handle exposure, py::handle list_weights,
-                    py::handle reduction_name, py::handle given_out) {
+                    py::handle reduction_name, py::handle checked_bound, py::handle given_out) {
     const std::optional<Array> scores = Array::borrow_floats(scores_object);
-    const Partition* lists = partition_of(groups);
-    if (!scores || lists == nullptr || !scores->is_vector_of(lists->rows())) return wrong_form();
-    const std::optional<Reduction> reduction = Reduction::read(reduction_name, lists->groups());
+    if (!scores || !scores->is_vector()) return wrong_form();
+    const Index rows = scores->rows();
 
     Arguments arguments;
-    py::object result = arguments.output(given_out, *scores, true, lists->rows());
+    py::object result = arguments.output(given_out, *scores, true, rows);
     SegmentProblem problem;
     problem.op = Op;
     problem.scores = scores->numbers();
-    problem.labels = arguments.vector(labels, lists->rows());
-    problem.exposure = arguments.optional_vector(exposure, lists->rows());
-    problem.list_weights = arguments.optional_vector(list_weights, lists->groups());
-    if (Op == SegmentOp::hessian_product)
-        problem.direction = arguments.vector(direction, lists->rows());
+    problem.labels = arguments.vector(labels, rows);
+    problem.exposure = arguments.optional_vector(exposure, rows);
+    if (Op == SegmentOp::hessian_product) problem.direction = arguments.vector(direction, rows);
+    ListsArgument lists;
+    if (arguments.declined() || !lists.read(groups, rows)) return wrong_form();
+    problem.list_weights = arguments.optional_vector(list_weights, lists->count);
+    if (!checked_bound.is_none())
+        problem.checked_bound = arguments.required(read_number(checked_bound));
+    const std::optional<Reduction> reduction = Reduction::read(reduction_name, lists->count);
     if (arguments.declined() || !reduction) return wrong_form();
     problem.scale = reduction->scale;
     problem.per_item = Array::data_of(result);
 
     py::object losses;
     if (Op == SegmentOp::loss && reduction->keeps_all) {
-        losses = Array::create(scores->dtype(), lists->groups());
+        losses = Array::create(scores->dtype(), lists->count);
         problem.per_list = Array::data_of(losses);
     }
     const Evaluation loss = evaluate(problem, *lists);
@@ -131,22 +164,22 @@ py::object flattened_loss(py::handle scores_object, py::handle labels, py::handl
     return py::make_tuple(losses ? losses : Array::scalar(loss.sum, scores->dtype()), grad, grad_u);
 }
 
-py::object measure(py::handle scores_object, py::handle labels_object, py::handle lists_record,
+py::object measure(py::handle scores_object, py::handle labels_object, py::handle groups,
                    py::handle metric, py::handle cutoff, py::handle averages_ties) {
-    const Partition& lists = required_in_order(lists_record);
+    const std::optional<Array> scores = Array::borrow_floats(scores_object);
+    if (!scores || !scores->is_vector()) return wrong_form();
     Arguments arguments;
-    const Numbers scores = arguments.vector(scores_object, lists.rows());
-    const Numbers labels = arguments.vector(labels_object, lists.rows());
-    require(!arguments.declined());
+    const Numbers labels = arguments.vector(labels_object, scores->rows());
+    ListsArgument lists;
+    if (arguments.declined() || !lists.read(groups, scores->rows())) return wrong_form();
     const Measure kind{static_cast<Metric>(metric.cast<std::uint8_t>()), cutoff.cast<Index>(),
                        averages_ties.cast<bool>()};
-    py::object values = Array::create(Dtype::float64, lists.groups());
-    {
-        CoreCall call(20 * lists.rows());
-        measure_lists(kind, scores, labels, lists, Array::data_of<double>(values),
-                      call.workspace());
-    }
-    return values;
+    py::object values = Array::create(Dtype::float64, lists->count);
+    auto* out = Array::data_of<double>(values);
+    const Verdict verdict = in_core(4 * lists->rows, [&](Workspace& workspace) {
+        return measure_lists(kind, scores->numbers(), labels, *lists, out, workspace);
+    });
+    return verdict == Verdict::answered ? std::move(values) : declined(verdict);
 }
 
 }  // namespace
@@ -154,7 +187,7 @@ py::object measure(py::handle scores_object, py::handle labels_object, py::handl
 void bind_lists(py::module_& module) {
     static constexpr Name of_segments = "x, lists, exposure, out";
     static constexpr Name of_losses =
-        "scores, labels, lists, vector, exposure, list_weights, reduction, out";
+        "scores, labels, lists, vector, exposure, list_weights, reduction, checked_bound, out";
     define<segments<SegmentOp::logsumexp>, of_segments>(module, "segment_logsumexp");
     define<segments<SegmentOp::softmax>, of_segments>(module, "segment_softmax");
     define<segments<SegmentOp::log_softmax>, of_segments>(module, "segment_log_softmax");

@@ -5,7 +5,7 @@ Any free block: `FixedEffects`, `Projector`.
 Least squares with bounds: `nnls`, `nnls_gram`, `grouped_nnls`.
 The same, many times over: `NNLS`, `nnls_batch`, `StreamingGroupedNNLS`.
 Ragged lists: `segment_logsumexp`, `listwise_loss`, `flattened_loss` and their relatives.
-Learning to rank: `fit_ranker`, `ndcg`, `mrr`.
+Learning to rank: `fit_ranker`, `ListwiseLoss`, `ndcg`, `mrr`.
 Eigenproblems: `optimal_scoring`, `pca`, `orthogonal_nmf`.
 Small tools for smooth problems: `optimize`.
 """

@@ -47,7 +47,7 @@ SINGLE = ONES.astype(np.float32)
 
 def listwise(scores, exposure):
     lists = pm.Groups([0, 0])._handle
-    return _partialmin.listwise_loss(scores, ONES, lists, None, exposure, None, "sum", None)
+    return _partialmin.listwise_loss(scores, ONES, lists, None, exposure, None, "sum", None, None)
 
 
 def flattened(ids, exposure):

@@ -44,9 +44,9 @@ pm_status run(SegmentOp op, const pm_items* given, const pm_groups* groups,
             call.output(out, problem.scores.dtype, per_item ? lists.rows() : lists.groups(), 1,
                         per_item, out_rule)
                 .data;
-        const auto [verdict, sum] = evaluate_segments(problem, lists, call.workspace());
+        const auto [verdict, sum] = evaluate_segments(problem, Lists::of(lists), call.workspace());
         require(verdict,
-                "labels, exposures and list weights must be non-negative and of modest size, and a "
+                "labels, exposures and list weights must be finite and non-negative, and a "
                 "positive may not have exposure 0");
         if (loss != nullptr) *loss = sum;
         return PM_OK;

@@ -11,6 +11,7 @@
 #include "base/hashing.hpp"
 #include "base/huge_pages.hpp"
 #include "base/values.hpp"
+#include "groups/sorted_ids.hpp"
 #include "groups/text_numbering.hpp"
 
 namespace partialmin {
@@ -107,7 +108,26 @@ Partition::Partition(Index rows)
     std::fill_n(codes_.get() + rows, lookahead, 0);
 }
 
+Partition::Partition(std::vector<Index> offsets) : Partition(offsets.back()) {
+    offsets_ = std::move(offsets);
+    sizes_.resize(offsets_.size() - 1);
+    first_rows_.resize(sizes_.size());
+    for (Code group = 0; group < groups(); ++group) {
+        const Index start = offsets_[group];
+        const Index size = sizes_[group] = offsets_[group + 1] - start;
+        first_rows_[group] = size > 0 ? start : -1;
+        // Whole strides spare a random branch. Later groups overwrite what spills.
+        for (Index at = 0; at < size; at += lookahead) {
+            std::fill_n(codes_.get() + start + at, lookahead, group);
+        }
+    }
+}
+
 std::optional<Partition> Partition::factorize(Numbers labels, Index rows) {
+    if (std::optional<std::vector<Index>> offsets = offsets_of_sorted(labels, rows)) {
+        if (std::ssize(*offsets) - 1 > most_groups) return {};
+        return Partition(std::move(*offsets));
+    }
     const kernels::Scans& scans = *active_kernels().scans;
     Partition partition(rows);
     Index lowest = 0;
@@ -158,18 +178,11 @@ std::optional<Partition> Partition::from_codes(Numbers codes, Index rows, Index 
 
 std::optional<Partition> Partition::from_offsets(const Index* offsets, Index groups) {
     if (groups < 0 || groups > most_groups) return {};
-    const std::vector<Index> bounds(offsets, offsets + groups + 1);
+    std::vector<Index> bounds(offsets, offsets + groups + 1);
     if (bounds[0] != 0 || bounds.back() > most_rows ||
         !std::is_sorted(bounds.begin(), bounds.end()))
         return {};
-    Partition partition(bounds.back());
-    partition.sizes_.resize(groups);
-    for (Code group = 0; group < groups; ++group) {
-        partition.sizes_[group] = bounds[group + 1] - bounds[group];
-        std::fill_n(partition.codes_.get() + bounds[group], partition.sizes_[group], group);
-    }
-    partition.locate_groups();
-    return partition;
+    return Partition(std::move(bounds));
 }
 
 template <class Keys>

@@ -48,6 +48,9 @@ public:
 private:
     explicit Partition(Index rows);
 
+    /// Requires valid offsets.
+    explicit Partition(std::vector<Index> offsets);
+
     template <class Keys>
     bool number_by_table(const Keys& keys, Index lowest, Index groups);
     template <class Keys>

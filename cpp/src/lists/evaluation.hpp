@@ -12,7 +12,7 @@ struct Evaluation {
 };
 
 /// Whether labels and exposures are finite and not negative, and no positive has exposure 0.
-/// Either may be absent. Too slow for any path but that of a failure.
+/// Either may be absent. It is slow, so it is for rows that have failed a quicker check.
 bool items_are_valid(Numbers labels, Numbers exposure, Index rows);
 
 }  // namespace partialmin

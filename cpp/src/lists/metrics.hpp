@@ -1,24 +1,19 @@
 // How well scores rank the items of each list.
 #pragma once
 
+#include "base/verdict.hpp"
 #include "base/workspace.hpp"
-#include "groups/partition.hpp"
+#include "lists/lists.hpp"
+#include "lists/problems.hpp"
 
 namespace partialmin {
 
-enum class Metric : std::uint8_t { exponential_ndcg, linear_ndcg, reciprocal_rank };
-
-struct Measure {
-    Metric metric;
-    Index cutoff;        ///< Only so many of a list's best items count.
-    bool averages_ties;  ///< Over all the orders of equal scores. Otherwise they keep row order.
-};
-
 /// One value per list: 0 without a positive, and NaN with a NaN score.
 ///
-/// Requires rows in list order, and finite labels. A list of n items with p positives costs n for
-/// the reciprocal rank, and n log p for NDCG.
-void measure_lists(Measure measure, Numbers scores, Numbers labels, const Partition& lists,
-                   double* out, Workspace& workspace);
+/// A label that is negative or not finite is an invalid value. A list of n items with p positives
+/// costs n for the reciprocal rank. NDCG costs n p if both are small, and n log p otherwise.
+/// Rows that are not in list order are first copied into it.
+Verdict measure_lists(Measure measure, Numbers scores, Numbers labels, const Lists& lists,
+                      double* out, Workspace& workspace);
 
 }  // namespace partialmin

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/workspace.hpp"
-#include "groups/partition.hpp"
 #include "lists/evaluation.hpp"
+#include "lists/lists.hpp"
 #include "lists/problems.hpp"
 
 namespace partialmin {
@@ -11,10 +11,9 @@ namespace partialmin {
 /// Fills the problem's outputs and returns the sum of the lists' values.
 ///
 /// A label, weight or exposure that is negative or not finite is an invalid value, as is a positive
-/// with exposure 0. One beyond about 1e+-15 (float32) or 1e+-145 is out of range. Either way the
-/// outputs are untouched.
-/// Rows in list order need no scratch; others need some in proportion to the lists.
-Evaluation evaluate_segments(const SegmentProblem& problem, const Partition& lists,
+/// with exposure 0. The outputs are then untouched.
+/// Rows in list order need next to no scratch; others need some in proportion to the lists.
+Evaluation evaluate_segments(const SegmentProblem& problem, const Lists& lists,
                              Workspace& workspace);
 
 }  // namespace partialmin

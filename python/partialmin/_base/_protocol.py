@@ -59,7 +59,8 @@ class Backend(Protocol):
     ) -> RowSums | Declined:
         """Of the rows [a b]. Without groups they are not centred."""
 
-    # Lists.
+    # Lists. The extension also takes an array of raw integer ids as `lists`. A `checked_bound`
+    # vouches for the labels, weights and exposures: see SegmentProblem in cpp/src/lists/.
 
     def segment_logsumexp(
         self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
@@ -82,6 +83,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
+        checked_bound: float | None,
         out: _Optional,
         /,
     ) -> tuple[Any, Array] | Declined: ...
@@ -94,6 +96,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
+        checked_bound: float | None,
         out: _Optional,
         /,
     ) -> Array | Declined: ...
@@ -106,6 +109,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
+        checked_bound: float | None,
         out: _Optional,
         /,
     ) -> Array | Declined: ...
@@ -135,8 +139,7 @@ class Backend(Protocol):
         cutoff: int,
         averages_ties: bool,
         /,
-    ) -> Array:
-        """The rows must be in list order."""
+    ) -> Array | Declined: ...
 
     # Least squares. The reference's answer to a problem that overflows is not finite.
 

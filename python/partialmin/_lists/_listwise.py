@@ -5,13 +5,14 @@ from typing import Any
 from .._base._backend import Declined, compiled
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Reduction
-from .._groups._groups import Groups, as_groups, check_covers
+from .._groups._groups import Groups, check_covers
 from .._groups._per_group import read_per_group
 from .._inputs._arrays import as_floats, as_optional_vector, as_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, check_reduction, deliver, direct
 from .._inputs._relevance import check_labels
 from ..reference._door import answer
+from ._ids import as_lists, numbered
 
 
 @public
@@ -29,7 +30,7 @@ def listwise_loss(
 
     Y is the sum of a list's labels. With one positive per list this is the softmax cross-entropy.
     A list without a positive adds exactly zero. An item with a score of ``-inf`` and no label is
-    ignored; with a label it makes the loss infinite.
+    ignored; with a label it makes the loss infinite. `ListwiseLoss` prepares all but the scores.
 
     Parameters
     ----------
@@ -62,13 +63,13 @@ def listwise_loss(
     >>> print(loss == np.log(2), grad)
     True [-0.5  0.5  0. ]
     """
-    lists = as_groups(groups)
+    lists = as_lists(groups)
     result = compiled().listwise_loss(
-        scores, labels, lists._handle, None, exposure, list_weights, reduction, out
+        scores, labels, lists._handle, None, exposure, list_weights, reduction, None, out
     )
     if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
-        return _read_and_run("listwise_loss", items, lists, list_weights, reduction, out)
+        return read_and_run("listwise_loss", items, numbered(lists), list_weights, reduction, out)
     return result
 
 
@@ -93,14 +94,14 @@ def listwise_hessian_diagonal(
     >>> pm.listwise_hessian_diagonal([0.0, 0.0], [1, 0], [0, 0])
     array([0.25, 0.25])
     """
-    lists = as_groups(groups)
+    lists = as_lists(groups)
     result = compiled().listwise_hessian_diagonal(
-        scores, labels, lists._handle, None, exposure, list_weights, reduction, out
+        scores, labels, lists._handle, None, exposure, list_weights, reduction, None, out
     )
     if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
         function = "listwise_hessian_diagonal"
-        _, result = _read_and_run(function, items, lists, list_weights, reduction, out)
+        _, result = read_and_run(function, items, numbered(lists), list_weights, reduction, out)
     return result
 
 
@@ -125,24 +126,27 @@ def listwise_hvp(
     >>> pm.listwise_hvp([0.0, 0.0], [1, 0], [0, 0], [1.0, 0.0])
     array([ 0.25, -0.25])
     """
-    lists = as_groups(groups)
+    lists = as_lists(groups)
     result = compiled().listwise_hvp(
-        scores, labels, lists._handle, vector, exposure, list_weights, reduction, out
+        scores, labels, lists._handle, vector, exposure, list_weights, reduction, None, out
     )
     if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
         items["vector"] = vector
-        _, result = _read_and_run("listwise_hvp", items, lists, list_weights, reduction, out)
+        _, result = read_and_run(
+            "listwise_hvp", items, numbered(lists), list_weights, reduction, out
+        )
     return result
 
 
-def _read_and_run(
+def read_and_run(
     function: str,
     items: dict[str, ArrayLike],
     lists: Groups,
     list_weights: ArrayLike,
     reduction: Reduction,
     out: Array | None,
+    checked_bound: float | None = None,
 ) -> tuple[Any, Array]:
     """The loss, which is None for the Hessian's functions, and the result for each item."""
     check_indexes(**items)
@@ -166,7 +170,7 @@ def _read_and_run(
     problem = (scores, labels, lists._partition(), vector, exposure, weights, reduction)
     target = direct(out, *inputs.values())
     result = answer(
-        lambda backend: getattr(backend, function)(*problem, target),
+        lambda backend: getattr(backend, function)(*problem, checked_bound, target),
         entries=len(scores),
         check=check,
     )

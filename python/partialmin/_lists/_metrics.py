@@ -2,17 +2,21 @@
 
 from typing import Any, Literal, TypeAlias
 
+from .._base._backend import Declined, compiled
 from .._base._exchange import Metric
 from .._base._public import public
 from .._base._scalars import as_count, check_choice
-from .._base._types import ArrayLike, Reduction
-from .._groups._groups import as_groups, check_covers, list_order
+from .._base._types import Array, ArrayLike, Reduction
+from .._groups._groups import Groups, check_covers
 from .._inputs._arrays import as_floats, as_vector, check_weights
 from .._inputs._indexes import check_indexes
-from .._inputs._outputs import check_reduction, reduce_losses
-from ..reference._door import engine
+from .._inputs._outputs import check_reduction
+from ..reference._door import answer
+from ._ids import as_lists, numbered
 
 Ties: TypeAlias = Literal["average", "first"]
+
+_NO_CUTOFF = 2**62
 
 
 @public
@@ -88,19 +92,27 @@ def _measure(
     ties: Ties,
     reduction: Reduction,
 ) -> Any:
-    check_indexes(scores=scores, labels=labels, groups=groups)
     check_reduction(reduction)
     check_choice(ties, "ties", ("average", "first"))
-    scores, lists = as_floats(scores, "scores", (1,)), as_groups(groups)
+    cutoff = _NO_CUTOFF if k is None else min(as_count(k, "k", least=1), _NO_CUTOFF)
+    lists, measure = as_lists(groups), (metric, cutoff, ties == "average")
+    values = compiled().measure_lists(scores, labels, lists._handle, *measure)
+    if type(values) is Declined:
+        check_indexes(scores=scores, labels=labels, groups=groups)
+        values = _read_and_run(scores, labels, numbered(lists), measure)
+    if reduction == "none":
+        return values
+    return values.sum() / (max(len(values), 1) if reduction == "mean" else 1)
+
+
+def _read_and_run(
+    scores: Any, labels: Any, lists: Groups, measure: tuple[Metric, int, bool]
+) -> Array:
+    scores = as_floats(scores, "scores", (1,))
     check_covers(lists, len(scores), "scores")
     labels = as_vector(labels, "labels", len(scores), "item")
-    check_weights(labels, "labels")
-    cutoff = len(scores) if k is None else as_count(k, "k", least=1)
-    order, lists = list_order(lists)
-    if order is not None:
-        scores, labels = scores[order], labels[order]
-    values = engine().measure_lists(
-        scores, labels, lists._partition(), metric, cutoff, ties == "average"
+    return answer(
+        lambda backend: backend.measure_lists(scores, labels, lists._partition(), *measure),
+        entries=len(scores),
+        check=lambda: check_weights(labels, "labels"),
     )
-    total = reduce_losses(values, reduction, values.dtype)
-    return total / max(len(values), 1) if reduction == "mean" else total

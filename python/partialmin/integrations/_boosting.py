@@ -1,5 +1,6 @@
 """What the objectives of LightGBM and XGBoost share."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,28 +9,50 @@ import numpy as np
 
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups
+from .._groups._means import group_means
 from .._inputs._arrays import as_floats, as_vector, check_weights
-from .._lists._listwise import listwise_hessian_diagonal, listwise_loss
+from .._lists._prepared import ListwiseLoss
 
 METRIC = "listwise_loss"
 
 
 class Lists(NamedTuple):
-    """The arguments of `listwise_loss`, less the scores."""
+    """What a data set says of its lists. The weights are one per list or one per row."""
 
     labels: Array
-    groups: Groups
+    sizes: Array
     exposure: Array | None
-    list_weights: Array | None
+    list_weights: Array | None = None
+    row_weights: Array | None = None
 
-    def derivatives(self, scores: Array) -> tuple[Array, Array]:
-        arguments = self._asdict()
-        # Twice the diagonal bounds the Hessian from above, and the diagonal itself does not.
-        curvature = 2 * listwise_hessian_diagonal(scores, **arguments)
-        return listwise_loss(scores, **arguments)[1], np.maximum(curvature, 1e-16)
+    def prepare(self) -> ListwiseLoss:
+        groups, weights = read_sizes(self.sizes), self.list_weights
+        if self.row_weights is not None:
+            weights = group_means(self.row_weights, groups)
+        return ListwiseLoss(self.labels, groups, exposure=self.exposure, list_weights=weights)
 
-    def mean_loss(self, scores: Array) -> float:
-        return float(listwise_loss(scores, **self._asdict(), reduction="mean")[0])
+
+# For each data set, its loss and a copy of what that was made from.
+_prepared: weakref.WeakKeyDictionary[Any, tuple[ListwiseLoss, Any]] = weakref.WeakKeyDictionary()
+
+
+def loss_of(owner: Any, lists: Lists) -> ListwiseLoss:
+    """That of the last round, if the `owner` of the lists has not changed them since."""
+    loss, kept = _prepared.get(owner, (None, None))
+    if loss is None or not all(map(np.array_equal, lists, kept)):
+        loss = lists.prepare()
+        _prepared[owner] = loss, [None if part is None else np.array(part) for part in lists]
+    return loss
+
+
+def derivatives(loss: ListwiseLoss, scores: Array) -> tuple[Array, Array]:
+    curvature = loss.hessian_diagonal(scores)
+    curvature *= 2  # That bounds the Hessian from above, and the diagonal itself does not.
+    return loss(scores)[1], np.maximum(curvature, 1e-16, out=curvature)
+
+
+def mean_loss(loss: ListwiseLoss, scores: Array) -> float:
+    return float(loss(scores)[0]) / loss.groups.n_groups
 
 
 def read_sizes(sizes: ArrayLike) -> Groups:

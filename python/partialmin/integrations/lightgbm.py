@@ -7,10 +7,10 @@ import numpy as np
 from .._base._extras import needs_extra
 from .._base._types import Array
 from .._base._warnings import warn
-from .._groups._means import group_means
 from .._inputs._arrays import as_vector
 from .._inputs._indexes import check_indexes
-from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
+from .._lists import _prepared
+from ._boosting import METRIC, ExposedLoss, Lists, derivatives, loss_of, mean_loss, read_sizes
 
 with needs_extra("lightgbm"):
     import lightgbm
@@ -54,36 +54,38 @@ class ListwiseLoss(ExposedLoss):
 
         LightGBM passes ``(scores, dataset)``, or ``(labels, scores, weight, group)``.
         """
-        scores, lists = self._read(first, second, weight, group)
+        scores, loss = self._read(first, second, weight, group)
         if isinstance(second, lightgbm.Dataset) and _has_positions(second):
             message = (
                 "the listwise loss ignores the Dataset's position; in its place, give each row the "
                 "chance that its position is seen: ListwiseLoss(exposure={data: chances[position]})"
             )
             warn(message, UserWarning)
-        return lists.derivatives(scores)
+        return derivatives(loss, scores)
 
     def metric(
         self, first: Any, second: Any, weight: Any = None, group: Any = None
     ) -> tuple[str, float, bool]:
         """Return the mean loss of a list. Lower is better."""
-        scores, lists = self._read(first, second, weight, group)
-        return METRIC, lists.mean_loss(scores), False
+        scores, loss = self._read(first, second, weight, group)
+        return METRIC, mean_loss(loss, scores), False
 
-    def _read(self, first: Any, second: Any, weight: Any, group: Any) -> tuple[Array, Lists]:
+    def _read(
+        self, first: Any, second: Any, weight: Any, group: Any
+    ) -> tuple[Array, _prepared.ListwiseLoss]:
         labels, scores, data = first, second, None
         if isinstance(second, lightgbm.Dataset):
             scores, data = first, second
             labels, weight, group = data.get_label(), data.get_weight(), data.get_group()
-        lists = read_sizes(group)
         if data is not None and _splits_lists(data):
             message = (
                 "this subset splits lists, so the listwise loss is that of their pieces; to keep "
                 "them whole, give lightgbm.cv folds=sklearn.model_selection.GroupKFold(nfold)"
             )
             warn(message, UserWarning)
-        weights = None if weight is None else group_means(weight, lists)
-        return scores, Lists(labels, lists, self._exposure_of(data), weights)
+        lists = Lists(labels, group, self._exposure_of(data), row_weights=weight)
+        # LGBMRanker passes no data set, so only the last lists that it passed are remembered.
+        return scores, loss_of(self if data is None else data, lists)
 
     def _count_rows(self, data: Any) -> int | None:
         if not isinstance(data, lightgbm.Dataset):

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._base._extras import needs_extra
 from .._base._types import Array
-from .._groups._means import group_means
-from ._boosting import METRIC, ExposedLoss, Lists, read_sizes
+from .._lists import _prepared
+from ._boosting import METRIC, ExposedLoss, Lists, derivatives, loss_of, mean_loss
 
 with needs_extra("xgboost"):
     import xgboost
@@ -58,24 +58,25 @@ class ListwiseLoss(ExposedLoss):
 
     def objective(self, scores: Array, data: Any) -> tuple[Array, Array]:
         """Return the gradient, and ``2 v Y p (1 - p)``, a positive bound on the Hessian."""
-        derivatives = self._read(data).derivatives(scores)
+        slopes = derivatives(self._read(data), scores)
         _avert_abort(data)
-        return derivatives
+        return slopes
 
     def metric(self, scores: Array, data: Any) -> tuple[str, float]:
         """Return the mean loss of a list. Lower is better."""
-        return METRIC, self._read(data).mean_loss(scores)
+        return METRIC, mean_loss(self._read(data), scores)
 
-    def _read(self, data: Any) -> Lists:
+    def _read(self, data: Any) -> _prepared.ListwiseLoss:
         self._count_rows(data)
-        lists, weights = read_sizes(data.get_group()), data.get_weight()
-        if len(weights) == 0 and self._is_exposed and len(kept := data.get_float_info(_WEIGHT)):
-            weights = group_means(kept, lists)
-        _check_weights(weights, lists.n_groups)
-        if len(data.get_weight()) == 0:
+        sizes, weights, kept = data.get_group(), data.get_weight(), None
+        if len(weights) == 0:
             self._check_source()
-        exposure = self._exposure_of(data)
-        return Lists(data.get_label(), lists, exposure, weights if len(weights) else None)
+            if self._is_exposed and len(spread := data.get_float_info(_WEIGHT)):
+                kept = spread
+        elif len(sizes):
+            _check_weights(weights, len(sizes))
+        own = weights if len(weights) else None
+        return loss_of(data, Lists(data.get_label(), sizes, self._exposure_of(data), own, kept))
 
     def _check_source(self) -> None:
         """Refuses a fold that has lost the weights of the matrix that it was cut from."""

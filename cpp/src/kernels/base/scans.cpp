@@ -103,6 +103,50 @@ bool exposures_within(Numbers exposure, Numbers labels, Index count, double lowe
     return true;
 }
 
+/// Appends `first` plus the position of each set bit. Eight are written whether or not there are so
+/// many, since a branch for each would be random.
+PARTIALMIN_INLINE Index* append_bits(std::uint64_t bits, Index first, Index* out) {
+    Index* const end = out + __builtin_popcountll(bits);
+    for (; out < end; out += 8) {
+#pragma GCC unroll 8
+        for (int at = 0; at < 8; ++at, bits &= bits - 1) {
+            out[at] = first + __builtin_ctzll(bits | std::uint64_t{1} << 63);
+        }
+    }
+    return end;
+}
+
+template <class T>
+Index rises_of(const T* ids, Index row, Index last, Index* rises) {
+    Index* out = rises;
+    for (; row + 64 <= last; row += 64) {
+        std::uint64_t rising = 0;
+        std::uint64_t falling = 0;
+        prefetch_values(ids, row + scan_lead / Index{sizeof(T)}, 64);
+#pragma GCC unroll 16
+        for (int at = 0; at < 64; at += lanes<T>) {
+            const Vec<T> before = load(ids + row + at - 1);
+            const Vec<T> own = load(ids + row + at);
+            rising |= lanes_below(before, own) << at;
+            falling |= lanes_below(own, before);
+        }
+        if (falling != 0) return -1;
+        out = append_bits(rising, row, out);
+    }
+    for (; row < last; ++row) {
+        if (ids[row] < ids[row - 1]) return -1;
+        *out = row;
+        out += ids[row] > ids[row - 1] ? 1 : 0;
+    }
+    return out - rises;
+}
+
+Index find_rises(Numbers ids, Index first, Index last, Index* rises) {
+    return ids.dtype == Dtype::int32
+               ? rises_of(static_cast<const std::int32_t*>(ids.data), first, last, rises)
+               : rises_of(static_cast<const std::int64_t*>(ids.data), first, last, rises);
+}
+
 bool never_falls(const Code* codes, Index count) {
     for (Index first = 1; first < count; first += block) {
         const Index last = min(first + block, count);
@@ -141,7 +185,7 @@ constexpr auto any_log = [](auto x) { return log(x); };
 }  // namespace
 
 constinit const Scans PARTIALMIN_ISA::scans = {
-    all_within, exposures_within, integer_extent,     never_falls,   convert,
-    gather,     apply<any_exp>,   apply<falling_exp>, apply<any_log>};
+    all_within, exposures_within, integer_extent, find_rises,         never_falls,
+    convert,    gather,           apply<any_exp>, apply<falling_exp>, apply<any_log>};
 
 }  // namespace partialmin::kernels

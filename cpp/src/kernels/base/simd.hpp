@@ -372,6 +372,71 @@ PARTIALMIN_INLINE bool all_true(Mask mask) {
     return reduce(mask, [](Mask a, Mask b) { return a & b; }) != 0;
 }
 
+/// Bit i is set if a[i] < b[i].
+template <class V>
+PARTIALMIN_INLINE std::uint64_t lanes_below(V a, V b) {
+    using T = Scalar<V>;
+#ifdef __AVX512F__
+    if constexpr (std::is_same_v<T, float>) {
+        return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+    } else if constexpr (std::is_same_v<T, double>) {
+        return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
+    } else {
+        const auto left = __builtin_bit_cast(__m512i, a);
+        const auto right = __builtin_bit_cast(__m512i, b);
+        if constexpr (sizeof(T) == 4) return _mm512_cmplt_epi32_mask(left, right);
+        return _mm512_cmplt_epi64_mask(left, right);
+    }
+#elif defined(__AVX2__)
+    return static_cast<unsigned>(sizeof(T) == 4
+                                     ? _mm256_movemask_ps(__builtin_bit_cast(__m256, a < b))
+                                     : _mm256_movemask_pd(__builtin_bit_cast(__m256d, a < b)));
+#elif defined(__SSE2__)
+    return static_cast<unsigned>(sizeof(T) == 4
+                                     ? _mm_movemask_ps(__builtin_bit_cast(__m128, a < b))
+                                     : _mm_movemask_pd(__builtin_bit_cast(__m128d, a < b)));
+#else
+    std::uint64_t bits = 0;
+    for (int lane = 0; lane < lanes<T>; ++lane) bits |= std::uint64_t{a[lane] < b[lane]} << lane;
+    return bits;
+#endif
+}
+
+/// table[keys[i]] in lane i, for keys that lie within a vector's length above the first.
+/// Reads a whole vector of the table from there.
+template <class T>
+PARTIALMIN_INLINE Vec<T> look_up_nearby(const T* table, const std::uint8_t* keys) {
+#ifdef __AVX2__
+    const Vec<T> nearby = load(table + keys[0]);
+    __m128i bytes{};
+    std::memcpy(&bytes, keys, lanes<T>);
+    const auto steps = [&](auto wide) {
+        return __builtin_bit_cast(decltype(wide), __builtin_bit_cast(Bits<Vec<T>>, wide) - keys[0]);
+    };
+#ifdef __AVX512F__
+    if constexpr (sizeof(T) == 4) {
+        const __m512i from = steps(_mm512_maskz_cvtepu8_epi32(0xffff, bytes));
+        return _mm512_maskz_permutexvar_ps(0xffff, from, nearby);
+    } else {
+        const __m512i from = steps(_mm512_maskz_cvtepu8_epi64(0xff, bytes));
+        return _mm512_maskz_permutexvar_pd(0xff, from, nearby);
+    }
+#else
+    if constexpr (sizeof(T) == 4) {
+        return _mm256_permutevar8x32_ps(nearby, steps(_mm256_cvtepu8_epi32(bytes)));
+    } else {
+        const __m256i from = steps(_mm256_cvtepu8_epi64(bytes));
+        const __m256i halves = _mm256_slli_epi64(from, 1) | _mm256_slli_epi64(from, 33) | 1LL << 32;
+        return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(nearby), halves));
+    }
+#endif
+#else
+    Vec<T> values{};
+    for (int lane = 0; lane < lanes<T>; ++lane) values[lane] = table[keys[lane]];
+    return values;
+#endif
+}
+
 /// The lanes of `value` folded into doubles, so that long sums of floats stay accurate.
 template <class V>
 PARTIALMIN_INLINE Doubles widen_and_fold(V value) {

@@ -23,6 +23,11 @@ struct Scans {
     /// Requires integers, and at least one.
     Extent (*integer_extent)(Numbers, Index count);
 
+    /// Writes each row in [first, last) whose id exceeds that of the row before, and returns their
+    /// number, or -1 if an id falls. Requires contiguous int32 or int64, first >= 1, and room for
+    /// 8 more entries than rows.
+    Index (*find_rises)(Numbers ids, Index first, Index last, Index* rises);
+
     bool (*never_falls)(const Code*, Index count);
     void (*to_doubles)(Numbers, Index count, double* out);
     void (*gather)(Numbers, const Index* positions, Index count, double* out);

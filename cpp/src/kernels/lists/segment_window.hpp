@@ -65,7 +65,7 @@ public:
     [[nodiscard]] PARTIALMIN_INLINE Item<V> read(int at, int count, bool is_exposed) const {
         const Item<V> item = read<Op>(at, is_exposed);
         return {keep_first(item.score, count, splat(-infinity<T>)), keep_first(item.label, count),
-                item.exposure, keep_first(item.direction, count)};
+                keep_first(item.exposure, count), keep_first(item.direction, count)};
     }
 
     /// Starts to fetch the inputs at a position beyond the window.

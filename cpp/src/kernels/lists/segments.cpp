@@ -19,6 +19,7 @@ double scattered(const SegmentProblem& problem, const Code* codes, Index rows, I
 
 }  // namespace
 
-constinit const Segments PARTIALMIN_ISA::segments = {in_order, scattered};
+constinit const Segments PARTIALMIN_ISA::segments = {in_order, loss_in_order, scattered,
+                                                     measure_by_counts};
 
 }  // namespace partialmin::kernels

@@ -7,12 +7,26 @@
 
 namespace partialmin::kernels {
 
-/// Both return the sum of the lists' values.
+/// The first three return the sum of the lists' values.
 struct Segments {
     /// Lists [first, last) of rows in list order.
     double (*in_order)(const SegmentProblem&, const Index* offsets, Index first, Index last);
+
+    /// The same for SegmentOp::loss alone, and faster.
+    double (*loss_in_order)(const SegmentProblem&, const Index* offsets, Index first, Index last);
+
     double (*scattered)(const SegmentProblem&, const Code*, Index rows, Index lists, Workspace&);
+
+    /// Writes each list's metric, or -1 where an NDCG is better found by sorting.
+    void (*measure)(Measure, const MeasuredRun&, double* out);
 };
+
+#ifdef PARTIALMIN_ISA
+namespace PARTIALMIN_ISA {
+double loss_in_order(const SegmentProblem&, const Index* offsets, Index first, Index last);
+void measure_by_counts(Measure, const MeasuredRun&, double* out);
+}  // namespace PARTIALMIN_ISA
+#endif
 
 struct Flattened {
     /// Adds each row's 1 and label to its list's pair of doubles.

@@ -19,6 +19,7 @@ from ... import (
     segment_logsumexp,
     segment_softmax,
 )
+from ..._groups._groups import as_groups
 
 # An operator cannot take a Groups, so it recognises one by the address of its codes.
 _prepared: weakref.WeakValueDictionary[int, Groups] = weakref.WeakValueDictionary()
@@ -31,9 +32,9 @@ def codes_of(groups: Groups) -> Tensor:
     return codes
 
 
-def _groups(ids: Tensor, count: int | None) -> Groups:
+def _groups(ids: Tensor, count: int | None) -> Any:
     if count is None:
-        return Groups(ids.numpy())
+        return ids.numpy()
     known = _prepared.get(ids.data_ptr())
     is_whole = known is not None and (known.n_rows, known.n_groups) == (len(ids), count)
     if known is not None and is_whole and ids.dtype == torch.int32 and ids.is_contiguous():
@@ -61,12 +62,12 @@ def _per_list(like: Tensor, count: int | None) -> Tensor:
 
 
 def _logsumexp(x: Tensor, ids: Tensor, count: int | None) -> tuple[Tensor, ...]:
-    groups = _groups(ids, count)
+    groups = as_groups(_groups(ids, count))
     return _tensors(segment_logsumexp(_array(x), groups), segment_softmax(_array(x), groups))
 
 
 def _softmax(x: Tensor, ids: Tensor, count: int | None, log: bool) -> tuple[Tensor, ...]:
-    groups = _groups(ids, count)
+    groups = as_groups(_groups(ids, count))
     softmax = segment_softmax(_array(x), groups)
     return _tensors(segment_log_softmax(_array(x), groups) if log else softmax.copy(), softmax)
 

@@ -1,4 +1,4 @@
-"""Ranking metrics, of rows in list order."""
+"""Ranking metrics."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ def measure_lists(
 ) -> Array:
     codes, sizes, n_lists = lists.codes, lists.sizes, len(lists.sizes)
     order = np.lexsort((-scores, codes))
-    scores, labels = scores[order], labels[order].astype(float)
+    scores, labels, codes = scores[order], labels[order].astype(float), codes[order]
     ranks = 1 + np.arange(len(codes)) - (np.cumsum(sizes) - sizes)[codes]
     opens_tie = (ranks == 1) | (scores != np.roll(scores, 1)) | (not averages_ties)
     ties = np.cumsum(opens_tie) - 1

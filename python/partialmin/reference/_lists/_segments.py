@@ -104,6 +104,7 @@ def listwise_loss(
     exposure: Array | None,
     list_weights: Array | None,
     reduction: Reduction,
+    checked_bound: float | None,
     out: Array | None,
 ) -> tuple[Any, Array]:
     p = Softmax(scores, lists, exposure)
@@ -125,6 +126,7 @@ def listwise_hessian_diagonal(
     exposure: Array | None,
     list_weights: Array | None,
     reduction: Reduction,
+    checked_bound: float | None,
     out: Array | None,
 ) -> Array:
     p, codes = Softmax(scores, lists, exposure), lists.codes
@@ -142,6 +144,7 @@ def listwise_hvp(
     exposure: Array | None,
     list_weights: Array | None,
     reduction: Reduction,
+    checked_bound: float | None,
     out: Array | None,
 ) -> Array:
     p, codes = Softmax(scores, lists, exposure), lists.codes
