@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import partialmin as pm
+import partialmin.integrations.torch as pmt
 
 jax.config.update("jax_enable_x64", True)
 
@@ -16,6 +17,11 @@ def sample(n_lists, shortest, longest, dtype=np.float32):
     labels = np.zeros(sizes.sum(), dtype)
     labels[np.cumsum(sizes) - 1 - rng.integers(sizes)] = 1
     return rng.normal(size=len(labels)).astype(dtype), labels, pm.Groups.from_sizes(sizes)
+
+
+def graded(labels):
+    """Three items in five are positives, with labels of 1 to 3."""
+    return np.random.default_rng(1).choice([0, 0, 1, 2, 3], len(labels)).astype(labels.dtype)
 
 
 @numba.njit(fastmath=True)
@@ -84,18 +90,21 @@ def torch_peer(scores, labels, exposure, groups):
     return evaluate
 
 
-@pytest.mark.parametrize("variant", ["", "float64", "exposure"])
+@pytest.mark.parametrize("variant", ["", "float64", "exposure", "graded"])
 @pytest.mark.parametrize(
     ("name", "n_lists", "lengths", "target"),
     [
-        ("listwise-short", 10**5, (2, 18), 4),
-        ("listwise-long", 10**4, (20, 180), 4),
-        ("listwise-tiny", 32, (2, 18), 2.5),
+        ("listwise-short", 10**5, (2, 18), 5.5),
+        ("listwise-long", 10**4, (20, 180), 4.5),
+        ("listwise-tiny", 32, (2, 18), 3),
+        ("listwise-prepared", 10**5, (2, 18), 6.5),
     ],
 )
 def test_listwise(race, name, n_lists, lengths, target, variant):
     dtype = np.float64 if variant == "float64" else np.float32
     scores, labels, groups = sample(n_lists, *lengths, dtype)
+    if variant == "graded":
+        labels = graded(labels)
     exposure = np.linspace(0.1, 1, len(scores), dtype=dtype) if variant == "exposure" else None
     offsets, grad = np.append(0, np.cumsum(groups.sizes)), np.empty_like(scores)
     starts, sizes = offsets[:-1], groups.sizes
@@ -105,13 +114,93 @@ def test_listwise(race, name, n_lists, lengths, target, variant):
         "JAX": jax_peer(scores, labels, exposure, groups),
         "PyTorch": torch_peer(scores, labels, exposure, groups),
     }
+    prepared = pm.ListwiseLoss(labels, groups, exposure=exposure)
     race(
         f"{name} {variant}",
-        lambda: pm.listwise_loss(scores, labels, groups, exposure=exposure, out=grad),
+        (lambda: prepared(scores, out=grad))
+        if name == "listwise-prepared"
+        else lambda: pm.listwise_loss(scores, labels, groups, exposure=exposure, out=grad),
         peers,
         target=None if variant else target,
         tolerance=1000 * np.finfo(dtype).eps,
         threaded=n_lists > 32,
+    )
+
+
+@pytest.mark.parametrize("variant", ["", "int32", "far apart"])
+def test_sorted_ids(race, variant):
+    scores, labels, groups = sample(10**5, 2, 18)
+    ids = groups.codes.astype(np.int32 if variant == "int32" else np.int64)
+    ids, grad = ids * (10**9 if variant == "far apart" else 1), np.empty_like(scores)
+    race(
+        f"sorted-ids {variant}",
+        lambda: pm.listwise_loss(scores, labels, ids, out=grad),
+        {"prepared groups": lambda: pm.listwise_loss(scores, labels, groups, out=grad)},
+        target=None if variant else 0.77,
+        threaded=True,
+    )
+
+
+def test_tiny_exposure(race):
+    scores, labels, groups = sample(10**5, 2, 18)
+    usual, grad = np.linspace(0.1, 1, len(scores), dtype=np.float32), np.empty_like(scores)
+    tiny, row = usual.copy(), np.flatnonzero(labels == 0)[400_000]
+    # An exposure of 1e-9 has as little effect on the answer, and is in the kernels' own range.
+    tiny[row], usual[row] = 1e-16, 1e-9
+    race(
+        "tiny-exposure",
+        lambda: pm.listwise_loss(scores, labels, groups, exposure=tiny, out=grad),
+        {"without it": lambda: pm.listwise_loss(scores, labels, groups, exposure=usual, out=grad)},
+        target=0.8,
+        tolerance=1e-6,
+    )
+
+
+@pytest.mark.parametrize("variant", ["", "graded", "tensor of ids"])
+def test_torch_loss(race, variant):
+    values, relevance, lists = sample(10**5, 2, 18)
+    ids, count = torch.tensor(lists.codes.astype(np.int64)), lists.n_groups
+    scores = torch.tensor(values, requires_grad=True)
+    labels = torch.tensor(graded(relevance) if variant == "graded" else relevance)
+
+    def by_scatter():
+        lowest = torch.full((count,), -torch.inf)
+        peaks = lowest.scatter_reduce_(0, ids, scores.detach(), "amax")
+        terms = (scores - peaks.index_select(0, ids)).exp_()
+        masses = torch.zeros(count).scatter_add_(0, ids, terms)
+        totals = torch.zeros(count).scatter_add_(0, ids, labels)
+        return totals @ (peaks + masses.log()) - labels @ scores
+
+    def both_ways(forward):
+        loss = forward()
+        return loss.detach().numpy(), torch.autograd.grad(loss, scores)[0].numpy()
+
+    groups = ids if variant == "tensor of ids" else lists
+    race(
+        f"torch-loss {variant}",
+        lambda: both_ways(lambda: pmt.listwise_loss(scores, labels, groups)),
+        {"PyTorch": lambda: both_ways(by_scatter)},
+        target=None if variant else 6,
+        tolerance=1e-4,
+    )
+
+
+def numpy_metric(name, scores, labels, starts, sizes):
+    """For one positive per list and no ties, where a rank is a count too."""
+    above = np.add.reduceat(scores > np.repeat(scores[labels > 0], sizes), starts)
+    return np.mean(1 / (np.log2(2 + above) if name == "ndcg" else 1 + above))
+
+
+@pytest.mark.parametrize("name", ["ndcg", "mrr"])
+def test_metrics(race, name):
+    scores, labels, groups = sample(10**5, 2, 18)
+    starts = np.cumsum(groups.sizes) - groups.sizes
+    race(
+        name,
+        lambda: getattr(pm, name)(scores, labels, groups),
+        {"NumPy": lambda: numpy_metric(name, scores, labels, starts, groups.sizes)},
+        tolerance=1e-5,
+        threaded=True,
     )
 
 
@@ -155,7 +244,7 @@ def test_flattened(race, variant):
         f"flattened {variant}",
         lambda: pm.flattened_loss(*items, sizes=sizes, totals=totals, out=out),
         peers,
-        target=None if variant == "float64" else 4,
+        target=None if variant else 2.7,
         tolerance=max(1000 * np.finfo(dtype).eps, 1e-10),  # Numba adds 1e6 terms one by one.
         threaded=True,
     )

@@ -403,31 +403,28 @@ PARTIALMIN_INLINE std::uint64_t lanes_below(V a, V b) {
 }
 
 /// table[keys[i]] in lane i, for keys that lie within a vector's length above the first.
-/// Reads a whole vector of the table from there.
+/// Reads a whole vector of the table from there, and 16 keys.
 template <class T>
 PARTIALMIN_INLINE Vec<T> look_up_nearby(const T* table, const std::uint8_t* keys) {
 #ifdef __AVX2__
     const Vec<T> nearby = load(table + keys[0]);
-    __m128i bytes{};
-    std::memcpy(&bytes, keys, lanes<T>);
-    const auto steps = [&](auto wide) {
-        return __builtin_bit_cast(decltype(wide), __builtin_bit_cast(Bits<Vec<T>>, wide) - keys[0]);
-    };
+    const auto bytes = load<std::uint8_t, 16>(keys);
+    const auto steps = __builtin_bit_cast(__m128i, bytes - bytes[0]);
 #ifdef __AVX512F__
     if constexpr (sizeof(T) == 4) {
-        const __m512i from = steps(_mm512_maskz_cvtepu8_epi32(0xffff, bytes));
-        return _mm512_maskz_permutexvar_ps(0xffff, from, nearby);
+        return _mm512_maskz_permutexvar_ps(0xffff, _mm512_maskz_cvtepu8_epi32(0xffff, steps), nearby);
     } else {
-        const __m512i from = steps(_mm512_maskz_cvtepu8_epi64(0xff, bytes));
-        return _mm512_maskz_permutexvar_pd(0xff, from, nearby);
+        return _mm512_maskz_permutexvar_pd(0xff, _mm512_maskz_cvtepu8_epi64(0xff, steps), nearby);
     }
 #else
     if constexpr (sizeof(T) == 4) {
-        return _mm256_permutevar8x32_ps(nearby, steps(_mm256_cvtepu8_epi32(bytes)));
+        return _mm256_permutevar8x32_ps(nearby, _mm256_cvtepu8_epi32(steps));
     } else {
-        const __m256i from = steps(_mm256_cvtepu8_epi64(bytes));
-        const __m256i halves = _mm256_slli_epi64(from, 1) | _mm256_slli_epi64(from, 33) | 1LL << 32;
-        return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(nearby), halves));
+        // Step k picks the halves 2 k and 2 k + 1.
+        const __m128i even = _mm_add_epi8(steps, steps);
+        const __m128i halves = _mm_unpacklo_epi8(even, even | _mm_set1_epi8(1));
+        return _mm256_castps_pd(
+            _mm256_permutevar8x32_ps(_mm256_castpd_ps(nearby), _mm256_cvtepu8_epi32(halves)));
     }
 #endif
 #else

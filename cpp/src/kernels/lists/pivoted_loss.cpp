@@ -32,30 +32,28 @@ public:
 
     /// Takes as many lists as fit in a block, and returns their number.
     int open(Index first) {
-        using Keys = Vec<std::uint8_t, keys_per_store>;
         const Index* offsets = offsets_ + first;
         const Index first_row = offsets[0];
-        const int most = static_cast<int>(min<Index>(block_lists, last_ - first));
-        Index start = 0;
-        Index longest = 0;
-        Index shortest = longest_list;
-        int list = 0;
-        for (Keys key{}; list < most; ++list, key += 1) {
-            const Index end = offsets[list + 1] - first_row;
-            if (end - start > longest_list || end > capacity) break;
-            longest = max(longest, end - start);
-            shortest = min(shortest, end - start);
-            // What spills past a list is overwritten by the next.
-            do store(list_of_ + start, key);
-            while ((start += keys_per_store) < end);
-            starts_[list + 1] = static_cast<int>(start = end);
+        int lists = static_cast<int>(min<Index>(block_lists, last_ - first));
+        if (offsets[lists] - first_row > capacity) {
+            int fitting = 0;
+            for (int step = block_lists / 2; step > 0; step /= 2) {
+                const bool fits = offsets[min(fitting + step, lists)] - first_row <= capacity;
+                fitting += fits ? step : 0;
+            }
+            lists = fitting;
         }
-        store(list_of_ + start, Keys{} + static_cast<std::uint8_t>(max(list - 1, 0)));
+        for (int list = 0; list <= lists; ++list) {
+            starts_[list] = static_cast<int>(offsets[list] - first_row);
+        }
+        measure_lists(lists);
+        if (longest_ > longest_list) {
+            for (lists = 0; sizes_[lists] <= longest_list;) ++lists;
+            measure_lists(lists);
+        }
         first_ = first;
-        rows_ = static_cast<int>(start);
-        longest_ = static_cast<int>(longest);
-        has_empty_list_ = shortest == 0;
-        return lists_ = list;
+        rows_ = starts_[lists];
+        return lists_ = lists;
     }
 
     /// Writes the block's results, unless it fails a check.
@@ -69,8 +67,10 @@ public:
             exposure_ = fetch_block(problem_.exposure.skip(row), rows_, inside, buffers_[2]);
         }
         out_ = static_cast<T*>(problem_.per_item) + row;
-        const int positives = mark_positives();
-        return find_pivots() == positives ? evaluate<false>() : evaluate<true>();
+        number_rows();
+        if (take_lone_positives(mark_positives())) return evaluate<false>();
+        find_first_positives();
+        return evaluate<true>();
     }
 
     [[nodiscard]] double total() const { return reduce(total_, plus); }
@@ -93,6 +93,42 @@ private:
     using PerList = T[block_lists + width];
     using PerRow = T[capacity + slack];
 
+    void measure_lists(int lists) {
+        int longest = 0;
+        int shortest = 1;
+        for (int list = 0; list < lists; ++list) {
+            const int size = starts_[list + 1] - starts_[list];
+            longest = max(longest, size);
+            shortest = min(shortest, size);
+            sizes_[list] = static_cast<T>(size);
+        }
+        longest_ = longest;
+        has_empty_list_ = shortest == 0;
+    }
+
+    /// Gives each row its list's number, and fills the last vector of lists with empty ones.
+    void number_rows() {
+        using Keys = Vec<std::uint8_t, keys_per_store>;
+        const int lists = lists_;
+        Keys key{};
+        // What spills past a list is overwritten by the next.
+        if (longest_ <= keys_per_store) {
+#pragma GCC unroll 4
+            for (int list = 0; list < lists; ++list, key += 1) store(list_of_ + starts_[list], key);
+        } else {
+            for (int list = 0; list < lists; ++list, key += 1) {
+                const int end = starts_[list + 1];
+                for (int row = starts_[list]; row < end; row += 2 * keys_per_store) {
+                    store(list_of_ + row, key);
+                    store(list_of_ + row + keys_per_store, key);
+                }
+            }
+        }
+        store(list_of_ + rows_, key - 1);
+        store(sizes_ + lists, V{});
+        store(starts_ + lists + 1, Vec<int, width>{} + rows_);
+    }
+
     static void clear_slack(T* end) {
         for (int at = 0; at < slack; at += width) store(end + at, V{});
     }
@@ -111,6 +147,7 @@ private:
         const T lead =
             exposure_ != nullptr ? make_terms<Several, true>() : make_terms<Several, false>();
         if (lead > widest_lead) return false;
+#pragma GCC unroll 4
         for (int list = 0; list < lists_; ++list) terms_[pivots_[list]] = 0;
         add_up(terms_, rests_);
         if constexpr (Several) {
@@ -141,8 +178,41 @@ private:
         return count;
     }
 
-    /// A list without a positive takes its first item. Returns the number of the other lists.
-    int find_pivots() {
+    /// Until its pivot is found, a list is shifted so far that all its terms are 0.
+    void clear_pivots() {
+        for (int list = 0; list < lists_; list += width) {
+            store(pivot_scores_ + list, splat(largest<T>));
+            store(pivot_labels_ + list, V{});
+            store(tops_ + list, splat(T{1}));
+ store(pivots_ + list, load<int, width>(starts_ + list));
+        }
+    }
+
+    /// Makes each positive the pivot of its list. False if two of them share one.
+    bool take_lone_positives(int positives) {
+        if (positives > lists_) return false;
+        clear_pivots();
+        const T* scores = scores_;
+        const T* labels = labels_;
+        const T* exposure = exposure_;
+        for (Index first = 0; first < rows_; first += 64) {
+            for (Word bits = positives_[first / 64]; bits != 0; bits &= bits - 1) {
+                const Index row = first + static_cast<unsigned>(__builtin_ctzll(bits));
+                const Index list = list_of_[row];
+                pivots_[list] = static_cast<int>(row);
+ pivot_scores_[list] = scores[row];
+                pivot_labels_[list] = labels[row];
+                if (exposure != nullptr) tops_[list] = exposure[row];
+            }
+        }
+        for (int list = 0; list < lists_; list += width) {
+            positives -= __builtin_popcountll(lanes_below(V{}, load(pivot_labels_ + list)));
+        }
+        return positives == 0;
+    }
+
+    /// A list without one takes its first item.
+    void find_first_positives() {
         // Eight bytes hold at least so many bits from any bit of the first on.
         constexpr int reach = 56;
         const auto* bytes = reinterpret_cast<const unsigned char*>(positives_);
@@ -154,7 +224,7 @@ private:
         const T* scores = scores_;
         const T* labels = labels_;
         const int lists = lists_;
-        int found = 0;
+        clear_pivots();
         for (int list = 0; list < lists; ++list) {
             const int start = starts_[list];
             const int end = starts_[list + 1];
@@ -163,7 +233,6 @@ private:
             while (row + reach < end && distance == reach) distance = distance_from(row += reach);
             const int has_positive = row + distance < end ? 1 : 0;
             const int pivot = start + (-has_positive & (row + distance - start));
-            found += has_positive;
             pivots_[list] = pivot;
             pivot_scores_[list] = scores[pivot];
             pivot_labels_[list] = labels[pivot];
@@ -171,13 +240,6 @@ private:
         for (int list = 0; exposure_ != nullptr && list < lists; ++list) {
             tops_[list] = exposure_[pivots_[list]];
         }
-        for (int list = 0; list < lists; ++list) {
-            sizes_[list] = static_cast<T>(starts_[list + 1] - starts_[list]);
-        }
-        store(pivot_scores_ + lists, V{});
-        store(pivot_labels_ + lists, V{});
-        store(tops_ + lists, V{});
-        return found;
     }
 
     [[nodiscard]] T find_highest_label() const {
@@ -236,7 +298,7 @@ private:
         V lane;
         for (int at = 0; at < width; ++at) lane[at] = static_cast<T>(at);
         with_constant<most_unrolled>((longest_ + width - 1) / width, [&]<class Count>(Count most) {
-            const auto sum_of = [&](int list) {
+            const auto sum_of = [&](int list) __attribute__((always_inline)) {
                 const T* own = values + starts_[list];
                 V sum{};
                 if constexpr (std::is_integral_v<Count>) {
@@ -256,9 +318,8 @@ private:
             };
             for (int first = 0; first < lists_; first += width) {
                 V parts[width];
-                const int count = min(width, lists_ - first);
-                for (int at = 0; at < count; ++at) parts[at] = sum_of(first + at);
-                for (int at = count; at < width; ++at) parts[at] = V{};
+#pragma GCC unroll 16
+                for (int at = 0; at < width; ++at) parts[at] = sum_of(first + at);
                 store(sums + first, reduce_each(parts, plus));
             }
         });
@@ -277,8 +338,7 @@ private:
             if (weights != nullptr) weight *= load(weights + list);
             const V label = load(pivot_labels_ + list);
             const V total = several ? load(totals_ + list) : label;
-            const V top =
-                exposure_ != nullptr ? (label == 0 ? 1 : load(tops_ + list)) : splat(T{1});
+            const V top = label == 0 ? 1 : load(tops_ + list);
             const V rest = load(rests_ + list);
             const V inverse = 1 / (top + rest);
             const V scale = weight * total * inverse;
@@ -303,8 +363,6 @@ private:
         T* out = out_;
         const int rows = rows_;
         const int lists = lists_;
-        store(scales_ + (lists + width - 1) / width * width, V{});
-        store(weights_ + (lists + width - 1) / width * width, V{});
         const auto slope_at = [&](int at) {
             const V share = load(terms_ + at) * look_up_nearby(scales_, list_of_ + at);
             if constexpr (!Several) return share;
@@ -313,6 +371,7 @@ private:
         int at = 0;
         for (; at + width <= rows; at += width) store(out + at, slope_at(at));
         if (at < rows) store_first(out + at, slope_at(at), rows - at);
+#pragma GCC unroll 4
         for (int list = 0; list < lists; ++list) out[pivots_[list]] = pivot_slopes_[list];
 
         for (int list = 0; list < lists; list += width)
@@ -337,10 +396,10 @@ private:
     const T* exposure_ = nullptr;
     T* out_ = nullptr;
 
-    int starts_[block_lists + 1] = {0};
-    int pivots_[block_lists];
+    alignas(cache_line) int starts_[block_lists + 1 + width];
+    alignas(cache_line) int pivots_[block_lists];
     Word positives_[capacity / 64 + 1];
-    alignas(cache_line) std::uint8_t list_of_[capacity + cache_line];
+    alignas(cache_line) std::uint8_t list_of_[capacity + 2 * keys_per_store];
     alignas(cache_line) PerList sizes_, pivot_scores_, pivot_labels_, tops_, rests_, totals_,
         list_rewards_, weights_, losses_, scales_, pivot_slopes_;
     alignas(cache_line) PerRow terms_, rewards_, buffers_[3];
