@@ -54,6 +54,17 @@ private:
     std::optional<Partition> numbered_;
 };
 
+/// The record keeps its arrays alive.
+void read_known_labels(py::handle record, Index lists, SegmentProblem& problem) {
+    using Known = Exchanged<"KnownLabels">;
+    Arguments arguments;
+    problem.checked_bound = arguments.required(read_number(Known::get<"bound">(record)));
+    const Numbers rows = arguments.optional_vector(Known::get<"lone_positives">(record), lists);
+    problem.lone_labels = arguments.optional_vector(Known::get<"lone_labels">(record), lists);
+    require(!arguments.declined() && (!rows || (rows.dtype == Dtype::int64 && rows.stride == 1)));
+    problem.lone_positives = static_cast<const Index*>(rows.data);
+}
+
 Evaluation evaluate(const SegmentProblem& problem, const Lists& lists) {
     CoreCall call(lists.rows + lists.count);
     return evaluate_segments(problem, lists, call.workspace());
@@ -83,7 +94,7 @@ py::object segments(py::handle scores_object, py::handle groups, py::handle expo
 template <SegmentOp Op>
 py::object listwise(py::handle scores_object, py::handle labels, py::handle groups,
                     py::handle direction, py::handle exposure, py::handle list_weights,
-                    py::handle reduction_name, py::handle checked_bound, py::handle given_out) {
+                    py::handle reduction_name, py::handle known, py::handle given_out) {
     const std::optional<Array> scores = Array::borrow_floats(scores_object);
     if (!scores || !scores->is_vector()) return wrong_form();
     const Index rows = scores->rows();
@@ -99,8 +110,7 @@ py::object listwise(py::handle scores_object, py::handle labels, py::handle grou
     ListsArgument lists;
     if (arguments.declined() || !lists.read(groups, rows)) return wrong_form();
     problem.list_weights = arguments.optional_vector(list_weights, lists->count);
-    if (!checked_bound.is_none())
-        problem.checked_bound = arguments.required(read_number(checked_bound));
+    if (!known.is_none()) read_known_labels(known, lists->count, problem);
     const std::optional<Reduction> reduction = Reduction::read(reduction_name, lists->count);
     if (arguments.declined() || !reduction) return wrong_form();
     problem.scale = reduction->scale;
@@ -187,7 +197,7 @@ py::object measure(py::handle scores_object, py::handle labels_object, py::handl
 void bind_lists(py::module_& module) {
     static constexpr Name of_segments = "x, lists, exposure, out";
     static constexpr Name of_losses =
-        "scores, labels, lists, vector, exposure, list_weights, reduction, checked_bound, out";
+        "scores, labels, lists, vector, exposure, list_weights, reduction, known, out";
     define<segments<SegmentOp::logsumexp>, of_segments>(module, "segment_logsumexp");
     define<segments<SegmentOp::softmax>, of_segments>(module, "segment_softmax");
     define<segments<SegmentOp::log_softmax>, of_segments>(module, "segment_log_softmax");

@@ -1,6 +1,7 @@
 #include "lists/flattened.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <numeric>
 
@@ -16,14 +17,22 @@ namespace {
 template <class T>
 bool rows_are_usable(const FlattenedProblem& problem) {
     const kernels::Scans& scans = *active_kernels().scans;
-    using Limits = std::numeric_limits<T>;
+    using Limits = std::numeric_limits<double>;
     const auto last_list = static_cast<double>(problem.lists - 1);
-    return problem.linear_above >= 0 &&
-           scans.all_within(problem.list_id, problem.rows, 0, last_list) &&
-           scans.all_within(problem.labels, problem.rows, 0, Limits::max()) &&
-           (!problem.exposure ||
-            scans.exposures_within(problem.exposure, problem.labels, problem.rows, Limits::min(),
-                                   Limits::max()));
+    const int parts = parts_for(problem.rows / 2);
+    std::atomic<bool> usable = problem.linear_above >= 0;
+    parallel_for(parts, [&](int part) {
+        const Range own = share(problem.rows, part, parts);
+        const Numbers labels = problem.labels.skip(own.begin);
+        const bool passes =
+            scans.all_within(problem.list_id.skip(own.begin), own.size(), 0, last_list) &&
+            scans.all_within(labels, own.size(), 0, std::numeric_limits<T>::max()) &&
+            (!problem.exposure ||
+             scans.exposures_within(problem.exposure.skip(own.begin), labels, own.size(),
+                                    Limits::denorm_min(), Limits::max()));
+        if (!passes) usable = false;
+    });
+    return usable;
 }
 
 /// Restates the problem over only the lists that its rows name, and returns their ids.

@@ -24,9 +24,16 @@ struct SegmentProblem {
     Numbers direction;
     Numbers list_weights;
     double scale = 1;  ///< Multiplies every list weight.
+
     /// If finite, the labels, weights and exposures are known to be valid, and neither they nor the
     /// reciprocals of the exposures other than 0 exceed it.
     double checked_bound = __builtin_inf();
+
+    /// May be given if the rows are in list order and no list has two positives: the row of each
+    /// list's positive, or else where the list starts, and its label, or else 0.
+    const Index* lone_positives = nullptr;
+    Numbers lone_labels;
+
     void* per_item = nullptr;  ///< May be the scores. Null for the ops that give nothing per item.
     void* per_list = nullptr;  ///< May be null.
 };

@@ -47,6 +47,15 @@ class RowSums:
     squares: Array  # Bounds the terms that were summed into a Gram matrix's diagonal.
 
 
+@exchanged
+class KnownLabels:
+    """What `ListwiseLoss` has found out. SegmentProblem, in cpp/src/lists/, defines the fields."""
+
+    bound: float
+    lone_positives: Array | None
+    lone_labels: Array | None
+
+
 class Metric(enum.IntEnum):
     EXPONENTIAL_NDCG = 0
     LINEAR_NDCG = 1

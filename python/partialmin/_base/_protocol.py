@@ -19,6 +19,7 @@ from .._results._solutions import (
 from ._backend import Declined
 from ._exchange import (
     Cells,
+    KnownLabels,
     LabelledPartition,
     LevelSums,
     Metric,
@@ -59,8 +60,7 @@ class Backend(Protocol):
     ) -> RowSums | Declined:
         """Of the rows [a b]. Without groups they are not centred."""
 
-    # Lists. The extension also takes an array of raw integer ids as `lists`. A `checked_bound`
-    # vouches for the labels, weights and exposures: see SegmentProblem in cpp/src/lists/.
+    # Lists. The extension also takes an array of raw integer ids as `lists`.
 
     def segment_logsumexp(
         self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
@@ -83,7 +83,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
-        checked_bound: float | None,
+        known: KnownLabels | None,
         out: _Optional,
         /,
     ) -> tuple[Any, Array] | Declined: ...
@@ -96,7 +96,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
-        checked_bound: float | None,
+        known: KnownLabels | None,
         out: _Optional,
         /,
     ) -> Array | Declined: ...
@@ -109,7 +109,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
-        checked_bound: float | None,
+        known: KnownLabels | None,
         out: _Optional,
         /,
     ) -> Array | Declined: ...

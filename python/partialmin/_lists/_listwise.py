@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._base._backend import Declined, compiled
+from .._base._exchange import KnownLabels
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Reduction
 from .._groups._groups import Groups, check_covers
@@ -146,7 +147,7 @@ def read_and_run(
     list_weights: ArrayLike,
     reduction: Reduction,
     out: Array | None,
-    checked_bound: float | None = None,
+    known: KnownLabels | None = None,
 ) -> tuple[Any, Array]:
     """The loss, which is None for the Hessian's functions, and the result for each item."""
     check_indexes(**items)
@@ -170,7 +171,7 @@ def read_and_run(
     problem = (scores, labels, lists._partition(), vector, exposure, weights, reduction)
     target = direct(out, *inputs.values())
     result = answer(
-        lambda backend: getattr(backend, function)(*problem, checked_bound, target),
+        lambda backend: getattr(backend, function)(*problem, known, target),
         entries=len(scores),
         check=check,
     )

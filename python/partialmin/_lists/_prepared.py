@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._base._backend import Declined, compiled
+from .._base._exchange import KnownLabels
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Reduction
 from .._groups._groups import Groups, as_groups
@@ -34,7 +35,7 @@ class ListwiseLoss(Stored):
     array([0.25, 0.25, 0.  ])
     """
 
-    __slots__ = ("_bound", "_exposure", "_groups", "_index", "_labels", "_reduction", "_weights")
+    __slots__ = ("_exposure", "_groups", "_index", "_known", "_labels", "_reduction", "_weights")
 
     def __init__(
         self,
@@ -56,7 +57,8 @@ class ListwiseLoss(Stored):
         check_labels(labels, exposure)
         check_weights(weights, "list_weights")
         self._labels, self._exposure, self._weights = map(_own_copy, (labels, exposure, weights))
-        self._bound = _bound_of(self._labels, self._exposure, self._weights)
+        bound = _bound_of(self._labels, self._exposure, self._weights)
+        self._known = KnownLabels(bound, *_lone_positives(self._labels, lists))
 
     @property
     def groups(self) -> Groups:
@@ -67,7 +69,7 @@ class ListwiseLoss(Stored):
         """Return the loss and its gradient. `out` receives the gradient, and may be `scores`."""
         result = compiled().listwise_loss(
             scores, self._labels, self._groups._handle, None, self._exposure, self._weights,
-            self._reduction, self._bound, out,
+            self._reduction, self._known, out,
         )  # fmt: skip
         if type(result) is Declined:
             return self._read_and_run("listwise_loss", out, scores=scores)
@@ -77,7 +79,7 @@ class ListwiseLoss(Stored):
         """Return `listwise_hessian_diagonal` at the scores."""
         result = compiled().listwise_hessian_diagonal(
             scores, self._labels, self._groups._handle, None, self._exposure, self._weights,
-            self._reduction, self._bound, out,
+            self._reduction, self._known, out,
         )  # fmt: skip
         if type(result) is Declined:
             _, result = self._read_and_run("listwise_hessian_diagonal", out, scores=scores)
@@ -87,7 +89,7 @@ class ListwiseLoss(Stored):
         """Return `listwise_hvp`, the Hessian at the scores times the vector."""
         result = compiled().listwise_hvp(
             scores, self._labels, self._groups._handle, vector, self._exposure, self._weights,
-            self._reduction, self._bound, out,
+            self._reduction, self._known, out,
         )  # fmt: skip
         if type(result) is Declined:
             _, result = self._read_and_run("listwise_hvp", out, scores=scores, vector=vector)
@@ -99,7 +101,7 @@ class ListwiseLoss(Stored):
         check_indexes(**{"the loss's rows": self._index}, **given)
         items = given | {"labels": self._labels, "exposure": self._exposure}
         return read_and_run(
-            function, items, self._groups, self._weights, self._reduction, out, self._bound
+            function, items, self._groups, self._weights, self._reduction, out, self._known
         )
 
     def __repr__(self) -> str:
@@ -137,3 +139,13 @@ def _bound_of(labels: Array, exposure: Array | None, weights: Array | None) -> f
     if exposure is None:
         return largest
     return max(largest, 1 / float(exposure.min(initial=1, where=exposure > 0)))
+
+
+def _lone_positives(labels: Array, lists: Groups) -> tuple[Array | None, Array | None]:
+    """Each list's positive and its label, which spare a search, if no list has two."""
+    codes, rows = lists.codes, np.flatnonzero(labels)
+    if (codes[1:] < codes[:-1]).any() or not np.diff(owners := codes[rows]).all():
+        return None, None
+    positives, values = np.cumsum(lists.sizes) - lists.sizes, np.zeros(lists.n_groups, labels.dtype)
+    positives[owners], values[owners] = rows, labels[rows]
+    return positives, values

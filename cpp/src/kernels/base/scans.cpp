@@ -21,12 +21,34 @@ bool all_lanes(const T* values, Index count, T filler, const Test& inside) {
     return all_true(good);
 }
 
+/// A quicker test for limits that are not negative, since such floats are ordered as their bits
+/// are. It fails on -0.0.
+[[maybe_unused]] bool bits_within(const float* values, Index count, float low, float high) {
+    const auto bits = [](Vec<float> value) { return __builtin_bit_cast(Unsigned<float>, value); };
+    const auto lowest = bits(splat(low));
+    Unsigned<float> furthest{};
+    Index at = 0;
+    for (; at + 64 <= count; at += 64) {
+        prefetch_values(values, at + scan_lead / 4, 64);
+#pragma GCC unroll 8
+        for (int i = 0; i < 64; i += lanes<float>) {
+            furthest = max(furthest, bits(load(values + at + i)) - lowest);
+        }
+    }
+    return all_true(furthest <= bits(splat(high)) - lowest) &&
+           all_lanes(values + at, count - at, low,
+                     [&](Vec<float> v) { return (v >= low) & (v <= high); });
+}
+
 template <class T>
 bool floats_within(const T* values, Index count, double lowest, double highest) {
     // A positive limit must not round to zero.
     const auto low =
         static_cast<T>(max<double>(lowest, lowest > 0 ? smallest_normal<T> : -largest<T>));
     const auto high = static_cast<T>(min<double>(highest, largest<T>));
+    if constexpr (std::is_same_v<T, float> && vector_bytes > 16) {
+        if (0 <= low && low <= high && bits_within(values, count, low, high)) return true;
+    }
     return all_lanes(values, count, low, [&](Vec<T> v) { return (v >= low) & (v <= high); });
 }
 

@@ -128,14 +128,15 @@ struct ItemResults {
     V grad_u;
 };
 
-/// `logit` is s + log e.
+/// `logit` is s + log e. The threshold is infinite unless `has_tangent`.
 template <class V>
 PARTIALMIN_INLINE ItemResults<V> evaluate_items(const Array<V, record_size>& list, V score, V logit,
-                                                V label, V threshold) {
+                                                V label, V threshold, bool has_tangent) {
     const auto [u, total, share, weight] = list.values;
     const V argument = u + logit;
     const V slope = total == 0 ? V{} : total * exp(min(argument, threshold));
-    const V rise = slope * (1 + max(V{}, argument - threshold));
+    V rise = slope;
+    if (has_tangent) rise *= 1 + max(V{}, argument - threshold);
     // The term that is linear in u may overflow too, but never outgrows this one.
     const V penalty = rise > largest<Scalar<V>> ? rise : rise - share * (u + 1);
     const V reward = weight * label;
@@ -143,133 +144,155 @@ PARTIALMIN_INLINE ItemResults<V> evaluate_items(const Array<V, record_size>& lis
             slope - share};
 }
 
-/// Gathers the records of a short stretch of rows, evaluates them, and scatters their grad_u.
-/// Each of the two random passes prefetches for the other.
-template <class T, class Id, bool Exposed>
+/// The logarithms of a block's exposures, followed by a vector's worth of padding.
+template <class T>
+[[gnu::noinline]] void take_logs(Numbers exposure, int count, T* logs) {
+    const T* values = fetch_padded(exposure, count, count == block, logs);
+    Bits<Vec<T>> all_normal = Vec<T>{} == Vec<T>{};
+    for (int at = 0; at < count; at += lanes<T>) {
+        const Vec<T> chance = load(values + at);
+        all_normal &= (chance >= smallest_normal<T>)&(chance <= largest<T>);
+        store(logs + at, log(chance));
+    }
+    if (sizeof(T) == 8 || exposure.dtype != Dtype::float64 || all_true(all_normal)) return;
+    // Narrowing may have cost an exposure its digits, and its logarithm is in range anyway.
+    double wide[block + lanes<double>];
+    fetch_padded(exposure, count, false, wide);
+    for (int at = 0; at < count; at += lanes<double>) {
+        store_doubles<lanes<double>>(logs + at, log(load(wide + at)));
+    }
+}
+
+/// Each step gathers the records of a later vector of rows, evaluates one vector, and scatters as
+/// many of the last block's grad_u. So the random accesses overlap the arithmetic.
+template <class T, class Id>
 class RowEvaluator {
 public:
-    RowEvaluator(const FlattenedProblem& problem, const T* records, double* list_sums)
-        : problem_(problem), records_(records), list_sums_(list_sums) {}
+    RowEvaluator(const FlattenedProblem& problem, const T* records, const Id* ids, Index last,
+                 double* list_sums)
+        : problem_(problem), records_(records), ids_(ids), last_(last), list_sums_(list_sums) {}
 
-    double run(const Id* ids, Index first, Index last) {
-        alignas(cache_line) T buffers[3][block + lanes<T>];
+    double run(Index first) {
+        for (int ahead = 0; ahead < lead; ++ahead) gather(first + ahead * width, ahead);
         Doubles total{};
-        for (; first < last; first += block) {
-            const auto count = static_cast<int>(min<Index>(block, last - first));
-            const auto open = [&](Numbers numbers, T* buffer) {
-                return fetch_padded(numbers.skip(first), count, count == block, buffer);
-            };
-            const Inputs inputs{open(problem_.scores, buffers[0]),
-                                open(problem_.labels, buffers[1]),
-                                Exposed ? open(problem_.exposure, buffers[2]) : nullptr};
-            V sum{};
-            for (int at = 0; at < count; at += stretch) {
-                const Index row = first + at;
-                if (row + 2 * stretch <= last) [[likely]] {
-                    sum += run_stretch(inputs, at, ids + row, row, Whole{}, ids + row + stretch);
-                } else {
-                    sum += run_stretch(inputs, at, ids + row, row, min(stretch, count - at),
-                                       ids + row);
-                }
+        for (Index row = first; row < last_; row += block) {
+            const auto count = static_cast<int>(min<Index>(block, last_ - row));
+            const Index turn = (row - first) / block;
+            T* grad_u = grad_u_[turn % 2];
+            const T* pending = row > first && !problem_.sparse ? grad_u_[(turn + 1) % 2] : nullptr;
+            if (pending != nullptr && count < block) {
+                scatter(row - block, block, pending);
+                pending = nullptr;
             }
-            total += widen_and_fold(sum);
+            total += widen_and_fold(run_block(row, count, grad_u, pending));
+            if (problem_.sparse) {
+                copy(static_cast<T*>(problem_.grad_u) + row, grad_u, count);
+            } else if (row + count == last_) {
+                scatter(row, count, grad_u);
+            }
         }
         return reduce(total, plus);
     }
 
 private:
     using V = Vec<T>;
-    static constexpr int stretch = 64;
-    using Whole = std::integral_constant<int, stretch>;
+    static constexpr int width = lanes<T>;
+    static constexpr int steps = block / width;
 
-    struct Inputs {
-        const T* scores;
-        const T* labels;
-        const T* exposure;
-    };
+    /// How many vectors ahead the records are gathered, into a ring with twice as many slots.
+    static constexpr int lead = 2;
 
-    template <class Count>
-    PARTIALMIN_INLINE V run_stretch(Inputs inputs, int offset, const Id* ids, Index row,
-                                    Count count, const Id* next_ids) {
-        const bool in_order = ids[0] <= ids[count - 1] && ids[count - 1] - ids[0] <= stretch;
-        gather(ids, count, !in_order && !problem_.sparse);
-        prefetch_values(ids, 2 * block, stretch);
-        const V sum = evaluate(inputs, offset, row, count);
-        if (problem_.sparse) {
-            copy(static_cast<T*>(problem_.grad_u) + row, grad_u_, count);
-        } else if (in_order && count == stretch) {
-            scatter_in_turns(ids);
-        } else {
-            scatter(ids, count, next_ids);
-        }
-        return sum;
-    }
-
-    PARTIALMIN_INLINE void gather(const Id* ids, int count, bool prefetch_sums) {
-        const T* records = records_;
-        const double* sums = list_sums_;
-#pragma GCC unroll 4
-        for (int i = 0; i < count; ++i) {
-            const Index list = ids[i];
-            copy(gathered_ + i * record_size, records + list * record_size, record_size);
-            if (prefetch_sums) prefetch(sums + list);
-        }
-        // Blank records make the lanes beyond the last row add nothing.
-        for (int i = count * record_size; i % (lanes<T> * record_size) != 0; ++i) gathered_[i] = 0;
-    }
-
-    PARTIALMIN_INLINE V evaluate(Inputs inputs, int offset, Index row, int count) {
-        const V threshold = splat(static_cast<T>(min<double>(problem_.linear_above, infinity<T>)));
+    /// `pending` is the grad_u of the block before, or null. With it, the block must be whole.
+    PARTIALMIN_INLINE V run_block(Index row, int count, T* grad_u, const T* pending) {
+        const auto open = [&](Numbers numbers, T* buffer) {
+            return fetch_padded(numbers.skip(row), count, count == block, buffer);
+        };
+        const T* scores = open(problem_.scores, buffers_[0]);
+        const T* labels = open(problem_.labels, buffers_[1]);
+        const T* logs = problem_.exposure ? buffers_[2] : nullptr;
+        if (logs != nullptr) take_logs(problem_.exposure.skip(row), count, buffers_[2]);
+        const bool has_tangent = problem_.linear_above <= largest<T>;
+        const V threshold =
+            splat(has_tangent ? static_cast<T>(problem_.linear_above) : infinity<T>);
         T* grad = static_cast<T*>(problem_.grad) + row;
         T* losses = static_cast<T*>(problem_.losses);
+        const Id* ids = ids_ + row;
+        const bool prefetches = problem_.lists * record_size * Index{sizeof(T)} > Index{2} << 20 &&
+                                row + block + 2 * lookahead + width <= last_;
         V sum{};
-        for (int at = 0; at < count; at += lanes<T>) {
-            prefetch(inputs.scores + offset + at, scan_lead);
-            prefetch(inputs.labels + offset + at, scan_lead);
+        for (int at = 0, turn = 0; at < count; at += width, ++turn) {
+            prefetch(scores + at, scan_lead);
+            prefetch(labels + at, scan_lead);
             prefetch(grad + at, scan_lead);
-            const V score = load(inputs.scores + offset + at);
+            prefetch_values(ids, at + block, width);
+            if (prefetches) prefetch_records(ids + at + 2 * lookahead);
+            gather(row + at + lead * width, turn + lead);
+
+            const V score = load(scores + at);
             V logit = score;
-            if constexpr (Exposed) {
-                const V chance = load(inputs.exposure + offset + at);
-                logit = chance == 0 ? splat(-infinity<T>) : score + log(chance);
+            if (logs != nullptr) {
+                const V own = load(logs + at);
+                logit = own == -infinity<T> ? own : score + own;
             }
             const ItemResults<V> results =
-                evaluate_items(unpack_records(gathered_ + at * record_size), score, logit,
-                               load(inputs.labels + offset + at), threshold);
+                evaluate_items(unpack_records(slot(turn)), score, logit, load(labels + at),
+                               threshold, has_tangent);
             sum += results.loss;
-            store(grad_u_ + at, results.grad_u);
+            store(grad_u + at, results.grad_u);
             store_first(grad + at, results.grad, count - at);
             if (losses != nullptr) store_first(losses + row + at, results.loss, count - at);
+            if (pending != nullptr) scatter_apart(ids - block + turn, pending + turn);
         }
         return sum;
     }
 
-    PARTIALMIN_INLINE void scatter(const Id* ids, int count, const Id* next_ids) {
+    PARTIALMIN_INLINE T* slot(int turn) { return gathered_[turn & (2 * lead - 1)]; }
+
+    PARTIALMIN_INLINE void prefetch_records(const Id* ids) const {
+#pragma GCC unroll 16
+        for (int i = 0; i < width; ++i) prefetch(records_ + Index{ids[i]} * record_size);
+    }
+
+    /// Blank records make the lanes beyond the last row add nothing.
+    PARTIALMIN_INLINE void gather(Index row, int turn) {
         const T* records = records_;
-        double* sums = list_sums_;
-#pragma GCC unroll 4
-        for (int i = 0; i < count; ++i) {
-            sums[ids[i]] += grad_u_[i];
-            prefetch(records + Index{next_ids[i]} * record_size);
+        const Id* ids = ids_;
+        T* gathered = slot(turn);
+        const auto fetch_record = [&](int i) {
+            copy(gathered + i * record_size, records + Index{ids[row + i]} * record_size,
+                 record_size);
+        };
+        if (row + width <= last_) [[likely]] {
+#pragma GCC unroll 16
+            for (int i = 0; i < width; ++i) fetch_record(i);
+        } else {
+            for (int k = 0; k < record_size; ++k) store(gathered + k * width, V{});
+            for (int i = 0; row + i < last_; ++i) fetch_record(i);
         }
     }
 
-    /// Neighbours share a list, so far-apart rows take turns, and no sum waits for itself.
-    PARTIALMIN_INLINE void scatter_in_turns(const Id* ids) {
-        constexpr int apart = 8;
+    /// Neighbours may share a list, so far-apart rows take turns, and no sum waits for itself.
+    PARTIALMIN_INLINE void scatter_apart(const Id* ids, const T* values) const {
         double* sums = list_sums_;
-        prefetch_values(records_, (Index{ids[0]} + 2 * stretch) * record_size, 8 * record_size);
-        for (int i = 0; i < apart; ++i) {
-#pragma GCC unroll 8
-            for (int at = 0; at < stretch; at += apart) sums[ids[at + i]] += grad_u_[at + i];
+#pragma GCC unroll 16
+        for (int at = 0; at < block; at += steps) sums[ids[at]] += values[at];
+    }
+
+    void scatter(Index row, int count, const T* values) const {
+        const Id* ids = ids_ + row;
+        for (int first = 0; first < steps; ++first) {
+            for (int at = first; at < count; at += steps) list_sums_[ids[at]] += values[at];
         }
     }
 
     const FlattenedProblem& problem_;
     const T* records_;
+    const Id* ids_;
+    Index last_;
     double* list_sums_;
-    alignas(cache_line) T gathered_[stretch * record_size];
-    alignas(cache_line) T grad_u_[stretch];
+    alignas(cache_line) T gathered_[2 * lead][width * record_size];
+    alignas(cache_line) T grad_u_[2][block];
+    alignas(cache_line) T buffers_[3][block + width];
 };
 
 double evaluate(const FlattenedProblem& problem, const void* records, Index first, Index last,
@@ -277,10 +300,7 @@ double evaluate(const FlattenedProblem& problem, const void* records, Index firs
     return with_float_type(problem.scores.dtype, [&]<class T>(T) {
         return with_ids(problem.list_id, [&]<class Id>(const Id* ids) {
             const auto* table = static_cast<const T*>(records);
-            return problem.exposure
-                       ? RowEvaluator<T, Id, true>(problem, table, list_sums).run(ids, first, last)
-                       : RowEvaluator<T, Id, false>(problem, table, list_sums)
-                             .run(ids, first, last);
+            return RowEvaluator<T, Id>(problem, table, ids, last, list_sums).run(first);
         });
     });
 }

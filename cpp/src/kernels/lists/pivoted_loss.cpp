@@ -1,13 +1,12 @@
 // The listwise loss of rows in list order, by an optimistic method.
 //
-// A list is shifted by the score of its pivot, which is its first positive, and not by its peak.
-// A scan of bits finds the pivot, so no maximum is taken, and the exponentials t = e exp(s - pivot)
-// fill whole vectors, across the ends of lists. The pivot's term, `top`, stays apart from the sum
-// of the `rest`, so a clear winner keeps its digits. With one positive per list, that is the only
-// sum across lanes.
+// A list is shifted by the score of its pivot, which is its first positive, and not by its peak, so
+// no maximum is taken: t = e exp(s - pivot). The pivot's term, `top`, stays apart from the sum of
+// the `rest`, so a clear winner keeps its digits. With one positive per list, that is the only sum
+// across lanes. In a block of short lists the terms fill whole vectors, across the ends of lists.
 //
 // Each block is checked before anything is written. One that fails goes to OrderedLists.
-#include "kernels/base/numbers.hpp"
+#include "kernels/lists/pivots.hpp"
 #include "kernels/lists/segment_ops.hpp"
 #include "kernels/lists/table.hpp"
 
@@ -21,308 +20,206 @@ constexpr int widest_lead = 32;
 constexpr int widest_label_ratio = 32;
 
 template <class T>
-class PivotedLoss {
+class PivotedLoss : public PivotBlock<T> {
 public:
-    /// No lane adds more than 32 floats.
-    static constexpr int longest_list = sizeof(T) == 4 ? 32 * lanes<T> : 1024;
+    using PivotBlock<T>::PivotBlock;
 
-    /// Rows from offsets[last] on are never touched, since another thread may be writing them.
-    PivotedLoss(const SegmentProblem& problem, const Index* offsets, Index last)
-        : problem_(problem), offsets_(offsets), last_(last) {}
-
-    /// Takes as many lists as fit in a block, and returns their number.
-    int open(Index first) {
-        const Index* offsets = offsets_ + first;
-        const Index first_row = offsets[0];
-        int lists = static_cast<int>(min<Index>(block_lists, last_ - first));
-        if (offsets[lists] - first_row > capacity) {
-            int fitting = 0;
-            for (int step = block_lists / 2; step > 0; step /= 2) {
-                const bool fits = offsets[min(fitting + step, lists)] - first_row <= capacity;
-                fitting += fits ? step : 0;
-            }
-            lists = fitting;
-        }
-        for (int list = 0; list <= lists; ++list) {
-            starts_[list] = static_cast<int>(offsets[list] - first_row);
-        }
-        measure_lists(lists);
-        if (longest_ > longest_list) {
-            for (lists = 0; sizes_[lists] <= longest_list;) ++lists;
-            measure_lists(lists);
-        }
-        first_ = first;
-        rows_ = starts_[lists];
-        return lists_ = lists;
-    }
-
-    /// Writes the block's results, unless it fails a check.
+    /// Writes the open block's results, unless it fails a check.
     bool evaluate() {
-        if (has_empty_list_) return false;  // A vector of rows could then span too many lists.
-        const Index row = offsets_[first_];
-        const bool inside = row + rows_ + slack <= offsets_[last_];
-        scores_ = fetch_block(problem_.scores.skip(row), rows_, inside, buffers_[0]);
-        labels_ = fetch_block(problem_.labels.skip(row), rows_, inside, buffers_[1]);
-        if (problem_.exposure) {
-            exposure_ = fetch_block(problem_.exposure.skip(row), rows_, inside, buffers_[2]);
-        }
-        out_ = static_cast<T*>(problem_.per_item) + row;
-        number_rows();
-        if (take_lone_positives(mark_positives())) return evaluate<false>();
-        find_first_positives();
-        return evaluate<true>();
+        out_ = static_cast<T*>(problem_.per_item) + offsets_[first_];
+        return this->find_pivots() ? pivots_bear_all_labels() && evaluate<true>()
+                                   : evaluate<false>();
     }
 
     [[nodiscard]] double total() const { return reduce(total_, plus); }
 
 private:
+    using Base = PivotBlock<T>;
     using V = Vec<T>;
-    using Word = std::uint64_t;
-    static constexpr int width = lanes<T>;
-    static constexpr int capacity = 8192 / sizeof(T);
-    static constexpr int block_lists = 128;
-    static constexpr int keys_per_store = vector_bytes < 32 ? vector_bytes : 32;
+    using Base::block_lists, Base::capacity, Base::most_short_vectors, Base::slack, Base::width;
+    using Base::clear_slack, Base::is_short, Base::list_of_, Base::sizes_, Base::starts_;
+    using Base::exposure_, Base::labels_, Base::problem_, Base::scores_;
+    using Base::first_, Base::lists_, Base::longest_, Base::offsets_, Base::rows_;
+    using Base::pivot_exposures_, Base::pivot_labels_, Base::pivot_scores_, Base::pivots_;
 
-    /// Lists of up to so many vectors are summed without a branch on their length.
-    static constexpr int most_unrolled = width == 16 ? 4 : 5;
+    /// The block's arrays, as locals that no store can alias.
+    struct Rows {
+        const T* scores;
+        const T* labels;
+        const T* exposure;
+        T* out;
+        int count;
 
-    /// How far past a block's rows the loops may read.
-    static constexpr int slack = 64;
-    static_assert(most_unrolled * width <= slack);
-
-    using PerList = T[block_lists + width];
-    using PerRow = T[capacity + slack];
-
-    void measure_lists(int lists) {
-        int longest = 0;
-        int shortest = 1;
-        for (int list = 0; list < lists; ++list) {
-            const int size = starts_[list + 1] - starts_[list];
-            longest = max(longest, size);
-            shortest = min(shortest, size);
-            sizes_[list] = static_cast<T>(size);
+        /// The exponentials hide the wait for the next block's input and this block's output.
+        template <bool Exposed>
+        PARTIALMIN_INLINE void prefetch_at(int row) const {
+            const Index next = (Index{count} + row) * Index{sizeof(T)};
+            prefetch(scores, next);
+            prefetch(labels, next);
+            if constexpr (Exposed) prefetch(exposure, next);
+            prefetch(out + row);
         }
-        longest_ = longest;
-        has_empty_list_ = shortest == 0;
-    }
 
-    /// Gives each row its list's number, and fills the last vector of lists with empty ones.
-    void number_rows() {
-        using Keys = Vec<std::uint8_t, keys_per_store>;
-        const int lists = lists_;
-        Keys key{};
-        // What spills past a list is overwritten by the next.
-        if (longest_ <= keys_per_store) {
-#pragma GCC unroll 4
-            for (int list = 0; list < lists; ++list, key += 1) store(list_of_ + starts_[list], key);
-        } else {
-            for (int list = 0; list < lists; ++list, key += 1) {
-                const int end = starts_[list + 1];
-                for (int row = starts_[list]; row < end; row += 2 * keys_per_store) {
-                    store(list_of_ + row, key);
-                    store(list_of_ + row + keys_per_store, key);
-                }
-            }
+        template <bool Exposed>
+        [[nodiscard]] PARTIALMIN_INLINE V term_at(int row, V gap) const {
+            const V term = exp<ExpDomain::not_positive>(gap);
+            if constexpr (Exposed) return term * load(exposure + row);
+            return term;
         }
-        store(list_of_ + rows_, key - 1);
-        store(sizes_ + lists, V{});
-        store(starts_ + lists + 1, Vec<int, width>{} + rows_);
+    };
+
+    [[nodiscard]] Rows rows() const {
+        return {scores_, labels_ != nullptr ? labels_ : scores_, exposure_, out_, rows_};
     }
 
-    static void clear_slack(T* end) {
-        for (int at = 0; at < slack; at += width) store(end + at, V{});
-    }
-
-    static const T* fetch_block(Numbers numbers, int count, bool may_overrun, T* buffer) {
-        const T* values = fetch_padded(numbers, count, may_overrun, buffer);
-        if (values == buffer) clear_slack(buffer + count);
-        return values;
+    static V lane_numbers() {
+        V numbers{};
+        for (int lane = 0; lane < width; ++lane) numbers[lane] = static_cast<T>(lane);
+        return numbers;
     }
 
     /// `Several` says whether some list has more than one positive.
     template <bool Several>
     bool evaluate() {
-        const T highest_label = Several ? find_highest_label() : 0;
-        if (Several && !pivots_bear(highest_label)) return false;
-        const T lead =
-            exposure_ != nullptr ? make_terms<Several, true>() : make_terms<Several, false>();
-        if (lead > widest_lead) return false;
-#pragma GCC unroll 4
-        for (int list = 0; list < lists_; ++list) terms_[pivots_[list]] = 0;
-        add_up(terms_, rests_);
-        if constexpr (Several) {
-            add_up(labels_, totals_);
-            add_up(rewards_, list_rewards_);
+        const V lead =
+            exposure_ != nullptr ? add_terms<Several, true>() : add_terms<Several, false>();
+        if (lanes_below(splat(T{widest_lead}), lead) != 0 || !finish_lists(Several)) return false;
+        is_short() ? emit_short<Several>() : emit_long<Several>();
+        for (int list = 0; list < lists_; list += width)
+            total_ += widen_and_fold(load(losses_ + list));
+        if (problem_.per_list != nullptr) {
+            copy(static_cast<T*>(problem_.per_list) + first_, losses_, lists_);
         }
-        if (!finish_lists(Several)) return false;
-        emit<Several>();
         return true;
     }
 
-    /// Returns their number.
-    int mark_positives() {
-        const T* labels = labels_;
-        const int rows = rows_;
-        int count = 0;
-        for (int row = 0; row < rows; row += 64) {
-            Word bits = 0;
-#pragma GCC unroll 16
-            for (int at = 0; at < 64; at += width) {
-                bits |= lanes_below(V{}, load(labels + row + at)) << at;
-            }
-            if (rows - row < 64) bits &= (Word{1} << (rows - row)) - 1;
-            positives_[row / 64] = bits;
-            count += __builtin_popcountll(bits);
-        }
-        positives_[(rows + 63) / 64] = 0;
-        return count;
-    }
-
-    /// Until its pivot is found, a list is shifted so far that all its terms are 0.
-    void clear_pivots() {
-        for (int list = 0; list < lists_; list += width) {
-            store(pivot_scores_ + list, splat(largest<T>));
-            store(pivot_labels_ + list, V{});
-            store(tops_ + list, splat(T{1}));
- store(pivots_ + list, load<int, width>(starts_ + list));
-        }
-    }
-
-    /// Makes each positive the pivot of its list. False if two of them share one.
-    bool take_lone_positives(int positives) {
-        if (positives > lists_) return false;
-        clear_pivots();
-        const T* scores = scores_;
-        const T* labels = labels_;
-        const T* exposure = exposure_;
-        for (Index first = 0; first < rows_; first += 64) {
-            for (Word bits = positives_[first / 64]; bits != 0; bits &= bits - 1) {
-                const Index row = first + static_cast<unsigned>(__builtin_ctzll(bits));
-                const Index list = list_of_[row];
-                pivots_[list] = static_cast<int>(row);
- pivot_scores_[list] = scores[row];
-                pivot_labels_[list] = labels[row];
-                if (exposure != nullptr) tops_[list] = exposure[row];
-            }
-        }
-        for (int list = 0; list < lists_; list += width) {
-            positives -= __builtin_popcountll(lanes_below(V{}, load(pivot_labels_ + list)));
-        }
-        return positives == 0;
-    }
-
-    /// A list without one takes its first item.
-    void find_first_positives() {
-        // Eight bytes hold at least so many bits from any bit of the first on.
-        constexpr int reach = 56;
-        const auto* bytes = reinterpret_cast<const unsigned char*>(positives_);
-        const auto distance_from = [&](unsigned row) {
-            Word bits = 0;
-            std::memcpy(&bits, bytes + row / 8, sizeof bits);
-            return __builtin_ctzll(bits >> row % 8 | Word{1} << reach);
-        };
-        const T* scores = scores_;
-        const T* labels = labels_;
-        const int lists = lists_;
-        clear_pivots();
-        for (int list = 0; list < lists; ++list) {
-            const int start = starts_[list];
-            const int end = starts_[list + 1];
-            int row = start;
-            int distance = distance_from(row);
-            while (row + reach < end && distance == reach) distance = distance_from(row += reach);
-            const int has_positive = row + distance < end ? 1 : 0;
-            const int pivot = start + (-has_positive & (row + distance - start));
-            pivots_[list] = pivot;
-            pivot_scores_[list] = scores[pivot];
-            pivot_labels_[list] = labels[pivot];
-        }
-        for (int list = 0; exposure_ != nullptr && list < lists; ++list) {
-            tops_[list] = exposure_[pivots_[list]];
-        }
-    }
-
-    [[nodiscard]] T find_highest_label() const {
+    [[nodiscard]] bool pivots_bear_all_labels() const {
         V highest{};
-        for (int at = 0; at < rows_; at += width) highest = max(highest, load(labels_ + at));
-        return reduce(highest, larger);
-    }
-
-    [[nodiscard]] bool pivots_bear(T label) const {
-        Word dwarfed = 0;
+        for (int row = 0; row < rows_; row += width) highest = max(highest, load(labels_ + row));
+        const V least = splat(reduce(highest, larger) / widest_label_ratio);
+        std::uint64_t dwarfed = 0;
         for (int list = 0; list < lists_; list += width) {
             const V own = load(pivot_labels_ + list);
-            dwarfed |= lanes_below(V{}, own) & lanes_below(own * widest_label_ratio, splat(label));
+            dwarfed |= lanes_below(V{}, own) & lanes_below(own, least);
         }
         return dwarfed == 0;
     }
 
-    /// Returns the most by which a score leads its pivot. A NaN shows in the sums instead.
+    /// Fills the terms and the lists' sums. Returns the most by which a score leads its pivot, in
+    /// some lane. A NaN shows in the sums instead.
     template <bool Several, bool Exposed>
-    T make_terms() {
-        const T* scores = scores_;
-        const T* labels = labels_;
-        const T* exposure = exposure_;
-        const T* out = out_;
-        const int rows = rows_;
-        V lead{};
-        const auto gap_at = [&](int at) {
-            return load(scores + at) - look_up_nearby(pivot_scores_, list_of_ + at);
-        };
-        const auto visit = [&](int at, V gap) __attribute__((always_inline)) {
-            lead = max(lead, gap);
-            const V term = exp<ExpDomain::not_positive>(gap);
-            store(terms_ + at, Exposed ? term * load(exposure + at) : term);
-            if constexpr (Several) store(rewards_ + at, unless_zero(load(labels + at), gap));
-        };
-        constexpr int line = cache_line / sizeof(T);
-        int at = 0;
-        for (; at + line <= rows; at += line) {
-            // The exponentials hide the wait for the next block's input and this block's output.
-            const Index next = (rows + at) * Index{sizeof(T)};
-            prefetch(scores, next);
-            prefetch(labels, next);
-            if constexpr (Exposed) prefetch(exposure, next);
-            prefetch(out + at);
-#pragma GCC unroll 4
-            for (int i = at; i < at + line; i += width) visit(i, gap_at(i));
-        }
-        for (; at < rows; at += width) visit(at, keep_first(gap_at(at), rows - at));
-        clear_slack(terms_ + rows);
-        if constexpr (Several) clear_slack(rewards_ + rows);
-        return reduce(lead, larger);
+    V add_terms() {
+        return is_short() ? add_short_terms<Several, Exposed>()
+                          : add_long_terms<Several, Exposed>();
     }
 
-    /// Each list's sum of the values.
+    template <bool Several, bool Exposed>
+    V add_short_terms() {
+        const Rows block = rows();
+        V lead{};
+        const auto gap_at = [&](int row) {
+            return load(block.scores + row) - look_up_nearby(pivot_scores_, list_of_ + row);
+        };
+        const auto visit = [&](int row, V gap) __attribute__((always_inline)) {
+            lead = max(lead, gap);
+            store(terms_ + row, block.template term_at<Exposed>(row, gap));
+            if constexpr (Several)
+                store(rewards_ + row, unless_zero(load(block.labels + row), gap));
+        };
+        constexpr int line = cache_line / sizeof(T);
+        int row = 0;
+        for (; row + line <= block.count; row += line) {
+            block.template prefetch_at<Exposed>(row);
+#pragma GCC unroll 4
+            for (int at = row; at < row + line; at += width) visit(at, gap_at(at));
+        }
+        for (; row < block.count; row += width)
+            visit(row, keep_first(gap_at(row), block.count - row));
+
+        const int lists = lists_;
+#pragma GCC unroll 4
+        for (int list = 0; list < lists; ++list) terms_[pivots_[list]] = 0;
+        clear_slack(terms_ + block.count);
+        add_up(terms_, rests_);
+        if constexpr (Several) {
+            clear_slack(rewards_ + block.count);
+            add_up(rewards_, list_rewards_);
+            add_up(block.labels, totals_);
+        }
+        return lead;
+    }
+
+    /// Each short list's sum of the values, with no branch on its length.
+    template <int Vectors = 1>
     [[gnu::noinline]] void add_up(const T* values, T* sums) const {
-        V lane;
-        for (int at = 0; at < width; ++at) lane[at] = static_cast<T>(at);
-        with_constant<most_unrolled>((longest_ + width - 1) / width, [&]<class Count>(Count most) {
-            const auto sum_of = [&](int list) __attribute__((always_inline)) {
-                const T* own = values + starts_[list];
-                V sum{};
-                if constexpr (std::is_integral_v<Count>) {
-                    const int size = starts_[list + 1] - starts_[list];
-                    int at = 0;
-                    for (; at + width < size; at += width) sum += load(own + at);
-                    return sum + keep_first(load(own + at), size - at);
-                } else {
-                    const V size = splat(sizes_[list]);
-                    sum = lane < size ? load(own) : V{};
-                    for (int at = width; at < most * width; at += width) {
-                        const V more = load(own + at);
-                        sum += lane + static_cast<T>(at) < size ? more : V{};
-                    }
-                    return sum;
-                }
-            };
-            for (int first = 0; first < lists_; first += width) {
-                V parts[width];
+        if constexpr (Vectors < most_short_vectors) {
+            if (longest_ > Vectors * width) return add_up<Vectors + 1>(values, sums);
+        }
+        const V lane = lane_numbers();
+        for (int first = 0; first < lists_; first += width) {
+            V parts[width];
 #pragma GCC unroll 16
-                for (int at = 0; at < width; ++at) parts[at] = sum_of(first + at);
-                store(sums + first, reduce_each(parts, plus));
+            for (int at = 0; at < width; ++at) {
+                const T* own = values + starts_[first + at];
+                const V size = splat(sizes_[first + at]);
+                V sum = lane < size ? load(own) : V{};
+                for (int row = width; row < Vectors * width; row += width) {
+                    const V more = load(own + row);
+                    sum += lane + static_cast<T>(row) < size ? more : V{};
+                }
+                parts[at] = sum;
             }
-        });
+            store(sums + first, reduce_each(parts, plus));
+        }
+    }
+
+    /// A list at a time. Each list's terms start a new vector.
+    template <bool Several, bool Exposed>
+    V add_long_terms() {
+        const Rows block = rows();
+        T* terms = terms_;
+        V lead{};
+        for (int first = 0; first < lists_; first += width) {
+            V parts[3][width];
+            for (int at = 0; at < width; ++at) {
+                const int list = first + at;
+                const int end = starts_[list + 1];
+                const V pivot = splat(pivot_scores_[list]);
+                V past_pivot = lane_numbers() - static_cast<T>(pivots_[list] - starts_[list]);
+                V rest{};
+                V total{};
+                V reward{};
+                const auto visit = [&](int row, auto keep) __attribute__((always_inline)) {
+                    block.template prefetch_at<Exposed>(row);
+                    const V gap = keep(load(block.scores + row) - pivot);
+                    const V term = keep(block.template term_at<Exposed>(row, gap));
+                    lead = max(lead, gap);
+                    store(terms, term);
+                    terms += width;
+                    rest += past_pivot == 0 ? V{} : term;
+                    past_pivot += static_cast<T>(width);
+                    if constexpr (Several) {
+                        const V label = keep(load(block.labels + row));
+                        total += label;
+                        reward += unless_zero(label, gap);
+                    }
+                };
+                int row = starts_[list];
+                for (; row + width < end; row += width) visit(row, [](V all) { return all; });
+                if (row < end) visit(row, [&](V some) { return keep_first(some, end - row); });
+                parts[0][at] = rest;
+                if constexpr (Several) {
+                    parts[1][at] = total;
+                    parts[2][at] = reward;
+                }
+            }
+            store(rests_ + first, reduce_each(parts[0], plus));
+            if constexpr (Several) {
+                store(totals_ + first, reduce_each(parts[1], plus));
+                store(list_rewards_ + first, reduce_each(parts[2], plus));
+            }
+        }
+        return lead;
     }
 
     /// With S = top + rest, the loss is v (Y log S - sum y gap), and the gradient v Y t / S - v y.
@@ -338,12 +235,11 @@ private:
             if (weights != nullptr) weight *= load(weights + list);
             const V label = load(pivot_labels_ + list);
             const V total = several ? load(totals_ + list) : label;
-            const V top = label == 0 ? 1 : load(tops_ + list);
+            const V top = exposure_ != nullptr ? load(pivot_exposures_ + list) : splat(T{1});
             const V rest = load(rests_ + list);
             const V inverse = 1 / (top + rest);
             const V scale = weight * total * inverse;
-            const V pivot = load(pivot_scores_ + list);
-            good &= (pivot - pivot == 0) &
+            good &= (load(pivot_scores_ + list) * 0 == 0) &
                     (scale <= largest<T>)&((scale >= smallest_normal<T>) | (weight * total == 0));
 
             V loss = total * log_of_sum(top, rest);
@@ -358,51 +254,57 @@ private:
     }
 
     template <bool Several>
-    void emit() {
-        const T* labels = labels_;
-        T* out = out_;
-        const int rows = rows_;
-        const int lists = lists_;
-        const auto slope_at = [&](int at) {
-            const V share = load(terms_ + at) * look_up_nearby(scales_, list_of_ + at);
+    void emit_short() {
+        const Rows block = rows();
+        const auto slope_at = [&](int row) {
+            const V share = load(terms_ + row) * look_up_nearby(scales_, list_of_ + row);
             if constexpr (!Several) return share;
-            return share - load(labels + at) * look_up_nearby(weights_, list_of_ + at);
+            return share - load(block.labels + row) * look_up_nearby(weights_, list_of_ + row);
         };
-        int at = 0;
-        for (; at + width <= rows; at += width) store(out + at, slope_at(at));
-        if (at < rows) store_first(out + at, slope_at(at), rows - at);
+        int row = 0;
+#pragma GCC unroll 2
+        for (; row <= block.count - width; row += width) store(block.out + row, slope_at(row));
+        if (row < block.count) store_first(block.out + row, slope_at(row), block.count - row);
+        const int lists = lists_;
 #pragma GCC unroll 4
-        for (int list = 0; list < lists; ++list) out[pivots_[list]] = pivot_slopes_[list];
+        for (int list = 0; list < lists; ++list) block.out[pivots_[list]] = pivot_slopes_[list];
+    }
 
-        for (int list = 0; list < lists; list += width)
-            total_ += widen_and_fold(load(losses_ + list));
-        if (problem_.per_list != nullptr) {
-            copy(static_cast<T*>(problem_.per_list) + first_, losses_, lists);
+    /// What spills past a list is overwritten by the next.
+    template <bool Several>
+    void emit_long() {
+        const Rows block = rows();
+        const T* terms = terms_;
+        const int lists = lists_;
+        for (int list = 0; list < lists; ++list) {
+            const int end = starts_[list + 1];
+            int row = starts_[list];
+            if (row == end) continue;
+            const V scale = splat(scales_[list]);
+            const V weight = splat(weights_[list]);
+            const auto slope = [&] {
+                const V share = load(terms) * scale;
+                if constexpr (!Several) return share;
+                return share - load(block.labels + row) * weight;
+            };
+            for (const int safe = min(end, block.count - width + 1); row < safe; row += width) {
+                store(block.out + row, slope());
+                terms += width;
+            }
+            if (row < end) {
+                store_first(block.out + row, slope(), end - row);
+                terms += width;
+            }
+            block.out[pivots_[list]] = pivot_slopes_[list];
         }
     }
 
-    const SegmentProblem& problem_;
-    const Index* offsets_;
-    Index last_;
     Doubles total_{};
-
-    Index first_ = 0;
-    int lists_ = 0;
-    int rows_ = 0;
-    int longest_ = 0;
-    bool has_empty_list_ = false;
-    const T* scores_ = nullptr;
-    const T* labels_ = nullptr;
-    const T* exposure_ = nullptr;
     T* out_ = nullptr;
-
-    alignas(cache_line) int starts_[block_lists + 1 + width];
-    alignas(cache_line) int pivots_[block_lists];
-    Word positives_[capacity / 64 + 1];
-    alignas(cache_line) std::uint8_t list_of_[capacity + 2 * keys_per_store];
-    alignas(cache_line) PerList sizes_, pivot_scores_, pivot_labels_, tops_, rests_, totals_,
+    alignas(cache_line) typename Base::PerList rests_, totals_,
         list_rewards_, weights_, losses_, scales_, pivot_slopes_;
-    alignas(cache_line) PerRow terms_, rewards_, buffers_[3];
+    alignas(cache_line) T terms_[capacity + block_lists * width];
+    alignas(cache_line) T rewards_[capacity + slack];
 };
 
 template <class T>

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base._exchange import Partition
+from ..._base._exchange import KnownLabels, Partition
 from ..._base._types import Array, Reduction
 from ..._inputs._outputs import deliver, reduce_losses
 from .._groups._partitions import group_maxima, group_sums
@@ -104,7 +104,7 @@ def listwise_loss(
     exposure: Array | None,
     list_weights: Array | None,
     reduction: Reduction,
-    checked_bound: float | None,
+    known: KnownLabels | None,
     out: Array | None,
 ) -> tuple[Any, Array]:
     p = Softmax(scores, lists, exposure)
@@ -126,7 +126,7 @@ def listwise_hessian_diagonal(
     exposure: Array | None,
     list_weights: Array | None,
     reduction: Reduction,
-    checked_bound: float | None,
+    known: KnownLabels | None,
     out: Array | None,
 ) -> Array:
     p, codes = Softmax(scores, lists, exposure), lists.codes
@@ -144,7 +144,7 @@ def listwise_hvp(
     exposure: Array | None,
     list_weights: Array | None,
     reduction: Reduction,
-    checked_bound: float | None,
+    known: KnownLabels | None,
     out: Array | None,
 ) -> Array:
     p, codes = Softmax(scores, lists, exposure), lists.codes
