@@ -99,3 +99,29 @@ def test_demean(race, name, rows, n_groups, target, variant):
         tolerance=1000 * np.finfo(Z.dtype).eps,
         threaded=rows > 1000,
     )
+
+
+def frame_with_text_ids(rows, n_groups, columns=8, dtype=np.float64):
+    Z, labels, _ = sample(rows, n_groups, columns, dtype=dtype)
+    ids = np.array([f"store_{label:06}" for label in range(n_groups)], object)[labels]
+    return {f"x{at}": Z[:, at] for at in range(columns)} | {"store": ids.tolist()}
+
+
+@pytest.mark.parametrize("variant", ["", "5 columns", "12 columns", "float32"])
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_frames(race, library, variant):
+    table = library.DataFrame(frame_with_text_ids(10**6, 10**4, **VARIANTS[variant]))
+    names = list(table.columns[:-1])
+    frame, ids, values = table[names], table["store"], pl.col(names)
+    if library is pd:
+        peers = {"pandas": lambda: frame - frame.groupby(ids, sort=False).transform("mean")}
+    else:
+        peers = {"Polars": lambda: table.select(values - values.mean().over("store"))}
+    race(
+        f"frame-{library.__name__} {variant}",
+        lambda: pm.demean(frame, ids),
+        peers,
+        target=None if variant else 4,
+        tolerance=1e-5 if variant == "float32" else 1e-12,
+        threaded=True,
+    )

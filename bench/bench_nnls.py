@@ -4,6 +4,8 @@ import itertools
 
 import daqp
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.optimize
 import scipy.sparse
@@ -22,11 +24,11 @@ def on_reference(call):
 @pytest.mark.parametrize(
     ("name", "rows", "columns", "order", "target"),
     [
-        ("nnls-small", 100, 8, "C", 6),
+        ("nnls-small", 100, 8, "C", 8),
         ("nnls-small 5 columns", 100, 5, "C", None),
         ("nnls-small 12 columns", 100, 12, "C", None),
         ("nnls-small Fortran", 100, 8, "F", None),
-        ("nnls-medium", 200, 32, "C", 2.5),
+        ("nnls-medium", 200, 32, "C", 3),
         ("nnls-medium 64 columns", 200, 64, "C", None),
     ],
 )
@@ -51,6 +53,28 @@ def test_nnls(race, name, rows, columns, order, target):
     if target:
         peers["NumPy reference"] = lambda: on_reference(ours)
     race(name, ours, peers, target=target, tolerance=1e-5, per_call=PROBLEMS)
+
+
+def test_spellings(race):
+    rng = np.random.default_rng(0)
+    problems = [(rng.integers(-9, 10, (100, 8)), rng.normal(size=100)) for _ in range(PROBLEMS)]
+    ready, lower = [(A.astype(float), b) for A, b in problems], [0] * 8
+    race(
+        "nnls-spellings",
+        lambda: [pm.nnls(A, b, lower=lower, upper=None).x for A, b in problems],
+        {"ours on ready arrays": lambda: [pm.nnls(A, b).x for A, b in ready]},
+        target=0.6,
+        per_call=PROBLEMS,
+    )
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_small_frames(race, library):
+    rng = np.random.default_rng(0)
+    A = library.DataFrame({name: rng.normal(size=100) for name in "abcdefgh"})
+    b = library.Series(rng.normal(size=100))
+    peers = {"ours after to_numpy()": lambda: pm.nnls(A.to_numpy(), b.to_numpy()).x}
+    race(f"nnls-small {library.__name__}", lambda: pm.nnls(A, b).x, peers)
 
 
 def box(k):
@@ -98,4 +122,4 @@ def test_prepared(race, variant, k):
         "SciPy": lambda: [scipy.optimize.nnls(A, b)[0] for b in targets],
     }
     name, ours = f"nnls-prepared {variant}", lambda: [solver.solve(b).x for b in targets]
-    race(name, ours, peers, target=None if variant else 6, tolerance=1e-5, per_call=len(targets))
+    race(name, ours, peers, target=None if variant else 12, tolerance=1e-5, per_call=len(targets))

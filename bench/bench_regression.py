@@ -7,6 +7,7 @@ import time
 import daqp
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 import scipy.sparse
@@ -133,7 +134,7 @@ def test_tick(race):
         "NumPy and SciPy": ticking(NumPyStream(by_scipy)),
     }
     ours = ticking(pm.StreamingGroupedNNLS(FEATURES, window=WINDOW))
-    race("stream-tick", ours, peers, target=15, tolerance=1e-5, per_call=500)
+    race("stream-tick", ours, peers, target=19, tolerance=1e-5, per_call=500)
 
 
 def time_each_tick(stream, Z, p, groups, times, clock):
@@ -171,15 +172,42 @@ def test_tick_percentiles(note, tmp_path):
         listed = ", ".join(f"{figure:.2f}" for figure in percentiles)
         note(f"Tick from {name}: median, 99% and 99.9%, with the clock's own cost", f"{listed} µs")
 
-    stream = pm.StreamingGroupedNNLS(FEATURES, window=WINDOW)
-    Z, p, groups = ticks(WINDOW + 1)
-    Z[0] *= 1e9
-    stream.add(Z[:-1], p[:-1], groups[:-1])
-    start = time.perf_counter()
-    stream.update(Z[-1], p[-1], groups[-1])
+
+def test_slowest_tick(note):
+    """Each tick's least time over several runs, which leaves out the machine's own pauses."""
+    Z, p, groups = ticks(4 * WINDOW)
+    rng = np.random.default_rng(1)
+    Z[rng.integers(len(Z), size=24), rng.integers(FEATURES, size=24)] *= 1e9
+    Z[WINDOW + 500 : WINDOW + 503, 0] *= [1e20, 1e16, 1e12]
+    Z[: 2 * WINDOW, 1] *= 1e6
+    runs = np.empty((5, len(p)))
+    for times in runs:
+        stream = pm.StreamingGroupedNNLS(FEATURES, window=WINDOW)
+        time_each_tick(stream, Z, p, groups, times, time.perf_counter_ns)
+    least = runs.min(axis=0)[WINDOW:] / 1000
     note(
-        "The tick on which a window is summed anew", f"{1e6 * (time.perf_counter() - start):.0f} µs"
+        "The slowest tick as outliers and a stormy spell leave the window (target: 50 medians)",
+        f"{least.max():.1f} µs, {least.max() / np.median(least):.0f} medians",
     )
+
+
+@pytest.mark.parametrize("spelling", ["text label", "Timestamp label", "list", "pandas row"])
+def test_tick_spellings(race, spelling):
+    Z, p, groups = ticks(500)
+    plain, days = (list(Z), p.tolist(), groups.tolist()), pd.date_range("2020", periods=GROUPS)
+    spelled = {
+        "text label": (*plain[:2], groups.astype(str).tolist()),
+        "Timestamp label": (*plain[:2], list(days[groups])),
+        "list": (Z.tolist(), *plain[1:]),
+        "pandas row": ([row for _, row in pd.DataFrame(Z).add_prefix("z").iterrows()], *plain[1:]),
+    }
+
+    def ticking(columns):
+        stream, rows = pm.StreamingGroupedNNLS(FEATURES), list(zip(*columns, strict=True))
+        return lambda: [stream.update(*row) for row in rows][-1]
+
+    peers = {"ours on an array and an integer": ticking(plain)}
+    race(f"stream-tick {spelling}", ticking(spelled[spelling]), peers, per_call=len(p))
 
 
 @pytest.mark.parametrize("memory", [{"window": WINDOW}, {"decay": 0.9999}])

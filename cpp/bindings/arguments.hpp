@@ -54,10 +54,14 @@ public:
         return value.value_or(T{});
     }
 
-    Numbers vector(py::handle object, Index size) {
-        const std::optional<Array> array = Array::borrow_vector(object, size);
-        declined_ |= !array || overlaps_output(*array);
-        return array ? array->numbers() : Numbers{};
+    void decline_if(bool is_unreadable) { declined_ |= is_unreadable; }
+
+    Numbers vector(py::handle object, Index size) { return vector(Array::borrow(object), size); }
+
+    Numbers vector(const std::optional<Array>& array, Index size) {
+        const bool fits = array && array->is_vector_of(size);
+        declined_ |= !fits || overlaps_output(*array);
+        return fits ? array->numbers() : Numbers{};
     }
 
     Numbers optional_vector(py::handle object, Index size) {

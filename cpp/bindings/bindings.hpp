@@ -11,6 +11,7 @@
 namespace partialmin::bindings {
 
 void bind_runtime(py::module_& module);
+void bind_entrances(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_labels(py::module_& module);
 void bind_linalg(py::module_& module);
@@ -18,6 +19,7 @@ void bind_lists(py::module_& module);
 void bind_nnls(py::module_& module);
 void bind_effects(py::module_& module);
 void bind_regression(py::module_& module);
+void bind_stream(py::module_& module);
 void bind_optimize(py::module_& module);
 void bind_ranker(py::module_& module);
 

@@ -55,15 +55,28 @@ inline py::object floats_of_integers(const Array& integers) {
     return array;
 }
 
-/// A new float64 array for a list of numbers or an array of integers, and otherwise `object`
-/// itself.
-inline py::object as_floats(py::handle object) {
-    if (const std::optional<Array> array = Array::borrow(object)) {
-        if (!array->has_floats()) return floats_of_integers(*array);
-    } else if (const Index rows = length_of_list(object.ptr()); rows > 0) {
-        if (py::object floats = floats_of_list(object.ptr(), rows)) return floats;
+/// An array of floats where it lies, or a float64 copy of a list or of an array of integers.
+class Floats {
+public:
+    Floats() = default;
+
+    explicit Floats(py::handle object) : array(Array::borrow(object)) {
+        if (!array || !array->has_floats()) convert(object);
     }
-    return py::reinterpret_borrow<py::object>(object);
-}
+
+    std::optional<Array> array;  ///< Empty for anything else.
+
+private:
+    void convert(py::handle object) {
+        if (array) {
+            copy_ = floats_of_integers(*array);
+        } else if (const Index rows = length_of_list(object.ptr()); rows > 0) {
+            copy_ = floats_of_list(object.ptr(), rows);
+        }
+        if (copy_) array = Array::borrow(copy_);
+    }
+
+    py::object copy_;
+};
 
 }  // namespace partialmin::bindings

@@ -3,7 +3,14 @@
 #include <forward_list>
 #include <stdexcept>
 
+#include <structmember.h>
+
 namespace partialmin::bindings {
+
+Py_ssize_t offset_of_slot(py::handle descriptor) {
+    if (!Py_IS_TYPE(descriptor.ptr(), &PyMemberDescr_Type)) throw py::type_error("expected a slot");
+    return reinterpret_cast<PyMemberDescrObject*>(descriptor.ptr())->d_member->offset;
+}
 
 PyObject* import_attribute(const char* module, std::initializer_list<const char*> path) {
     py::object found = py::module_::import(module);

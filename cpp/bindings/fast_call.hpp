@@ -1,6 +1,7 @@
 // Functions of plain handles, called without pybind11's dispatcher, which costs 100 ns or more.
 #pragma once
 
+#include <bit>
 #include <new>
 #include <string>
 #include <utility>
@@ -13,8 +14,22 @@ namespace partialmin::bindings {
 struct Keywords {
     PyObject* names;  ///< A tuple, or null for none.
     PyObject* const* values;
+    std::uint32_t taken = 0;  ///< A bit for each that has been read.
 
     [[nodiscard]] Py_ssize_t size() const { return names != nullptr ? PyTuple_GET_SIZE(names) : 0; }
+
+    [[nodiscard]] bool has_more() const { return std::popcount(taken) < size(); }
+
+    /// `otherwise` if there is no such keyword.
+    template <Name Word>
+    py::handle take(py::handle otherwise = Py_None) {
+        for (Py_ssize_t at = 0; at < std::min<Py_ssize_t>(size(), 32); ++at) {
+            if ((taken >> at & 1U) != 0 || !is<Word>(at)) continue;
+            taken |= 1U << at;
+            return values[at];
+        }
+        return otherwise;
+    }
 
     template <Name Word>
     [[nodiscard]] bool is(Py_ssize_t at) const {

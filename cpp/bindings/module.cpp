@@ -5,6 +5,7 @@ PYBIND11_MODULE(_partialmin, module) {
     module.doc() = "The compiled half of partialmin. Private: call it through the package.";
     Array::load_numpy();
     bind_runtime(module);
+    bind_entrances(module);
     bind_groups(module);
     bind_labels(module);
     bind_linalg(module);
@@ -12,6 +13,7 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_nnls(module);
     bind_effects(module);
     bind_regression(module);
+    bind_stream(module);
     bind_optimize(module);
     bind_ranker(module);
 }

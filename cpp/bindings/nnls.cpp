@@ -1,3 +1,4 @@
+#include "entrance.hpp"
 #include "nnls/batch.hpp"
 #include "solvers.hpp"
 
@@ -8,8 +9,9 @@ py::object nnls(Keywords given, py::handle a, py::handle b, py::handle weights_o
     const std::optional<System> system = System::borrow(a, b);
     if (!system) return wrong_form();
     Arguments arguments;
-    const py::object weight_floats = as_floats(weights_object);
-    const Numbers weights = arguments.optional_vector(weight_floats, system->a.rows);
+    const Floats floats = weights_object.is_none() ? Floats() : Floats(weights_object);
+    const Numbers weights =
+        weights_object.is_none() ? Numbers{} : arguments.vector(floats.array, system->a.rows);
     const Options options(arguments, given, system->a.columns);
     if (arguments.declined()) return wrong_form();
 
@@ -73,19 +75,19 @@ py::object solver_create(Keywords given, py::handle a_object, py::handle weights
 
 py::object solver_solve(py::handle handle, py::handle given_b, py::handle out) {
     pm_solver* shared = behind<pm_solver>(handle);
-    const py::object b_object = as_floats(given_b);
-    const std::optional<Array> b = Array::borrow_floats(b_object);
-    if (shared == nullptr || !b) return wrong_form();
+    const Floats b(given_b);
+    if (shared == nullptr || !b.array) return wrong_form();
     const auto solver = shared->lease();
     const Index size = solver->columns();
     Arguments arguments;
     py::object x = arguments.answer(out, size);
-    const Numbers target = arguments.vector(b_object, solver->rows());
+    const Numbers target = arguments.vector(b.array, solver->rows());
     if (arguments.declined()) return wrong_form();
 
     Answer answer(size, std::move(x));
     const Index cost = System::cost_of({nullptr, Dtype::float64, solver->rows(), size});
     return answer.result(in_core(cost, [&](Workspace& workspace) {
+        if (out.is_none()) return solver->solve(target, answer.solution, workspace);
         // A refusal must leave `out` as it was.
         double* out_data = std::exchange(answer.solution.x, workspace.take<double>(size));
         const Verdict verdict = solver->solve(target, answer.solution, workspace);
@@ -142,9 +144,40 @@ py::object nnls_batch(Keywords given, py::handle a_object, py::handle b_object, 
         .done();
 }
 
+/// What an entrance makes of a binding's outcome.
+py::object reported(const char* function, py::object outcome) {
+    using Result = Record<solutions_module, "NNLSResult">;
+    if (!Result::holds(outcome)) return {};
+    if (Result::slot_of<"status">(outcome) !=
+        attribute<status_module, "Status", "OPTIMAL">().ptr()) {
+        attribute<status_module, "warn_not_converged">()(function, outcome);
+    }
+    return outcome;
+}
+
+py::object enter_nnls(PublicCall& call) {
+    const py::handle a = call.next<"A">();
+    const py::handle b = call.next<"b">();
+    const py::handle weights = call.keyword<"weights">();
+    if (call.has_more_positional() || !is_native()) return {};
+    return reported("nnls", nnls(call.keywords, a, b, weights));
+}
+
+py::object enter_solve(PublicCall& call) {
+    using Solver = Record<"partialmin._nnls._prepared", "NNLS">;
+    const py::handle self = call.self<Solver>();
+    const py::handle b = call.next<"b">();
+    const py::handle out = call.keyword<"out">();
+    if (!self || call.has_more()) return {};
+    const auto handle = py::reinterpret_borrow<py::object>(Solver::slot_of<"_handle">(self));
+    return handle ? reported("NNLS.solve", solver_solve(handle, b, out)) : py::object();
+}
+
 }  // namespace
 
 void bind_nnls(py::module_& module) {
+    add_entrance("nnls", enter_nnls);
+    add_entrance("NNLS.solve", enter_solve);
     define<nnls, "a, b, weights">(module, "nnls");
     define<nnls_gram, "h, c">(module, "nnls_gram");
     define<nnls_noisy, "a, b, noise">(module, "nnls_noisy");

@@ -28,6 +28,9 @@ inline constexpr Name status_module = "partialmin._results._status";
 /// Returns a reference that is never given up.
 PyObject* import_attribute(const char* module, std::initializer_list<const char*> path);
 
+/// Where an instance holds the slot that this describes. Throws TypeError if it describes no slot.
+Py_ssize_t offset_of_slot(py::handle descriptor);
+
 /// An attribute of a module, or an attribute of that, looked up on its first use.
 template <Name Module, Name... Path>
 py::handle attribute() {
@@ -61,18 +64,19 @@ public:
         if (!object_) throw py::error_already_set();
     }
 
+    /// Each field is set once.
     template <Name Field>
     Record& set(py::handle value) {
-        PyObject* slot = attribute<Module, Type, Field>().ptr();
-        if (Py_TYPE(slot)->tp_descr_set(slot, object_.ptr(), value.ptr()) != 0) {
-            throw py::error_already_set();
-        }
+        slot_of<Field>(object_) = value.inc_ref().ptr();
         return *this;
     }
 
     [[nodiscard]] py::object done() { return std::move(object_); }
 
     static bool holds(py::handle object) { return Py_TYPE(object.ptr()) == type(); }
+    static bool includes(py::handle object) {
+        return PyObject_TypeCheck(object.ptr(), type()) != 0;
+    }
 
     /// Throws TypeError if the object is of another class.
     template <Name Field>
@@ -81,6 +85,14 @@ public:
         PyObject* value = Py_TYPE(slot)->tp_descr_get(slot, object.ptr(), nullptr);
         if (value == nullptr) throw py::error_already_set();
         return py::reinterpret_steal<py::object>(value);
+    }
+
+    /// A field of an instance of this class or of a subclass. Null if it has not been set.
+    template <Name Field>
+    static PyObject*& slot_of(py::handle object) {
+        static Py_ssize_t offset = 0;
+        if (offset == 0) offset = offset_of_slot(attribute<Module, Type, Field>());
+        return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object.ptr()) + offset);
     }
 
 private:

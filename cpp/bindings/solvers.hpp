@@ -11,25 +11,23 @@ namespace partialmin::bindings {
 class Options {
 public:
     Options(Arguments& arguments, Keywords given, Index size) {
-        for (Py_ssize_t at = 0; at < given.size(); ++at) {
-            const py::handle value = given.values[at];
-            if (given.is<"lower">(at)) {
-                values.lower = lower_.read(arguments, value, size, -infinity);
-            } else if (given.is<"upper">(at)) {
-                values.upper = upper_.read(arguments, value, size, infinity);
-            } else if (given.is<"l2">(at)) {
-                values.l2 = arguments.required(read_number(value));
-            } else if (value.is_none()) {
-                continue;  // For each of the others, that is the default.
-            } else if (given.is<"total">(at)) {
-                values.total = arguments.required(read_number(value));
-            } else if (given.is<"x0">(at)) {
-                values.start = arguments.vector(start_ = as_floats(value), size);
-            } else {
-                require(given.is<"maxiter">(at));
-                values.max_iterations = arguments.required(read_integer(value));
-            }
+        if (!given.has_more()) return;
+        values.lower = lower_.read(arguments, given.take<"lower">({}), size, -infinity);
+        values.upper = upper_.read(arguments, given.take<"upper">({}), size, infinity);
+        if (const py::handle l2 = given.take<"l2">({})) {
+            values.l2 = arguments.required(read_number(l2));
         }
+        if (const py::handle total = given.take<"total">(); !total.is_none()) {
+            values.total = arguments.required(read_number(total));
+        }
+        if (const py::handle start = given.take<"x0">(); !start.is_none()) {
+            start_ = Floats(start);
+            values.start = arguments.vector(start_.array, size);
+        }
+        if (const py::handle most = given.take<"maxiter">(); !most.is_none()) {
+            values.max_iterations = arguments.required(read_integer(most));
+        }
+        arguments.decline_if(given.has_more());
     }
 
     Options(const Options&) = delete;
@@ -41,21 +39,22 @@ public:
 private:
     struct Bound {
         Numbers read(Arguments& arguments, py::handle given, Index size, double if_none) {
+            if (!given) return {};
             const std::optional<double> number = given.is_none() ? if_none : read_number(given);
-            if (!number) return arguments.vector(array = as_floats(given), size);
+            if (!number) return arguments.vector((floats = Floats(given)).array, size);
             scalar = *number;
             return {&scalar, Dtype::float64, 0};
         }
 
         double scalar = 0;
-        py::object array;
+        Floats floats;
     };
 
     static constexpr double infinity = std::numeric_limits<double>::infinity();
 
     Bound lower_;
     Bound upper_;
-    py::object start_;
+    Floats start_;
 };
 
 inline py::object to_python(Status status) {
@@ -95,14 +94,14 @@ struct Answer {
 struct System {
     Matrix a;
     Matrix b;
-    py::object a_floats;
-    py::object b_floats;
+    Floats a_floats;
+    Floats b_floats;
 
     static std::optional<System> borrow(py::handle a_object, py::handle b_object) {
-        py::object a_floats = as_floats(a_object);
-        py::object b_floats = as_floats(b_object);
-        const std::optional<Array> a = Array::borrow_floats(a_floats);
-        const std::optional<Array> b = Array::borrow_floats(b_floats);
+        Floats a_floats(a_object);
+        Floats b_floats(b_object);
+        const std::optional<Array>& a = a_floats.array;
+        const std::optional<Array>& b = b_floats.array;
         if (!a || !b || a->is_vector() || b->rows() != a->rows() || b->columns() != 1) return {};
         return System{a->matrix(), b->matrix(), std::move(a_floats), std::move(b_floats)};
     }

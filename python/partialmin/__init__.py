@@ -11,11 +11,30 @@ Small tools for smooth problems: `optimize`.
 """
 
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
+from typing import Any
 
-import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+@cache
+def _read_stub() -> dict[str, Any]:
+    """On first use, since parsing it would be a fifth of the import's time."""
+    import lazy_loader
+
+    look_up, _, names = lazy_loader.attach_stub(__name__, __file__)
+    return {"look_up": look_up, "names": names}
+
+
+def __getattr__(name: str) -> Any:
+    # Older versions of lazy_loader do not keep what they find, and take a microsecond each time.
+    stub = _read_stub()
+    value = globals()[name] = stub["names"] if name == "__all__" else stub["look_up"](name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_read_stub()["names"]})
+
 
 import_module("._base._threads", __name__)  # This reads the environment, and may have to complain.
 import_module("._base._released_paths", __name__)

@@ -37,8 +37,7 @@ def test_both_readers_know_every_option():
 
     assert options.keys() == Options.__annotations__.keys()
     assert_allclose(_partialmin.nnls(np.eye(2), np.ones(2), None, **options).x, 0.5)
-    with pytest.raises(ValueError, match="does not fit"):
-        _partialmin.nnls(np.eye(2), np.ones(2), None, unknown=1)
+    assert _partialmin.nnls(np.eye(2), np.ones(2), None, unknown=None) is Declined.WRONG_FORM
 
 
 ONES, NAN, EYE = np.ones(2), np.array([1, np.nan]), np.eye(2)

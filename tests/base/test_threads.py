@@ -117,7 +117,8 @@ def test_a_signal_ends_a_long_solve_and_the_next_call_works():
             pm.nnls(A, noise[: len(A)])
             raise SystemExit("the solve was not interrupted")
         except KeyboardInterrupt as error:
-            assert traceback.extract_tb(error.__traceback__)[1].name == "nnls"
+            frames = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
+            assert frames == ["<module>", "interrupt"]  # It came from within compiled code.
         assert pm.nnls([[2]], [4]).x == 2
     """)
 

@@ -131,3 +131,19 @@ def test_threads_get_the_right_answer_or_a_clear_error(isa):
         for worker in workers:
             getattr(worker, method)()
     assert outcomes == [True] * 100
+
+
+@pytest.mark.parametrize("k", [1, 7, 8, 9, 20, 128, 129])
+def test_a_kept_tableau_changes_no_bit(isa, k):
+    rng = np.random.default_rng(k)
+    A, b = rng.normal(size=(3 * k + 5, k)), rng.normal(size=3 * k + 5)
+    lower, upper = np.resize([0, -np.inf, -0.1], k), np.resize([np.inf, 0.1], k)
+    solver = pm.NNLS(A, lower=lower, upper=upper, l2=0.1)
+
+    for step in [0, 0, 1e-3, 1e-3, 0.1, 0.1, 1e9, -1e9, 0, 1e-3]:
+        rebuilt, target = copy.copy(solver), b + step * rng.normal(size=len(b))
+        result = solver.solve(target)
+
+        assert result.x.tolist() == rebuilt.solve(target).x.tolist()
+        cold = pm.nnls(A, target, lower=lower, upper=upper, l2=0.1)
+        assert_allclose(result.x, cold.x, atol=1e-12 * np.abs(target).max())

@@ -18,9 +18,17 @@ double squared_residual(const kernels::Rows& rows, const RowScan& scan, const do
 /// The diagonal, padded, or null if squares of that size may have overflowed or underflowed.
 double* safe_diagonal(Tile gram, Workspace& workspace);
 
-/// Solves from the symmetric Gram matrix of the rows, to which it adds l2. `squares` bounds the
-/// terms that were summed into each diagonal entry. Reads the rows again only for a residual too
-/// small to take from the Gram matrix. False if the answer cannot be trusted.
+/// Adds l2 to a symmetric Gram matrix. `squares` bounds the terms that were summed into each of its
+/// diagonal entries.
+kernels::GramProblem pose_problem(Tile gram, const double* squares, double l2,
+                                  Workspace& workspace);
+
+/// False if the answer cannot be trusted. The value is negative if the residual is too small to
+/// take from the Gram matrix.
+bool solve_posed(const kernels::GramProblem& problem, const Settings& settings, Solution& solution,
+                 Workspace& workspace);
+
+/// Both of those steps. Reads the rows again if the value needs it.
 bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
                    const Settings& settings, Solution& solution, Workspace& workspace);
 

@@ -38,24 +38,45 @@ void PreparedMatrix::find_border(Numbers b, double* border) const {
     active_kernels().row_passes->find_border(a_, b, weights_, border);
 }
 
+kernels::GramProblem PreparedMatrix::pose(double l2, Workspace& memory) const {
+    if (gram_.data == nullptr) return {};
+    const Tile gram = memory.tile(gram_.rows, gram_.columns);
+    std::copy_n(gram_.data, gram.rows * gram.stride, gram.data);
+    auto* squares = memory.zeros<double>(gram.stride);
+    for (Index j = 0; j < a_.columns; ++j) squares[j] = gram[j][j];
+    return pose_problem(gram, squares, l2, memory);
+}
+
 Verdict PreparedMatrix::solve(Numbers b, const Settings& settings, Solution& solution,
                               Workspace& workspace) const {
+    kernels::GramProblem posed = pose(settings.l2, workspace);
+    return solve(b, posed, settings, solution, workspace);
+}
+
+Verdict PreparedMatrix::solve(Numbers b, kernels::GramProblem& posed, const Settings& settings,
+                              Solution& solution, Workspace& workspace) const {
     const Index size = a_.columns;
-    const kernels::Rows rows{a_.matrix(), as_column(b, a_.rows), weights()};
-    const RowScan scan(rows.a, RowScan::parts_for_rows(rows.a), workspace);
     const auto try_gram = [&] {
-        const Tile gram = workspace.tile(size + 1, size + 1);
-        std::copy_n(gram_.data, gram.rows * gram.stride, gram.data);
-        find_border(b, gram[size]);
-        const double* squares = safe_diagonal(gram, workspace);
-        return squares != nullptr &&
-               solve_by_gram(rows, scan, gram, squares, settings, solution, workspace);
+        find_border(b, posed.gram[size]);
+        const double squares = posed.gram[size][size];
+        posed.target_norm = std::sqrt(squares);
+        return kernels::is_safe_square(squares) &&
+               solve_posed(posed, settings, solution, workspace);
     };
-    const Verdict verdict = gram_.data != nullptr && try_gram()
-                                ? Verdict::answered
-                                : solve_by_qr(rows, scan, settings, solution, {}, workspace);
-    if (verdict == Verdict::answered) tidy_dual(settings, size, solution);
-    return verdict;
+    const bool is_solved = gram_.data != nullptr && try_gram();
+    if (!is_solved || solution.value < 0) {
+        const kernels::Rows rows{a_.matrix(), as_column(b, a_.rows), weights()};
+        const RowScan scan(rows.a, RowScan::parts_for_rows(rows.a), workspace);
+        if (is_solved) {
+            solution.value = std::sqrt(squared_residual(rows, scan, solution.x, workspace));
+        } else if (const Verdict verdict =
+                       solve_by_qr(rows, scan, settings, solution, {}, workspace);
+                   verdict != Verdict::answered) {
+            return verdict;
+        }
+    }
+    tidy_dual(settings, size, solution);
+    return Verdict::answered;
 }
 
 PreparedSolver::PreparedSolver(Matrix a, Numbers weights, const SolverOptions& options)
@@ -66,11 +87,16 @@ PreparedSolver::PreparedSolver(Matrix a, Numbers weights, const SolverOptions& o
     if (!settings) return;
     settings_ = *settings;
     matrix_ = PreparedMatrix::make(a, weights, settings_, memory_);
+    if (!matrix_) return;
+    posed_ = matrix_->pose(settings_.l2, memory_);
+    if (columns_ > kernels::KeptTableau::most_variables) return;
+    tableau_.memory = memory_.take<double>(kernels::KeptTableau::doubles(columns_));
+    posed_.kept = &tableau_;
 }
 
 Verdict PreparedSolver::solve(Numbers b, Solution& solution, Workspace& workspace) {
     if (!matrix_) return Verdict::invalid_value;
-    const Verdict verdict = matrix_->solve(b, settings_, solution, workspace);
+    const Verdict verdict = matrix_->solve(b, posed_, settings_, solution, workspace);
     if (verdict != Verdict::answered) return verdict;
     std::copy_n(solution.x, columns_, last_answer_);
     settings_.start = last_answer_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/verdict.hpp"
+#include "kernels/nnls/table.hpp"
 #include "nnls/options.hpp"
 
 namespace partialmin {
@@ -22,10 +23,17 @@ public:
     /// Fills a row as wide as the Gram matrix with the border for b.
     void find_border(Numbers b, double* border) const;
 
+    /// A copy of the Gram matrix with l2, whose border each solve fills. One thread may use it.
+    [[nodiscard]] kernels::GramProblem pose(double l2, Workspace& memory) const;
+
     /// As solve_nnls. Costs O(mk) plus the pivots, or O(mk^2) if the problem is ill-conditioned.
     /// The settings may differ from those given to make() only in their start.
     Verdict solve(Numbers b, const Settings& settings, Solution& solution,
                   Workspace& workspace) const;
+
+    /// The same, with what pose() returned.
+    Verdict solve(Numbers b, kernels::GramProblem& posed, const Settings& settings,
+                  Solution& solution, Workspace& workspace) const;
 
 private:
     PreparedMatrix() = default;
@@ -60,6 +68,8 @@ private:
     double* last_answer_;
     Settings settings_;
     std::optional<PreparedMatrix> matrix_;
+    kernels::GramProblem posed_{};
+    kernels::KeptTableau tableau_;
 };
 
 }  // namespace partialmin

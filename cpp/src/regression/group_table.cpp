@@ -39,6 +39,13 @@ void GroupTable::resize(Index capacity) {
     for (Index at = 0; at < size(); ++at) index_[locate(groups_[at].key)] = at;
 }
 
+void GroupTable::assign(const GroupTable& other) {
+    groups_ = other.groups_;
+    index_ = other.index_;
+    means_.resize(other.means_.size());
+    std::copy_n(other.means_.begin(), 2 * width_ * size(), means_.begin());
+}
+
 Index GroupTable::insert(Index key) {
     const Index at = index_[locate(key)] = size();
     groups_.emplace_back().key = key;

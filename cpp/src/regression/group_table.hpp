@@ -1,6 +1,7 @@
 // A stream's live groups, by key.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "base/double_double.hpp"
@@ -13,7 +14,8 @@ struct LiveGroup {
     Index weighted_rows = 0;  ///< Those with a weight above 0.
     Index last_tick = 0;      ///< Under decay, when `weight` was last right.
     Wide<double> weight;
-    double turnover = 0;  ///< The weight that has moved the mean, and so left its rounding there.
+    double turnover = 0;    ///< The weight that has moved the mean, and so left its rounding there.
+    Index newest_row = -1;  ///< In a window, the number of its last row with weight.
 };
 
 /// The groups lie side by side. Erasing one moves the last into its place.
@@ -34,8 +36,17 @@ public:
     [[nodiscard]] double* mean(Index at) { return &means_[2 * width_ * at]; }
     [[nodiscard]] const double* mean(Index at) const { return &means_[2 * width_ * at]; }
 
+    void prefetch(Index at) const {
+        __builtin_prefetch(&groups_[at]);
+        for (Index j = 0; j < std::min<Index>(2 * width_, 32); j += 8)
+            __builtin_prefetch(mean(at) + j);
+    }
+
     /// Only this allocates, so that the changes which follow it cannot fail.
     void reserve(Index count);
+
+    /// Copies the groups of a table of the same capacity, without allocating.
+    void assign(const GroupTable& other);
 
     /// Adds a group of no rows, for which there must be room.
     Index insert(Index key);

@@ -69,6 +69,10 @@ void Scatter::coarsen(Index column, double coarser) {
     precisions_[column] = std::max(precisions_[column], coarser);
 }
 
+void Scatter::coarsen_to(const Scatter& other) {
+    for (Index j = 0; j < size_; ++j) coarsen(j, other.precision(j));
+}
+
 void Scatter::add_raw_squares(const double* row, double weight) {
     double* __restrict raw_squares = sums(removed)[2 * size_];
     for (Index j = 0; j < size_; ++j) raw_squares[j] += weight * row[j] * row[j];
@@ -84,7 +88,7 @@ void Scatter::decay(double multiplier) {
 }
 
 void Scatter::merge(const Scatter& other) {
-    for (Index j = 0; j < size_; ++j) coarsen(j, other.precision(j));
+    coarsen_to(other);
     for (const Side side : {added, removed}) {
         const Tile own = sums(side);
         const Tile theirs = other.sums(side);

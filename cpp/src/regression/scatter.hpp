@@ -28,6 +28,7 @@ public:
 
     /// Raises a column's relative precision to `coarser`, for all the rows held and to come.
     void coarsen(Index column, double coarser);
+    void coarsen_to(const Scatter& other);
     [[nodiscard]] double precision(Index column) const { return precisions_[column]; }
 
     void decay(double multiplier);

@@ -37,12 +37,6 @@ bool are_usable(const StreamRows& rows, double* row) {
     return true;
 }
 
-template <class T>
-void make_room(std::vector<T>& values, Index size, Index most) {
-    const auto capacity = static_cast<Index>(values.capacity());
-    if (size > capacity) values.reserve(std::clamp(2 * capacity, size, most));
-}
-
 }  // namespace
 
 std::optional<Stream> Stream::make(StreamShape shape, const SolverOptions& options) {
@@ -65,13 +59,22 @@ Stream::Stream(StreamShape shape, const Settings& settings, std::shared_ptr<cons
       settings_memory_(std::move(memory)),
       start_(padded(width())),
       summary_(width()),
+      window_(shape.window, width()),
       horizon_(shape.decay < 1 ? static_cast<Index>(std::log(faded_weight) / std::log(shape.decay))
                                : INT64_MAX),
       log_decay_(std::log(shape.decay)) {
+    if (shape.window >= Renewal::shortest_window) renewal_.emplace(shape.window, width());
+    reserve(0, 0);
+}
+
+/// Room for so many more rows and groups.
+void Stream::reserve(Index rows, Index groups) {
     // A window of ordinary size never has to grow.
-    const Index reserved = std::min(shape.window, (Index{1} << 23) / (width() + 1));
-    window_keys_.reserve(reserved);
-    window_rows_.reserve(reserved * (width() + 1));
+    const Index ordinary = (Index{1} << 23) / (width() + 1);
+    const Index held = std::min(std::max(window_.held() + rows, ordinary), shape_.window);
+    window_.reserve(held);
+    summary_.groups.reserve(summary_.groups.size() + groups);
+    if (renewal_) renewal_->reserve(held, summary_.groups.size() + groups);
 }
 
 bool Stream::has_faded(const LiveGroup& group) const {
@@ -84,7 +87,7 @@ double Stream::current_weight(const LiveGroup& group) const {
 
 /// Whether adding or removing so many rows takes long, and far longer than copying the stream.
 bool Stream::dwarfs_a_copy(Index rows) const {
-    const Index held = summary_.groups.size() + std::ssize(window_keys_);
+    const Index held = summary_.groups.size() + window_.held();
     const bool is_long_and_wide = rows > (Index{1} << 24) / (width() * width());
     return rows >
            (is_long_and_wide ? 32 + 16 * held / std::max<Index>(width(), 4) : 4096 + 4 * held);
@@ -92,8 +95,7 @@ bool Stream::dwarfs_a_copy(Index rows) const {
 
 Stream Stream::begin_draft() const {
     Stream draft = *this;
-    draft.window_keys_.reserve(window_keys_.capacity());
-    draft.window_rows_.reserve(window_rows_.capacity());
+    draft.reserve(0, 0);
     draft.is_draft_ = true;
     return draft;
 }
@@ -110,23 +112,18 @@ void Stream::commit(Stream draft) {
 Refusal Stream::add(const StreamRows& rows, Workspace& workspace) {
     if (!are_usable(rows, workspace.take<double>(width()))) return Refusal::bad_numbers;
     const Index count = rows.z.rows;
-    GroupTable& groups = summary_.groups;
-    if (shape_.window > 0) {
-        const Index held = std::min(std::ssize(window_keys_) + count, shape_.window);
-        make_room(window_keys_, held, shape_.window);
-        make_room(window_rows_, held * (width() + 1), shape_.window * (width() + 1));
-    }
     if (dwarfs_a_copy(count)) {
         Stream draft = begin_draft();
+        draft.reserve(count, 0);
         draft.add_rows(rows, workspace);
         commit(std::move(draft));
         return Refusal::none;
     }
     Index strangers = 0;
     for (Index at = 0; at < count; ++at) {
-        strangers += groups.find(id_at(rows.keys, at)) == GroupTable::absent ? 1 : 0;
+        strangers += summary_.groups.find(id_at(rows.keys, at)) == GroupTable::absent ? 1 : 0;
     }
-    if (strangers > 0) groups.reserve(groups.size() + strangers);
+    if (strangers > 0 || !window_.is_full()) reserve(count, strangers);
     add_rows(rows, workspace);
     return Refusal::none;
 }
@@ -138,17 +135,18 @@ void Stream::add_rows(const StreamRows& rows, Workspace& workspace) {
     }
     for (Index at = 0; at < rows.z.rows; ++at) {
         allow_interrupt(at);
-        if (is_draft_) summary_.groups.reserve(summary_.groups.size() + 1);
         read_row(rows, at, row);
         const Index key = id_at(rows.keys, at);
+        if (is_draft_ && summary_.groups.find(key) == GroupTable::absent) reserve(0, 1);
         const double weight = weight_at(rows, at);
-        add_row(key, row, weight);
-        if (shape_.window > 0) slide(key, row, weight);
+        const Index position = add_row(key, row, weight);
+        if (shape_.window > 0) slide(position, {key, row, weight});
         if (shape_.decay < 1) drop_faded_groups();
     }
 }
 
-void Stream::add_row(Index key, const double* row, double weight) {
+/// Returns the position of the row's group.
+Index Stream::add_row(Index key, const double* row, double weight) {
     GroupTable& groups = summary_.groups;
     Index at = groups.find(key);
     if (at == GroupTable::absent) {
@@ -159,6 +157,7 @@ void Stream::add_row(Index key, const double* row, double weight) {
     ++groups[at].rows;
     ++rows_;
     summary_.add(at, row, weight);
+    return at;
 }
 
 /// Lets one row's time pass, and brings the weight of one group up to date.
@@ -194,34 +193,43 @@ bool Stream::remove_row(Index key, const double* row, double weight) {
     return accurate;
 }
 
-void Stream::slide(Index key, const double* row, double weight) {
-    Index slot = std::ssize(window_keys_);
-    bool accurate = true;
-    if (slot < shape_.window) {
-        window_keys_.emplace_back();
-        window_rows_.resize((slot + 1) * (width() + 1));
-    } else {
-        slot = std::exchange(oldest_, oldest_ + 1 < shape_.window ? oldest_ + 1 : 0);
-        // The next row to leave has long been out of the caches.
-        __builtin_prefetch(window_row(oldest_));
-        __builtin_prefetch(window_row(oldest_) + width());
-        accurate = remove_row(window_keys_[slot], window_row(slot), window_row(slot)[width()]) &&
-                   !summary_.scatter.has_shrunk_by(window_shrinkage);
+/// Keeps a row that has joined the group at `at`, and drops the oldest if it must.
+void Stream::slide(Index at, Window::Row row) {
+    bool has_accurate_mean = true;
+    const bool was_full = window_.is_full();
+    if (was_full) {
+        const Window::Row oldest = window_[window_.begin()];
+        has_accurate_mean = remove_row(oldest.key, oldest.values, oldest.weight);
+        // If a group has gone, the last one has moved.
+        if (at == summary_.groups.size()) at = summary_.groups.find(row.key);
     }
-    window_keys_[slot] = key;
-    *std::copy_n(row, width(), window_row(slot)) = weight;
-    if (!accurate) sum_window_anew();
+    window_.push(row);
+    if (was_full && renewal_) {
+        window_.prefetch(window_.begin() + 1);
+        summary_.groups.prefetch(summary_.groups.find(window_[window_.begin()].key));
+    }
+    if (renewal_) {
+        renewal_->look_ahead(window_, summary_.groups[at]);
+        has_accurate_mean |= renewal_->advance(window_, summary_);
+    }
+    if (!was_full || (has_accurate_mean && !summary_.scatter.has_shrunk_by(early_shrinkage)))
+        return;
+    if (!has_accurate_mean || summary_.scatter.has_shrunk_by(window_shrinkage)) {
+        sum_window_anew();
+    } else if (renewal_) {
+        renewal_->plan_soon(window_);
+    }
 }
 
 void Stream::sum_window_anew() {
+    if (renewal_ && renewal_->stand_in(window_, summary_)) return;
     GroupTable& groups = summary_.groups;
     summary_.scatter.clear();
     for (Index at = 0; at < groups.size(); ++at) groups.empty(at);
-    const Index held = std::ssize(window_keys_);
-    for (Index age = 0; age < held; ++age) {
-        allow_interrupt(age);
-        const Index slot = (oldest_ + age) % held;
-        summary_.add(groups.find(window_keys_[slot]), window_row(slot), window_row(slot)[width()]);
+    for (Index number = window_.begin(); number < window_.end(); ++number) {
+        allow_interrupt(number);
+        const Window::Row row = window_[number];
+        summary_.add(groups.find(row.key), row.values, row.weight);
     }
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "regression/grouped_nnls.hpp"
-#include "regression/summary.hpp"
+#include "regression/renewal.hpp"
 
 namespace partialmin {
 
@@ -56,8 +56,8 @@ public:
 
     [[nodiscard]] Index features() const { return shape_.features; }
 
-    /// Each row costs O(d^2). A window is summed anew, in O(window d^2), when 1000 times as much
-    /// scatter has passed through it as is left: every 1000 windows, or when an outlier leaves.
+    /// Each row costs O(d^2). A window is summed anew before 1000 times as much scatter has passed
+    /// through it as is left. That takes one tick of O(window d^2) only if it was not foreseen.
     Refusal add(const StreamRows& rows, Workspace& workspace);
     Refusal remove(const StreamRows& rows, Workspace& workspace);
     Refusal merge(const Stream& other);
@@ -83,6 +83,7 @@ private:
     /// How many times what is left of the scatter may have passed through it, before a window is
     /// summed anew, and before a stream without one reports that it is inaccurate.
     static constexpr double window_shrinkage = 1e3;
+    static constexpr double early_shrinkage = 1e2;  ///< The renewal starts here.
     static constexpr double manual_shrinkage = 1e7;
 
     Stream(StreamShape shape, const Settings& settings, std::shared_ptr<const Workspace> memory);
@@ -92,7 +93,6 @@ private:
     [[nodiscard]] bool has_faded(const LiveGroup& group) const;
     [[nodiscard]] double current_weight(const LiveGroup& group) const;
     [[nodiscard]] std::vector<Index> live_positions() const;
-    [[nodiscard]] double* window_row(Index slot) { return &window_rows_[slot * (width() + 1)]; }
 
     [[nodiscard]] bool dwarfs_a_copy(Index rows) const;
     [[nodiscard]] Stream begin_draft() const;
@@ -101,12 +101,13 @@ private:
 
     void add_rows(const StreamRows& rows, Workspace& workspace);
     void remove_rows(const StreamRows& rows, double* row);
-    void add_row(Index key, const double* row, double weight);
+    void reserve(Index rows, Index groups);
+    Index add_row(Index key, const double* row, double weight);
     void age(Index at);
     void drop_faded_groups();
     bool remove_row(Index key, const double* row, double weight);
     [[nodiscard]] Refusal check_removal(const StreamRows& rows, Workspace& workspace) const;
-    void slide(Index key, const double* row, double weight);
+    void slide(Index at, Window::Row row);
     void sum_window_anew();
     void clear_residue();
     Verdict solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace);
@@ -122,9 +123,8 @@ private:
     bool was_accurate_ = true;
     bool is_draft_ = false;  ///< A copy under change, which Ctrl-C may abandon.
 
-    std::vector<Index> window_keys_;
-    std::vector<double> window_rows_;
-    Index oldest_ = 0;
+    Window window_;
+    std::optional<Renewal> renewal_;
 
     Index now_ = 0;
     Index horizon_;  ///< The age at which a group has faded.

@@ -73,7 +73,7 @@ Verdict Stream::solve_carefully(Solution& solution, bool* unidentified, Workspac
     if (shape_.window > 0 &&
         std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {
         // A narrow stream is summed in place, since an update may not allocate.
-        if (width() > 64 && dwarfs_a_copy(std::ssize(window_keys_))) {
+        if (width() > 64 && dwarfs_a_copy(window_.held())) {
             Stream draft = begin_draft();
             draft.sum_window_anew();
             commit(std::move(draft));

@@ -18,10 +18,12 @@ StreamState Stream::store() const {
                              {group.weight.high, group.weight.low, group.turnover});
         state.moments.insert(state.moments.end(), mean, mean + 2 * width());
     }
-    state.row_keys = window_keys_;
-    state.rows = window_rows_;
-    std::rotate(state.row_keys.begin(), state.row_keys.begin() + oldest_, state.row_keys.end());
-    std::rotate(state.rows.begin(), state.rows.begin() + oldest_ * (width() + 1), state.rows.end());
+    for (Index number = window_.begin(); number < window_.end(); ++number) {
+        const Window::Row row = window_[number];
+        state.row_keys.push_back(row.key);
+        state.rows.insert(state.rows.end(), row.values, row.values + width());
+        state.rows.push_back(row.weight);
+    }
     state.start.assign(start_.begin(), start_.begin() + features());
     for (Index j = 0; j < features(); ++j) state.epsilons.push_back(summary_.scatter.precision(j));
     state.has_spoiled_mean = has_spoiled_mean_;
@@ -40,7 +42,7 @@ bool Stream::restore(const StreamState& state) {
         return false;
     }
     GroupTable& groups = summary_.groups;
-    groups.reserve(count + 1);
+    reserve(held, count + 1);
     for (Index at = 0; at < count; ++at) {
         const Index* counts = &state.counts[3 * at];
         const double* moments = &state.moments[per_group * at];
@@ -53,12 +55,15 @@ bool Stream::restore(const StreamState& state) {
     }
     std::vector<Index> unseen(count);
     for (Index at = 0; at < count; ++at) unseen[at] = groups[at].rows;
-    for (const Index key : state.row_keys) {
-        const Index at = groups.find(key);
+    for (Index number = 0; number < held; ++number) {
+        const Index at = groups.find(state.row_keys[number]);
         if (at == GroupTable::absent || unseen[at]-- == 0) return false;
+        const double* row = &state.rows[number * (width() + 1)];
+        if (!(row[width()] >= 0)) return false;
+        window_.push({state.row_keys[number], row, row[width()]});
+        if (renewal_) renewal_->look_ahead(window_, groups[at]);
     }
-    window_keys_.assign(state.row_keys.begin(), state.row_keys.end());
-    window_rows_.assign(state.rows.begin(), state.rows.end());
+    if (renewal_) renewal_->catch_up(window_);
     std::ranges::copy(state.start, start_.begin());
     for (Index j = 0; j < features(); ++j) summary_.scatter.coarsen(j, state.epsilons[j]);
     has_spoiled_mean_ = state.has_spoiled_mean;

@@ -9,8 +9,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import update_wrapper
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, final
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, final
 
 from ._public import public
 from ._scalars import check_choice
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from ._protocol import Backend, Extension
 
 _BACKENDS = ("native", "numpy")
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 @final
@@ -75,6 +77,14 @@ compiled = _current.get
 
 def is_native() -> bool:
     return not isinstance(compiled(), _Declining)
+
+
+def with_entrance(function: _Function) -> _Function:
+    """Lets the extension answer a well-formed call without a Python frame, and pass on the rest."""
+    if _load_error is not None:
+        return function
+    wrapper = extension.entrance(function.__qualname__, function)
+    return cast(_Function, update_wrapper(wrapper, function))
 
 
 def native_extension() -> "Extension":

@@ -273,6 +273,8 @@ class Extension(Backend, Protocol):
     def address_of(self, handle: Any, /) -> int | Declined:
         """The C API's handle behind one of ours."""
 
+    def entrance(self, name: str, function: Any, /) -> Any: ...
+
     # Shortcuts to a partition, whose reference is the plain reader of labels.
 
     def factorize_arrow(self, capsule: object, /) -> LabelledPartition | Declined: ...

@@ -21,6 +21,8 @@ def as_count(value: Any, name: str, *, least: int = 0, most: int = 2**63 - 1) ->
 
 
 def as_number(value: Any, name: str, *, least: float = -math.inf, finite: bool = True) -> float:
+    if type(value) is float and least <= value and math.isfinite(value):
+        return value
     array = np.asarray(value)
     if array.ndim != 0 or not (array.dtype.kind in "iuf" or type(value) is int):
         raise TypeError(f"{name} must be one real number, got {value!r}")

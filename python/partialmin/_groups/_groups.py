@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._base._exchange import Partition
 from .._base._public import public
 from .._base._scalars import as_count
 from .._base._types import Array, ArrayLike
+from .._inputs import _plain_frames
 from .._inputs._arrays import as_integers, read_only, refuse
 from .._inputs._indexes import RowIndex, keep_index, restore_index, store_index
 from .._inputs._labels import read_labels
@@ -71,10 +72,14 @@ class Groups(Stored):
             self._adopt(labels._handle, labels._labels, labels._is_zoned, labels._row_index)
             self._has_names = labels._has_names
             return self
-        partition = compiled().factorize(labels)
+        numbers: Any
+        if type(labels) is np.ndarray:
+            numbers, rows = labels, None
+        else:
+            numbers, rows = _plain_frames.numbers(labels), keep_index(labels, only_warns=True)
+        partition = compiled().factorize(numbers)
         if type(partition) is not Declined:
-            return self._adopt(partition, read_only(labels[partition.first_rows]))
-        rows = keep_index(labels, only_warns=True)
+            return self._adopt(partition, read_only(numbers[partition.first_rows]), row_index=rows)
         if is_native() and (text := factorize_text(labels)):
             return self._adopt(text.partition, read_only(text.labels), row_index=rows)
         read = (is_native() and keys_by_copies(labels, name)) or read_labels(labels, name)

@@ -5,12 +5,15 @@ from typing import Literal
 from .._base._backend import Declined, compiled
 from .._base._public import public
 from .._base._types import Array, ArrayLike
-from .._inputs import _frames
+from .._inputs import _plain_frames
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver, direct
 from ..reference._door import answer
 from ._groups import Groups, as_groups, check_covers
+
+# From so many entries on, a second array costs more than finding out that none is needed.
+_LARGE = 100_000
 
 
 @public
@@ -52,13 +55,7 @@ def read_and_project(
     check_out(out, shape, z, {"Z": z, "weights": weights}, in_place=per_row)
 
     target = direct(out, z, weights)
-    if (
-        out is None
-        and per_row
-        and z.ndim == 2
-        and z.size > 100_000
-        and _frames.is_copy_of_frame(z, Z)
-    ):
+    if out is None and per_row and z.size > _LARGE and _plain_frames.is_gathered(z, Z):
         target = z
     arguments = (z, groups._partition(), weights, target)
     result = answer(

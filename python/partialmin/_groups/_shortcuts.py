@@ -12,7 +12,8 @@ import numpy as np
 from .._base._backend import Declined, extension
 from .._base._exchange import Partition
 from .._base._types import Array, ArrayLike
-from .._inputs._labels import SortKeys, read_labels
+from .._inputs._labels import SortKeys, read_labels, text_array
+from .._inputs._plain_frames import library_of
 
 # Fewer rows do not repay the passes that `keys_by_copies` adds.
 _LEAST_ROWS = 512
@@ -44,9 +45,7 @@ def _as_arrow_chunks(labels: Any) -> Any:
 
 
 def _is_polars(labels: Any, *types: str) -> bool:
-    polars = sys.modules.get("polars")
-    is_series = polars is not None and isinstance(labels, polars.Series)
-    return is_series and type(labels.dtype).__name__ in types
+    return library_of(labels) == "polars" and type(getattr(labels, "dtype", None)).__name__ in types
 
 
 def _is_vector(labels: Any, kinds: str) -> bool:
@@ -66,7 +65,9 @@ def factorize_text(labels: ArrayLike) -> TextGroups | None:
     found = extension.factorize_arrow(column.__arrow_c_stream__())
     if isinstance(found, Declined):
         return None
-    return TextGroups(found.partition, np.array(found.labels, object))
+    # In the type that the plain reader gives them.
+    distinct = text_array(found.labels) if library_of(data) else np.array(found.labels, object)
+    return TextGroups(found.partition, distinct)
 
 
 def _codes_of(data: Any) -> Array | None:

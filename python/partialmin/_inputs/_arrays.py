@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from .._base._types import Array, ArrayLike
-from . import _frames
+from . import _frames, _plain_frames
 
 # What the kernels convert on the fly in any argument but the first.
 _READABLE = frozenset(map(np.dtype, ["float64", "float32", "int64", "int32", "uint8", "bool"]))
@@ -26,12 +26,18 @@ def as_array(value: ArrayLike, name: str) -> Array:
         raise ValueError(f"{name} cannot be read as an array: {error}") from None
 
 
+def _read(value: ArrayLike, name: str) -> Array:
+    if (plain := _plain_frames.numbers(value)) is not None:
+        return plain
+    frame = _frames.as_frame(value, name)
+    return as_array(value, name) if frame is None else _frames.to_numbers(frame, name)
+
+
 def as_numbers(value: ArrayLike, name: str) -> Array:
     """An aligned array of real numbers in native byte order; a copy only where it must be."""
-    if (floats := _frames.plain_floats(value)) is not None and floats.flags.aligned:
-        return floats
-    frame = _frames.as_frame(value, name)
-    array = as_array(value, name) if frame is None else _frames.to_numbers(frame, name)
+    array = _read(value, name)
+    if array.dtype in _READABLE and array.flags.aligned:
+        return array
     if array.dtype == object:
         # A bare array of pandas has nulls. In a list, None is more likely a mistake.
         may_be_null = _frames.series_if_pandas_array(value) is not value
@@ -79,8 +85,7 @@ def as_target(target: ArrayLike, name: str, rows: int, matrix_name: str) -> Arra
 
 def as_integers(value: ArrayLike, name: str) -> Array:
     """A contiguous vector of int32 or int64."""
-    frame = _frames.as_frame(value, name)
-    array = as_array(value, name) if frame is None else _frames.to_numbers(frame, name)
+    array = _read(value, name)
     if array.dtype == object:
         array = as_array(array.tolist(), name)
     if array.ndim != 1:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base._types import EPSILON, Array, ArrayLike, Names
-from . import _frames
+from . import _frames, _plain_frames
 from ._arrays import as_floats
 from ._names import match_names
 
@@ -22,6 +22,8 @@ def column_epsilons(X: ArrayLike, width: int) -> Array:
 
     float32's for a float32 array or frame column, float16's likewise, and float64's otherwise.
     """
+    if (plain := _plain_frames.dtypes(X)) is not None:
+        return np.array([_epsilon(dtype) for dtype in plain])
     frame = _frames.as_frame(X, "the data")
     if frame is None:
         return np.full(width, _epsilon(getattr(X, "dtype", None)))
@@ -35,8 +37,9 @@ def column_epsilons(X: ArrayLike, width: int) -> Array:
 
 
 def _epsilon(dtype: object) -> float:
-    name = dtype.name if isinstance(dtype, np.dtype) else str(dtype).lower()
-    name = name.removesuffix("[pyarrow]")
+    if isinstance(dtype, np.dtype):
+        return float(np.finfo(dtype).eps) if dtype.char in "ef" else EPSILON
+    name = str(dtype).lower().removesuffix("[pyarrow]")
     if "float16" in name or name == "halffloat":
         return float(np.finfo(np.float16).eps)
     return float(np.finfo(np.float32).eps) if "float32" in name or name == "float" else EPSILON

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._base._types import Array
+from . import _plain_frames
 
 _NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float, str, type(None))
-_PLAIN_FLOATS = ({np.dtype(np.float64)}, {np.dtype(np.float32)})
 _NOT_REAL = (np.flexible, np.complexfloating, np.datetime64, np.timedelta64)  # Yet they convert.
 
 
@@ -47,29 +47,13 @@ def series_if_pandas_array(value: Any) -> Any:
     return value
 
 
-def is_plain_pandas(value: Any) -> bool:
-    """Whether it can be read without Narwhals, which costs more than a small solve."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or type(value) not in (pandas.Series, pandas.DataFrame):
-        return False
-    return value.ndim == 1 or value.columns.is_unique
-
-
-def plain_floats(value: Any) -> Array | None:
-    """The values of a pandas object that holds only NumPy's float64, or only its float32."""
-    if not is_plain_pandas(value):
-        return None
-    dtypes = {value.dtype} if value.ndim == 1 else set(value.dtypes.values)
-    return value.to_numpy() if dtypes in _PLAIN_FLOATS else None
-
-
 def is_series(frame: Any) -> bool:
     return len(frame.shape) == 1
 
 
 def column_names(value: Any) -> tuple[Hashable, ...] | None:
-    if is_plain_pandas(value):
-        return None if value.ndim == 1 else tuple(value.columns.tolist())
+    if (names := _plain_frames.names(value)) is not None:
+        return names
     frame = as_frame(value, "the data")
     return None if frame is None or is_series(frame) else tuple(frame.columns)
 
@@ -89,14 +73,6 @@ def to_numbers(frame: Any, name: str) -> Array:
     for position, column in enumerate(frame.iter_columns()):
         values[:, position] = _series_to_numbers(column, f"column {column.name!r} of {name}")
     return values
-
-
-def is_copy_of_frame(values: Array, value: object) -> bool:
-    """Whether the 2-D `values` had to be gathered from a frame, so that nobody else holds them."""
-    frame = as_frame(value, "the data")
-    if frame is None or not values.flags.writeable:
-        return False
-    return not np.may_share_memory(values, np.asarray(next(frame.iter_columns()).to_native()))
 
 
 def objects_to_numbers(objects: Array, name: str, *, may_be_null: bool = True) -> Array | None:
@@ -130,6 +106,8 @@ def _series_to_numbers(series: Any, name: str) -> Array:
 
 def like(template: object, values: Array) -> Any:
     """`values` as the kind of frame or series that `template` is, with its names and index."""
+    if (plain := _plain_frames.like(template, values)) is not None:
+        return plain
     frame = as_frame(template, "the data")
     if frame is None or _chunked(template) is not template:
         return values

@@ -27,7 +27,7 @@ class RowIndex(NamedTuple):
             return True  # That has a plainer message elsewhere.
         if self.index is None or other.index is None:
             return self.fingerprint() == other.fingerprint()
-        return bool(self.index.equals(other.index))
+        return self.index is other.index or bool(self.index.equals(other.index))
 
 
 def index_of(value: object) -> RowIndex | None:
@@ -40,7 +40,10 @@ def index_of(value: object) -> RowIndex | None:
 def keep_index(*values: object, only_warns: bool = False) -> RowIndex | None:
     """The first index among the arguments of a prepared object, to check later calls against."""
     found = next(filter(None, map(index_of, values)), None)
-    return found and found._replace(is_prepared=True, only_warns=only_warns or found.only_warns)
+    if found is None:
+        return None
+    only_warns = only_warns or found.only_warns
+    return RowIndex(found.index, found.length, found.stored_fingerprint, True, only_warns)
 
 
 def store_index(rows: RowIndex | None) -> tuple[int, int] | None:
@@ -58,6 +61,8 @@ def restore_index(stored: tuple[int, int] | None) -> RowIndex | None:
 def check_indexes(**arguments: object) -> None:
     """Refuse pandas arguments that would pair differently by index than by position."""
     found = [(name, rows) for name, value in arguments.items() if (rows := index_of(value))]
+    if len(found) < 2:
+        return
     found.sort(key=lambda pair: pair[1].only_warns)  # So that a warning hides no refusal.
     for name, rows in found[1:]:
         first_name, first = found[0]

@@ -64,7 +64,7 @@ def _read_categorical(categorical: Any, name: str) -> SortKeys:
     series = categorical.categories.to_flat_index().to_series()
     categories = _series_or_array(series, name)
     if categories.dtype == object and categorical.categories.inferred_type != "string":
-        _refuse_missing(np.array([_is_missing(label) for label in categories], bool)[codes], name)
+        _refuse_missing(np.array([is_missing(label) for label in categories], bool)[codes], name)
     return SortKeys(codes, categories, True, _is_zoned(_frames.as_frame(series, name), categories))
 
 
@@ -90,7 +90,14 @@ def _series_or_array(labels: ArrayLike, name: str) -> Array:
         return values
     if series.null_count() > 0:
         _refuse_missing(series.is_null().to_numpy(), name)
-    return np.asarray(series.to_numpy())
+    values = np.asarray(series.to_numpy())
+    is_text = values.dtype.kind == "U"  # Which may have lost zero bytes.
+    return text_array(series.to_list()) if is_text else values
+
+
+def text_array(texts: list[str]) -> Array:
+    values = np.array(texts, str)
+    return np.array(texts, object) if _has_changed(values, texts) else values
 
 
 def _has_changed(values: Array, labels: Sequence[Any]) -> bool:
@@ -156,8 +163,8 @@ def _rank_objects(values: list[Any], name: str, order: list[Any] | None) -> Arra
         distinct = dict.fromkeys(values)
     except TypeError as error:
         raise TypeError(f"{name} must be hashable, one label per row: {error}") from None
-    if any(map(_is_missing, distinct)):
-        _refuse_missing(np.array([_is_missing(value) for value in values]), name)
+    if any(map(is_missing, distinct)):
+        _refuse_missing(np.array([is_missing(value) for value in values]), name)
     try:
         ordered = sorted(distinct) if order is None else dict.fromkeys([*order, *distinct])
     except TypeError as error:
@@ -166,11 +173,11 @@ def _rank_objects(values: list[Any], name: str, order: list[Any] | None) -> Arra
     return np.fromiter(map(ranks.__getitem__, values), np.int64, len(values))
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     if isinstance(label, float | np.floating):
         return not math.isfinite(label)
     if isinstance(label, tuple):
-        return any(map(_is_missing, label))
+        return any(map(is_missing, label))
     # NaT differs from itself, and comparing pandas' NA gives no boolean at all.
     equals_itself = label == label
     return label is None or not (isinstance(equals_itself, bool | np.bool_) and equals_itself)

@@ -37,17 +37,9 @@ def read_options(
     """For so many variables, which may have names."""
     if names is None:
         _check_same_order(lower=lower, upper=upper, x0=x0)
-    lower = _as_bound(-math.inf if lower is None else lower, "lower", size, names)
-    upper = _as_bound(math.inf if upper is None else upper, "upper", size, names)
-    refuse(~(lower < math.inf), lower, "lower", "be finite or -inf")
-    refuse(~(upper > -math.inf), upper, "upper", "be finite or inf")
-    if (crossed := lower > upper).any():
-        at = int(np.argmax(crossed))
-        column = "" if names is None else f" (column {names[at]!r})"
-        raise ValueError(
-            f"lower must not exceed upper, but lower[{at}] = {lower[at]} and "
-            f"upper[{at}] = {upper[at]}{column}"
-        )
+    lower, upper = _read_bounds(
+        -math.inf if lower is None else lower, math.inf if upper is None else upper, size, names
+    )
     if total is not None:
         total = as_number(total, "total")
         _check_reachable(total, lower, upper)
@@ -57,6 +49,24 @@ def read_options(
     maxiter = None if maxiter is None else as_count(maxiter, "maxiter")
     l2 = as_number(l2, "l2", least=0)
     return Options(lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter)
+
+
+def _read_bounds(
+    lower: ArrayLike, upper: ArrayLike, size: int, names: Names
+) -> tuple[Array, Array]:
+    if type(lower) is float and type(upper) is float and lower < upper:  # As most calls have them.
+        return np.full(size, lower), np.full(size, upper)
+    lower, upper = _as_bound(lower, "lower", size, names), _as_bound(upper, "upper", size, names)
+    refuse(~(lower < math.inf), lower, "lower", "be finite or -inf")
+    refuse(~(upper > -math.inf), upper, "upper", "be finite or inf")
+    if (crossed := lower > upper).any():
+        at = int(np.argmax(crossed))
+        column = "" if names is None else f" (column {names[at]!r})"
+        raise ValueError(
+            f"lower must not exceed upper, but lower[{at}] = {lower[at]} and "
+            f"upper[{at}] = {upper[at]}{column}"
+        )
+    return lower, upper
 
 
 def _check_same_order(**arguments: object) -> None:

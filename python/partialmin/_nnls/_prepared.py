@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from .._base._backend import Declined, compiled
+from .._base._backend import Declined, with_entrance
 from .._base._public import public
 from .._base._types import Array, ArrayLike
 from .._inputs import _frames
@@ -44,7 +44,7 @@ class NNLS(Stored):
     array([1., 2.])
     """
 
-    __slots__ = ("_a", "_engine", "_handle", "_index", "_native", "_options", "_weights")
+    __slots__ = ("_a", "_engine", "_handle", "_index", "_options", "_weights")
 
     _migrations = (lambda fields: fields.update(row_index=None),)
 
@@ -72,23 +72,16 @@ class NNLS(Stored):
             a.shape[1], names, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
         )
         held = hold(lambda on: on.solver_create(a, self._weights, **options), entries=a.size)
-        self._native, self._engine, self._handle = compiled(), held.engine, held.handle
+        self._engine, self._handle = held.engine, held.handle
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of `A`."""
         return tuple(self._a.shape)
 
+    @with_entrance
     def solve(self, b: ArrayLike, *, out: Array | None = None) -> NNLSResult:
         """Solve for `b`, of shape (m,) or (m, 1). `out`, if given, receives `x` and becomes it."""
-        result = self._native.solver_solve(self._handle, b, out)
-        if type(result) is Declined:
-            result = self._read_and_solve(b, out)
-        if result.status:
-            warn_not_converged("NNLS.solve", result)
-        return result
-
-    def _read_and_solve(self, b: ArrayLike, out: Array | None) -> NNLSResult:
         check_indexes(**{"the solver's rows": self._index}, b=b)
         b = as_target(b, "b", len(self._a), "A")
         check_answer(out, self.shape[1:], b=b)
@@ -96,6 +89,8 @@ class NNLS(Stored):
         result = self._engine.solver_solve(self._handle, b, None)
         if isinstance(result, Declined):
             raise ValueError(describe_overflow("A", "b"))
+        if result.status:
+            warn_not_converged("NNLS.solve", result)
         return result if out is None else replace(result, x=deliver(result.x, out, out.dtype))
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
-from .._base._backend import Declined, compiled
+from .._base._backend import Declined, compiled, with_entrance
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Names
 from .._inputs import _frames
@@ -19,6 +19,7 @@ from ..reference._door import answer
 
 
 @public
+@with_entrance
 def nnls(
     A: ArrayLike,
     b: ArrayLike,
@@ -66,26 +67,13 @@ def nnls(
     >>> pm.nnls(np.eye(3), [0.9, 0.5, -1], total=1).x
     array([0.7, 0.3, 0. ])
     """
-    result = compiled().nnls(
-        A, b, weights, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
-    )
-    if type(result) is Declined:
-        result = _read_and_solve(
-            A, b, weights, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
-        )
-    if result.status:
-        warn_not_converged("nnls", result)
-    return result
-
-
-def _read_and_solve(
-    A: ArrayLike, b: ArrayLike, weights: ArrayLike, **given: Unpack[Options]
-) -> NNLSResult:
     check_indexes(A=A, b=b, weights=weights)
     a, names = as_floats(A, "A", (2,)), _frames.column_names(A)
     b = as_target(b, "b", len(a), "A")
     weights = as_optional_vector(weights, "weights", len(a), "row")
-    options = read_options(a.shape[1], names, **given)
+    options = read_options(
+        a.shape[1], names, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
+    )
 
     def check() -> None:
         check_finite(a, "A", names)
@@ -96,6 +84,8 @@ def _read_and_solve(
         lambda backend: backend.nnls(a, b, weights, **options), entries=a.size, check=check
     )
     check_representable(result.x, "A", "b")
+    if result.status:
+        warn_not_converged("nnls", result)
     return result
 
 

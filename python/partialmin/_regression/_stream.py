@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base._backend import Declined, compiled
+from .._base._backend import Declined, compiled, with_entrance
 from .._base._exchange import Intercepts, Refusal, StreamState, fields_of
 from .._base._locks import fork_safe_lock
 from .._base._public import public
@@ -23,7 +23,7 @@ from .._results._storage import Fields, Stored, refuse_damaged
 from ..reference._door import hold
 from ._grouped_fit import GroupedFit
 from ._stream_labels import LabelKeys
-from ._stream_rows import Rows, check_state, read_rows
+from ._stream_rows import Rows, SeriesReader, check_state, read_rows
 
 if TYPE_CHECKING:
     from .._base._protocol import Backend
@@ -111,6 +111,7 @@ class StreamingGroupedNNLS(Stored):
         "_lock",
         "_names",
         "_native",
+        "_series_reader",
         "_settings",
     )
 
@@ -137,7 +138,7 @@ class StreamingGroupedNNLS(Stored):
         self._settings = settings = _Settings(n_features, window, decay, options, named)
         held = hold(lambda backend: settings.create(backend, None), entries=0)
         self._native, self._engine, self._handle = compiled(), held.engine, held.handle
-        self._keys = LabelKeys()
+        self._keys, self._series_reader = LabelKeys(), SeriesReader()
         self._names: Names = None
         self._is_zoned: bool | None = None
         self._epsilons = np.full(n_features, EPSILON)  # Those that the engine was told of.
@@ -155,6 +156,7 @@ class StreamingGroupedNNLS(Stored):
     def decay(self) -> float:
         return self._settings.decay
 
+    @with_entrance
     def add(self, z: ArrayLike, p: ArrayLike, group: Any, *, weights: ArrayLike = None) -> None:
         """Add one row, or a block of them in order.
 
@@ -169,11 +171,13 @@ class StreamingGroupedNNLS(Stored):
             From 0 to 1e50.
         """
         with self._lock:
-            if self._native.stream_add(self._handle, z, p, self._key_of(group), weights):
+            row, key = self._spell_plainly(z, group)
+            if self._native.stream_add(self._handle, row, p, key, weights):
                 rows = read_rows(z, p, group, weights, self.n_features, self._names)
-                keys = self._admit(rows)
+                keys = self._admit(rows, group)
                 self._engine.stream_add(self._handle, rows.z, rows.p, keys, rows.weights)
 
+    @with_entrance
     def remove(self, z: ArrayLike, p: ArrayLike, group: Any, *, weights: ArrayLike = None) -> None:
         """Undo `add` for one row or a block, given with the same values and weights.
 
@@ -182,7 +186,8 @@ class StreamingGroupedNNLS(Stored):
         """
         self._refuse_if_forgetful("remove")
         with self._lock:
-            if not self._native.stream_remove(self._handle, z, p, self._key_of(group), weights):
+            row, key = self._spell_plainly(z, group)
+            if not self._native.stream_remove(self._handle, row, p, key, weights):
                 return
             rows = read_rows(z, p, group, weights, self.n_features, self._names)
             check_same_zoning(self._is_zoned, rows.is_zoned, "group", "the stream")
@@ -196,6 +201,7 @@ class StreamingGroupedNNLS(Stored):
             if refusal:
                 raise ValueError("weights must be those that the rows were added with")
 
+    @with_entrance
     def update(
         self,
         z: ArrayLike,
@@ -211,25 +217,21 @@ class StreamingGroupedNNLS(Stored):
         `out`, a float64 array of `n_features`, receives the coefficients and is returned.
         """
         with self._lock:
-            key = group if self._keys.table is None else self._key_of(group)
-            outcome = self._native.stream_update(self._handle, z, p, key, weights, out)
+            row, key = self._spell_plainly(z, group)
+            outcome = self._native.stream_update(self._handle, row, p, key, weights, out)
             if type(outcome) is np.ndarray:
                 return outcome
             if isinstance(outcome, Declined):
                 outcome = self._read_and_update(z, p, group, weights, out)
-        if isinstance(outcome, Tick):
-            if outcome.has_overflowed:
-                raise ValueError(f"the row was added, but {describe_overflow('z', 'p')}")
-            _warn_if_doubtful(outcome.status, outcome.is_accurate)
-            outcome = outcome.coef
-        return deliver(outcome, out, np.dtype(float))
+        coef = _report(outcome) if isinstance(outcome, Tick) else outcome
+        return deliver(coef, out, np.dtype(float))
 
     def _read_and_update(self, z: Any, p: Any, group: Any, weights: Any, out: Any) -> Array | Tick:
         rows = read_rows(z, p, group, weights, self.n_features, self._names)
         if len(rows.z) != 1:
             raise ValueError(f"update takes one row, got {len(rows.z)}; call add, and then solve")
         check_answer(out, (self.n_features,), z=rows.z)
-        key = int(self._admit(rows)[0])
+        key = int(self._admit(rows, group)[0])
         row = (rows.z[0], float(rows.p[0]), key, float(rows.weights[0]))
         outcome = self._engine.stream_update(self._handle, *row, None)
         assert not isinstance(outcome, Declined)
@@ -266,9 +268,11 @@ class StreamingGroupedNNLS(Stored):
             twin = self._settings.create(self._engine, replace(state, keys=keys))
             self._engine.stream_merge(self._handle, twin)
 
-    def _admit(self, rows: Rows) -> Array:
-        """Each row's key."""
+    def _admit(self, rows: Rows, group: Any) -> Array:
+        """Each row's key. `group` is the argument that their labels came from."""
         keys = self._assign_keys(rows.labels, rows.is_zoned, rows.names, rows.epsilons)
+        if rows.has_one_label and len(keys) and rows.is_zoned in (None, self._is_zoned):
+            self._keys.trust_labels_like(group)
         return np.take(keys, rows.codes)
 
     def _assign_keys(
@@ -289,12 +293,10 @@ class StreamingGroupedNNLS(Stored):
         self._is_zoned = is_zoned if self._is_zoned is None else self._is_zoned
         return keys
 
-    def _key_of(self, group: Any) -> Any:
-        """What the extension may be offered for a label as it was given."""
-        table = self._keys.table
-        if table is None:
-            return group
-        return table.get(group) if isinstance(group, str | float | int | np.number) else None
+    def _spell_plainly(self, z: Any, group: Any) -> tuple[Any, Any]:
+        """A row and a key that the extension may be offered, where that takes little work."""
+        row = z if type(z) is np.ndarray else self._series_reader.values_of(z, self._names)
+        return row, self._keys.key_of(group, self._live_keys)
 
     def _live_keys(self) -> Array:
         return self._engine.stream_keys(self._handle)
@@ -357,6 +359,13 @@ class StreamingGroupedNNLS(Stored):
         self._keys, self._names = LabelKeys(state.keys, labels), fields["names"]
         self._settings = self._settings._replace(bound_names=dict(fields["bound_names"]))
         self._is_zoned = fields["is_zoned"]
+
+
+def _report(tick: Tick) -> Array:
+    if tick.has_overflowed:
+        raise ValueError(f"the row was added, but {describe_overflow('z', 'p')}")
+    _warn_if_doubtful(tick.status, tick.is_accurate)
+    return tick.coef
 
 
 def _warn_if_doubtful(status: Status, is_accurate: bool) -> None:

@@ -1,17 +1,20 @@
 """A stream's labels, as the 64-bit keys that its engine knows groups by."""
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 
 from .._base._types import Array
 from .._groups._groups import as_groups
-from .._inputs._label_matching import as_hashables, check_same_kind
-from .._inputs._labels import as_label_array
+from .._inputs._label_matching import as_hashables, check_same_kind, kind_of
+from .._inputs._labels import as_label_array, is_missing
 
 
 class LabelKeys:
     """Integers are their own keys, until a label of another kind makes a table necessary."""
+
+    __slots__ = ("_next", "_purge_at", "_spelled", "_trusted", "table")
 
     def __init__(self, keys: Array | None = None, labels: Array | None = None) -> None:
         self.table: dict[Hashable, int] | None = None
@@ -19,6 +22,27 @@ class LabelKeys:
             self.table = dict(zip(as_hashables(labels), keys.tolist(), strict=True))
         self._purge_at = 0
         self._next = 0
+        self._trusted: set[Hashable] = set()  # The forms of the labels that `key_of` may assign.
+        self._spelled: dict[Hashable, int] = {}  # By label as given, which spares converting it.
+
+    def trust_labels_like(self, label: Any) -> None:
+        """For one that the stream has read in full and taken without a word."""
+        if self.table is not None and getattr(label, "ndim", 0) == 0:
+            self._trusted.add(_form_of(label))
+
+    def key_of(self, label: Any, live: Callable[[], Array]) -> Any:
+        """What the engine may be offered for a label as given. None if it must be read in full."""
+        if self.table is None:
+            return label
+        # Python holds the two readings of a repeated hour to be equal.
+        spelling = (type(label), getattr(label, "fold", 0), label)
+        try:
+            key = self._spelled.get(spelling)
+        except TypeError:
+            return None
+        if key is None and _form_of(label) in self._trusted and not is_missing(label):
+            key = self._spelled[spelling] = int(self.assign(as_label_array([label]), live)[0])
+        return key
 
     def look_up(self, labels: Array, live: Callable[[], Array]) -> Array | None:
         """The keys of distinct labels, or None if one cannot be in the stream."""
@@ -39,6 +63,7 @@ class LabelKeys:
         if len(table) >= self._purge_at:
             in_use = set(live().tolist())
             table = {label: key for label, key in table.items() if key in in_use}
+            self._spelled.clear()
             self._purge_at = 2 * len(table) + 64
             self._next = _start_of_widest_gap(sorted(in_use))
         for label in wanted:
@@ -54,6 +79,10 @@ class LabelKeys:
         labels = {key: label for label, key in self.table.items()}
         groups = as_groups(as_label_array([labels[key] for key in keys.tolist()]))
         return groups.labels, np.argsort(groups.codes)
+
+
+def _form_of(label: Any) -> Hashable:
+    return type(label), kind_of(label), getattr(label, "tzinfo", None) is None
 
 
 def _are_keys(labels: Array) -> bool:

@@ -8,7 +8,7 @@ from .._base._exchange import StreamState, fields_of
 from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._tables import PreparedBlock
-from .._inputs import _frames
+from .._inputs import _frames, _plain_frames
 from .._inputs._arrays import as_floats, as_numbers, as_vector, check_finite, check_weights, refuse
 from .._inputs._columns import column_epsilons
 from .._inputs._indexes import check_indexes, index_of
@@ -26,6 +26,7 @@ class Rows(NamedTuple):
     is_zoned: bool | None
     names: Names
     epsilons: Array
+    has_one_label: bool  # Whether `group` was a label, and not a collection of them.
 
 
 def read_rows(
@@ -63,7 +64,7 @@ def read_rows(
     # A tuple beside several rows has a label for each, and beside one row is a composite label.
     is_composite = isinstance(group, tuple) and count == 1 and len(group) > 1
     is_table = isinstance(group, Groups | PreparedBlock | tuple) or hasattr(group, "collect")
-    if is_composite or (not is_table and np.ndim(group) == 0):
+    if has_one_label := is_composite or (not is_table and np.ndim(group) == 0):
         groups = as_groups(as_label_array([group]))
         labels, codes = groups.labels[:count], np.zeros(count, np.intp)
     else:
@@ -72,13 +73,38 @@ def read_rows(
         used = groups.sizes > 0
         labels, codes = groups.labels[used], (np.cumsum(used) - 1)[groups.codes]
     is_zoned = groups._is_zoned if count and labels.dtype.kind in "MO" else None
-    return Rows(block, p, weights, labels, codes, is_zoned, names or known, epsilons)
+    return Rows(block, p, weights, labels, codes, is_zoned, names or known, epsilons, has_one_label)
+
+
+class SeriesReader:
+    """Takes the values from the rows of a frame, which share their index and so its check."""
+
+    __slots__ = ("_index",)
+
+    def __init__(self) -> None:
+        self._index: Any = None  # The last one that had the stream's names in their order.
+
+    def values_of(self, row: Any, known: Names) -> Any:
+        """Anything but such a row is returned as it is."""
+        library = _plain_frames.library_of(row) if type(row).__name__ == "Series" else None
+        if library != "pandas":
+            values = _plain_frames.numbers(row) if library else None
+            return row if values is None else values
+        index = row.index
+        if not index.is_(self._index):
+            if (names := _names_in_index(row)) not in (None, known):
+                return row
+            self._index = index if names else None
+        values = row.values
+        if type(values) is not np.ndarray:
+            return row
+        return values.tolist() if values.dtype == object else values
 
 
 def _names_in_index(row: ArrayLike) -> Names:
     """A row of a pandas frame has the columns' names as its index."""
     rows = index_of(row)
-    names = None if rows is None else tuple(rows.index)
+    names = None if rows is None else tuple(rows.index.tolist())
     return None if names is None or names == tuple(range(len(names))) else names
 
 

@@ -10,12 +10,25 @@ namespace partialmin::kernels {
 /// A squared residual taken from a Gram matrix needs this share of the terms that make it up.
 constexpr double least_trusted_residual = 1e-5;
 
+/// What the pivoting leaves for the next solve with the same H and bounds. Reusing it saves time,
+/// and changes no bit of the answer.
+struct KeptTableau {
+    static constexpr Index most_variables = 128;
+    static constexpr Index vectors = 7;  ///< Those that it holds beside its columns.
+
+    PARTIALMIN_INLINE static Index doubles(Index size) { return (size + vectors) * padded(size); }
+
+    double* memory = nullptr;
+    bool is_reusable = false;
+};
+
 /// min x'Hx / 2 - c'x.
 struct GramProblem {
     Tile gram;            ///< Symmetric: H, bordered by c.
     const double* norms;  ///< Padded. Entry (i, j) is accurate relative to norms[i] * norms[j].
     double target_norm;   ///< |b|, or a stand-in for it.
     bool has_fallback;    ///< Whether to give up on ill-conditioning, or to do what can be done.
+    KeptTableau* kept = nullptr;
 };
 
 /// min |Ax - b|^2 / 2.

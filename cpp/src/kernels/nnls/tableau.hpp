@@ -20,12 +20,13 @@ template <class Width>
 class Tableau {
 public:
     PARTIALMIN_INLINE Tableau(const GramProblem& problem, const Settings& settings, Width width,
-                              Workspace& workspace)
+                              KeptTableau& kept)
         : problem_(problem),
           settings_(settings),
           size_(problem.gram.columns - 1),
           width_(width),
-          memory_(workspace.take<double>((size_ + vector_count) * width)) {}
+          memory_(kept.memory),
+          is_reusable_(kept.is_reusable) {}
 
     /// False if in doubt, and then `solution` is untouched.
     PARTIALMIN_INLINE bool solve(Solution& solution) {
@@ -33,6 +34,7 @@ public:
         const Index most = min(settings_.max_iterations, 3 * size_ + 8);
         Index pivots = 0;
         for (Index j = most_violated(); j != no_column; j = most_violated()) {
+            is_reusable_ = false;
             if (pivots++ == most || !pivot(j)) return false;
         }
         for_each_vector([&](Index at) {
@@ -57,8 +59,6 @@ public:
     }
 
 private:
-    static constexpr Index vector_count = 7;
-
     // Once the pivoting is over, known() holds x and unknown() the slopes.
     [[nodiscard]] double* known() const { return memory_; }
     [[nodiscard]] double* unknown() const { return memory_ + width_; }
@@ -69,7 +69,9 @@ private:
 
     /// The norm of each free column, and 0 for the others.
     [[nodiscard]] double* freedom() const { return memory_ + 6 * width_; }
-    [[nodiscard]] double* column(Index j) const { return memory_ + (vector_count + j) * width_; }
+    [[nodiscard]] double* column(Index j) const {
+        return memory_ + (KeptTableau::vectors + j) * width_;
+    }
 
     template <class Visitor>
     PARTIALMIN_INLINE void for_each_vector(const Visitor& visit) const {
@@ -86,33 +88,68 @@ private:
                 x > load(settings_.lower + at) ? Doubles{} : splat(infinity<double>)};
     }
 
+    /// A guess only says which variables are free, and on which bound the others lie.
+    [[nodiscard]] PARTIALMIN_INLINE Bits<Doubles> starts_free(Index at) const {
+        if (settings_.start == nullptr) return Bits<Doubles>{};
+        const Doubles guess = load(settings_.start + at);
+        return load(settings_.lower + at) < guess && guess < load(settings_.upper + at);
+    }
+
     PARTIALMIN_INLINE bool start() {
-        const double* guess = settings_.start;
+        if (!is_reusable_ || !has_starting_roles()) is_reusable_ = build();
+        if (!is_reusable_) return false;
         Bits<Doubles> at_origin = Doubles{} == Doubles{};
         for_each_vector([&](Index at) {
-            for (Index j = 0; j < size_; ++j) store(column(j) + at, load(problem_.gram[j] + at));
-            // A guess only says which variables are free, or on which bound they lie.
-            Doubles x = within_bounds(Doubles{}, at);
-            if (guess != nullptr) {
-                const Doubles wanted = within_bounds(load(guess + at), at);
-                const auto [falling, rising] = resting_slopes(wanted, at).values;
-                x = falling == rising ? x : wanted;
-            }
+            const Doubles guess = settings_.start ? load(settings_.start + at) : Doubles{};
+            const Doubles x = within_bounds(starts_free(at) ? Doubles{} : guess, at);
             const auto [low, high] = resting_slopes(x, at).values;
             at_origin &= x == 0;
             store(known() + at, x);
             store(unknown() + at, -load(problem_.gram[size_] + at));
-            store(least() + at, low);
-            store(most() + at, high);
+            store(least() + at, starts_free(at) ? load(settings_.lower + at) : low);
+            store(most() + at, starts_free(at) ? load(settings_.upper + at) : high);
+        });
+        if (!all_true(at_origin)) find_slopes(problem_.gram, known(), unknown(), tolerances());
+        if (settings_.start == nullptr) return true;
+        follow_newton_step([&](Index at, Doubles change) {
+            const Doubles x = load(known() + at);
+            store(unknown() + at, (starts_free(at) ? x : load(unknown() + at)) - change);
+            store(known() + at, starts_free(at) ? Doubles{} : x);
+        });
+        return true;
+    }
+
+    [[nodiscard]] PARTIALMIN_INLINE bool has_starting_roles() const {
+        Bits<Doubles> same = Doubles{} == Doubles{};
+        for_each_vector([&](Index at) { same &= starts_free(at) == (load(freedom() + at) > 0); });
+        return all_true(same);
+    }
+
+    /// Frees the guess's variables in order, so the tableau depends on nothing but H and them.
+    PARTIALMIN_INLINE bool build() {
+        for_each_vector([&](Index at) {
+            for (Index j = 0; j < size_; ++j) store(column(j) + at, load(problem_.gram[j] + at));
             store(inverse_norms() + at, 1 / max(load(problem_.norms + at), splat(0x1p-500)));
             store(freedom() + at, Doubles{});
         });
-        if (!all_true(at_origin)) find_slopes(problem_.gram, known(), unknown(), tolerances());
+        const double* guess = settings_.start;
         for (Index j = 0; guess != nullptr && j < size_; ++j) {
-            const bool inside = settings_.lower[j] < guess[j] && guess[j] < settings_.upper[j];
-            if (inside && !pivot(j)) return false;
+            if (!(settings_.lower[j] < guess[j] && guess[j] < settings_.upper[j])) continue;
+            if (!is_trusted(j)) return false;
+            swap_roles(j, 1 / column(j)[j]);
         }
         return true;
+    }
+
+    /// Calls visit(at, change) with how far each unknown falls if the free slopes fall to 0.
+    template <class Visitor>
+    PARTIALMIN_INLINE void follow_newton_step(const Visitor& visit) {
+        double* free_slopes = tolerances();
+        for_each_vector([&](Index at) {
+            store(free_slopes + at, load(freedom() + at) > 0 ? load(unknown() + at) : Doubles{});
+        });
+        const Tile columns{column(0), size_, size_, width_};
+        for_each_vector([&](Index at) { visit(at, combine_rows(columns, free_slopes, at)); });
     }
 
     [[nodiscard]] PARTIALMIN_INLINE Index most_violated() const {
@@ -163,14 +200,22 @@ private:
             set(known(), splat(edge), load(known() + at));
             set(least(), was_free ? low : load(settings_.lower + at), load(least() + at));
             set(most(), was_free ? high : load(settings_.upper + at), load(most() + at));
-            set(freedom(), was_free ? Doubles{} : load(problem_.norms + at), load(freedom() + at));
         });
+        swap_roles(j, inverse);
+        return true;
+    }
+
+    PARTIALMIN_INLINE void swap_roles(Index j, double inverse) {
+        const Index own = vector_start(j);
+        const auto here = lane_numbers() == static_cast<double>(j % step);
+        const Doubles before = load(freedom() + own);
+        const Doubles swapped = before > 0 ? Doubles{} : load(problem_.norms + own);
+        store(freedom() + own, here ? swapped : before);
         // Row j supplies the multipliers, so the vector that holds it is updated last.
         for_each_vector([&](Index at) {
-            if (at != vector_start(j)) eliminate(j, at, inverse, Bits<Doubles>{});
+            if (at != own) eliminate(j, at, inverse, Bits<Doubles>{});
         });
-        eliminate(j, vector_start(j), inverse, lane_numbers() == static_cast<double>(j % step));
-        return true;
+        eliminate(j, own, inverse, here);
     }
 
     PARTIALMIN_INLINE void eliminate(Index j, Index at, double inverse, Bits<Doubles> here) {
@@ -202,12 +247,7 @@ private:
 
     /// One Newton step on the free variables, whose block of the tableau is the inverse of H's.
     void refine() {
-        for_each_vector([&](Index at) {
-            Doubles change{};
-            for (Index j = 0; j < size_; ++j) {
-                const double slope = freedom()[j] > 0 ? unknown()[j] : 0;
-                change = mul_add(splat(slope), load(column(j) + at), change);
-            }
+        follow_newton_step([&](Index at, Doubles change) {
             const Doubles x = load(known() + at);
             store(known() + at, load(freedom() + at) > 0 ? within_bounds(x - change, at) : x);
         });
@@ -237,18 +277,21 @@ private:
     Index size_;
     Width width_;
     double* memory_;
+    bool& is_reusable_;
     double magnitude_ = 0;
 };
 
 /// False if the problem is not one for pivoting, and then `solution` is untouched.
 inline bool solve_by_pivoting(const GramProblem& problem, const Settings& settings,
                               Solution& solution, Workspace& workspace) {
-    constexpr Index most_variables = 128;
     const Index size = problem.gram.columns - 1;
-    if (settings.shares != nullptr || size == 0 || size > most_variables) return false;
+    if (settings.shares != nullptr || size == 0 || size > KeptTableau::most_variables) return false;
     const Index width = vector_start(size + step - 1);
+    KeptTableau fresh;
+    if (problem.kept == nullptr) fresh.memory = workspace.take<double>(KeptTableau::doubles(size));
+    KeptTableau& kept = problem.kept != nullptr ? *problem.kept : fresh;
     const auto solve = [&](auto fixed_width) {
-        return Tableau(problem, settings, fixed_width, workspace).solve(solution);
+        return Tableau(problem, settings, fixed_width, kept).solve(solution);
     };
     return width == padded(1) ? solve(std::integral_constant<Index, padded(1)>{}) : solve(width);
 }

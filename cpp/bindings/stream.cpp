@@ -1,0 +1,304 @@
+// Grouped fits of rows that come and go.
+#include "entrance.hpp"
+#include "grouped_answer.hpp"
+
+namespace partialmin::bindings {
+namespace {
+
+/// A block of rows, or one row with the scalars that it points to.
+class GivenRows {
+public:
+    GivenRows(Arguments& arguments, Index features, py::handle z_object, py::handle p,
+              py::handle keys, py::handle weights)
+        : floats_(z_object) {
+        const std::optional<Array>& z = floats_.array;
+        if (!z) return;
+        if (z->is_vector()) {
+            const Numbers row = arguments.vector(z, features);
+            is_one_row = true;
+            const std::optional<double> target = read_number(p);
+            const std::optional<Index> key = read_integer(keys);
+            const std::optional<double> weight = weights.is_none() ? 1.0 : read_number(weights);
+            if (!target || !key || !weight) return;
+            target_ = *target;
+            key_ = *key;
+            weight_ = *weight;
+            rows = {as_row(row, features), {&target_}, {&key_, Dtype::int64}, {&weight_}};
+        } else {
+            rows = {z->matrix(), arguments.vector(p, z->rows()), arguments.vector(keys, z->rows()),
+                    arguments.optional_vector(weights, z->rows())};
+        }
+        is_readable = !arguments.declined() && rows.z.columns == features && rows.keys.are_ids();
+    }
+
+    GivenRows(const GivenRows&) = delete;
+    GivenRows& operator=(const GivenRows&) = delete;
+    ~GivenRows() = default;
+
+    [[nodiscard]] Index cost() const {
+        return rows.z.rows * (50 + rows.z.columns * rows.z.columns);
+    }
+
+    StreamRows rows;
+    bool is_readable = false;
+    bool is_one_row = false;
+
+private:
+    Floats floats_;
+    double target_ = 0;
+    Index key_ = 0;
+    double weight_ = 1;
+};
+
+/// None if the change was made.
+py::object to_outcome(Refusal refusal) {
+    switch (refusal) {
+        case Refusal::none:
+            return py::none();
+        case Refusal::unknown_group:
+            return enum_member<exchange_module, "Refusal", "UNKNOWN_GROUP">();
+        case Refusal::wrong_weight:
+            return enum_member<exchange_module, "Refusal", "WRONG_WEIGHT">();
+        default:
+            return declined(Verdict::invalid_value);
+    }
+}
+
+template <class T>
+py::object to_array(const std::vector<T>& values) {
+    py::object array =
+        Array::create(std::is_integral_v<T> ? Dtype::int64 : Dtype::float64, std::ssize(values));
+    std::ranges::copy(values, Array::data_of<T>(array));
+    return array;
+}
+
+template <class T>
+bool from_array(py::handle object, std::vector<T>& values) {
+    const std::optional<Array> array = Array::borrow(object);
+    if (!array || !array->is_vector() || array->numbers().stride != 1 ||
+        array->dtype() != (std::is_integral_v<T> ? Dtype::int64 : Dtype::float64)) {
+        return false;
+    }
+    const auto* data = static_cast<const T*>(array->numbers().data);
+    values.assign(data, data + array->rows());
+    return true;
+}
+
+using StoredStream = Exchanged<"StreamState">;
+
+bool restore(Stream& stream, py::handle stored) {
+    StreamState state;
+    state.has_spoiled_mean = StoredStream::get<"has_spoiled_mean">(stored).ptr() == Py_True;
+    return from_array(StoredStream::get<"scatter">(stored), state.scatter) &&
+           from_array(StoredStream::get<"keys">(stored), state.keys) &&
+           from_array(StoredStream::get<"counts">(stored), state.counts) &&
+           from_array(StoredStream::get<"moments">(stored), state.moments) &&
+           from_array(StoredStream::get<"row_keys">(stored), state.row_keys) &&
+           from_array(StoredStream::get<"rows">(stored), state.rows) &&
+           from_array(StoredStream::get<"start">(stored), state.start) &&
+           from_array(StoredStream::get<"epsilons">(stored), state.epsilons) &&
+           stream.restore(state);
+}
+
+py::object stream_create(Keywords given, py::handle features, py::handle window, py::handle decay,
+                         py::handle stored) {
+    Arguments arguments;
+    const StreamShape shape{arguments.required(read_integer(features)),
+                            arguments.required(read_integer(window)),
+                            arguments.required(read_number(decay))};
+    const Options options(arguments, given, shape.features);
+    if (arguments.declined()) return wrong_form();
+    std::optional<Stream> stream = Stream::make(shape, options.values);
+    if (!stream || (!stored.is_none() && !restore(*stream, stored))) {
+        return declined(Verdict::invalid_value);
+    }
+    return make_handle(std::make_unique<pm_stream>(std::in_place, std::move(*stream)));
+}
+
+py::object stream_store(py::handle handle) {
+    const StreamState state = required_behind<pm_stream>(handle).lease()->store();
+    return StoredStream()
+        .set<"scatter">(to_array(state.scatter))
+        .set<"keys">(to_array(state.keys))
+        .set<"counts">(to_array(state.counts))
+        .set<"moments">(to_array(state.moments))
+        .set<"row_keys">(to_array(state.row_keys))
+        .set<"rows">(to_array(state.rows))
+        .set<"start">(to_array(state.start))
+        .set<"epsilons">(to_array(state.epsilons))
+        .set<"has_spoiled_mean">(py::bool_(state.has_spoiled_mean))
+        .done();
+}
+
+template <auto Change>
+py::object change(py::handle handle, py::handle z, py::handle p, py::handle keys,
+                  py::handle weights) {
+    pm_stream* shared = behind<pm_stream>(handle);
+    if (shared == nullptr) return wrong_form();
+    const auto stream = shared->lease();
+    Arguments arguments;
+    const GivenRows given(arguments, stream->features(), z, p, keys, weights);
+    if (!given.is_readable) return wrong_form();
+    return to_outcome(in_core(given.cost(), [&](Workspace& workspace) {
+        return ((*stream).*Change)(given.rows, workspace);
+    }));
+}
+
+py::object stream_update(py::handle handle, py::handle z, py::handle p, py::handle key,
+                         py::handle weight, py::handle out) {
+    pm_stream* shared = behind<pm_stream>(handle);
+    if (shared == nullptr) return wrong_form();
+    const auto stream = shared->lease();
+    const Index size = stream->features();
+    Arguments arguments;
+    py::object coef = arguments.answer(out, size);
+    const GivenRows given(arguments, size, z, p, key, weight);
+    if (!given.is_readable || !given.is_one_row) return wrong_form();
+
+    Solution solution;
+    bool added = false;
+    bool solved = false;
+    {
+        CoreCall call(size * size * size / 8);
+        Workspace& workspace = call.workspace();
+        solution = {workspace.take<double>(size), workspace.take<double>(size)};
+        added = stream->add(given.rows, workspace) == Refusal::none;
+        solved = added && stream->solve_slopes(solution, workspace) == Verdict::answered;
+        if (solved) std::copy_n(solution.x, size, Array::data_of<double>(coef));
+    }
+    if (!added) return declined(Verdict::invalid_value);
+    if (solved && solution.status == Status::optimal && stream->was_accurate()) return coef;
+    return Record<solutions_module, "Tick">()
+        .set<"coef">(coef)
+        .set<"has_overflowed">(py::bool_(!solved))
+        .set<"status">(to_python(solution.status))
+        .set<"is_accurate">(py::bool_(stream->was_accurate()))
+        .done();
+}
+
+py::object stream_merge(py::handle handle, py::handle other) {
+    const auto stream = required_behind<pm_stream>(handle).lease();
+    require(stream->merge(*required_behind<pm_stream>(other).lease()) == Refusal::none);
+    return py::none();
+}
+
+py::object keys_of(const std::vector<LiveGroup>& groups) {
+    py::object keys = Array::create(Dtype::int64, std::ssize(groups));
+    std::ranges::transform(groups, Array::data_of<Index>(keys), &LiveGroup::key);
+    return keys;
+}
+
+py::object stream_keys(py::handle handle) {
+    return keys_of(required_behind<pm_stream>(handle).lease()->live_groups());
+}
+
+py::object stream_solve(py::handle handle) {
+    const auto stream = required_behind<pm_stream>(handle).lease();
+    const std::vector<LiveGroup> groups = stream->live_groups();
+    const Index size = stream->features();
+    GroupedAnswer answer(size, std::ssize(groups));
+    const Verdict verdict =
+        in_core(size * (4 * size * size + std::ssize(groups)),
+                [&](Workspace& workspace) { return stream->solve(answer.solution, workspace); });
+    if (verdict != Verdict::answered) return declined(verdict);
+    Index rows = 0;
+    for (const LiveGroup& group : groups) rows += group.rows;
+    const Index singletons = std::ranges::count(groups, 1, &LiveGroup::weighted_rows);
+    return Record<solutions_module, "StreamSolution">()
+        .set<"fit">(answer.result(keys_of(groups), rows, singletons))
+        .set<"is_accurate">(py::bool_(stream->was_accurate()))
+        .done();
+}
+
+constexpr Name stream_module = "partialmin._regression._stream";
+
+/// The arguments of `add`, `remove` or `update`.
+class PublicRows {
+public:
+    explicit PublicRows(PublicCall& call)
+        : self_(call.self<Owner>()),
+          z_(call.next<"z">()),
+          p_(call.next<"p">()),
+          group_(call.next<"group">()),
+          weights_(call.keyword<"weights">()) {}
+
+    /// What the binding returns under the stream's lock. Null if the label needs Python.
+    template <class Binding>
+    py::object offer_to(const Binding& binding) const {
+        // The lock is the last thing that a stream sets up.
+        PyObject* lock = self_ ? Owner::slot_of<"_lock">(self_) : nullptr;
+        if (lock == nullptr) return {};
+        call_on<"acquire">(lock);
+        py::object outcome;
+        // No destructor may release it, since one would also run as a daemon thread is ended.
+        try {
+            if (const py::handle key = find_key()) {
+                outcome = binding(Owner::slot_of<"_handle">(self_), z_, p_, key, weights_);
+            }
+        } catch (const std::exception&) {
+            call_on<"release">(lock);
+            throw;
+        }
+        call_on<"release">(lock);
+        return outcome;
+    }
+
+private:
+    using Owner = Record<stream_module, "StreamingGroupedNNLS">;
+    using LabelKeys = Record<"partialmin._regression._stream_labels", "LabelKeys">;
+
+    template <Name Method>
+    static void call_on(PyObject* lock) {
+        PyObject* method = attribute<"_thread", "RLock", Method>().ptr();
+        if (!py::reinterpret_steal<py::object>(PyObject_Vectorcall(method, &lock, 1, nullptr))) {
+            throw py::error_already_set();
+        }
+    }
+
+    [[nodiscard]] py::handle find_key() const {
+        PyObject* table = LabelKeys::slot_of<"table">(Owner::slot_of<"_keys">(self_));
+        if (table == Py_None) return group_;
+        return PyUnicode_CheckExact(group_.ptr()) ? PyDict_GetItem(table, group_.ptr()) : nullptr;
+    }
+
+    py::handle self_;
+    py::handle z_;
+    py::handle p_;
+    py::handle group_;
+    py::handle weights_;
+};
+
+template <auto Change>
+py::object enter_change(PublicCall& call) {
+    const PublicRows rows(call);
+    py::object refusal = call.has_more() ? py::object() : rows.offer_to(change<Change>);
+    return refusal.is_none() ? refusal : py::object();
+}
+
+py::object enter_update(PublicCall& call) {
+    const PublicRows row(call);
+    const py::handle out = call.keyword<"out">();
+    if (call.has_more()) return {};
+    py::object outcome = row.offer_to([&](auto... given) { return stream_update(given..., out); });
+    if (!outcome || Record<backend_module, "Declined">::holds(outcome)) return {};
+    if (!Record<solutions_module, "Tick">::holds(outcome)) return outcome;
+    return attribute<stream_module, "_report">()(outcome);
+}
+
+}  // namespace
+
+void bind_stream(py::module_& module) {
+    add_entrance("StreamingGroupedNNLS.add", enter_change<&Stream::add>);
+    add_entrance("StreamingGroupedNNLS.remove", enter_change<&Stream::remove>);
+    add_entrance("StreamingGroupedNNLS.update", enter_update);
+    define<stream_create, "features, window, decay, state">(module, "stream_create");
+    define<stream_store, "handle">(module, "stream_store");
+    define<stream_keys, "handle">(module, "stream_keys");
+    define<change<&Stream::add>, "handle, z, p, keys, weights">(module, "stream_add");
+    define<change<&Stream::remove>, "handle, z, p, keys, weights">(module, "stream_remove");
+    define<stream_update, "handle, z, p, key, weight, out">(module, "stream_update");
+    define<stream_merge, "handle, other">(module, "stream_merge");
+    define<stream_solve, "handle">(module, "stream_solve");
+}
+
+}  // namespace partialmin::bindings
