@@ -1,4 +1,4 @@
-"""The three kernels on real data, timed beside NumPy and SciPy."""
+"""The three kernels on real data, timed beside NumPy, SciPy and pandas."""
 
 import statistics
 import timeit
@@ -8,7 +8,7 @@ import numpy as np
 import scipy.optimize
 
 import partialmin as pm
-from public_data import ames, travel_mode
+from public_data import ames, flights, travel_mode
 
 
 def print_times(title: str, contenders: dict[str, Callable[[], object]]) -> None:
@@ -99,8 +99,28 @@ def travel_choices() -> None:
     )
 
 
+def flight_delays() -> None:
+    print("\n3. New York's flights of 2013: each column less its mean for that aircraft\n")
+    frame, _, tail_numbers = flights()
+
+    def by_pandas() -> object:
+        return frame - frame.groupby(tail_numbers, sort=False).transform("mean")
+
+    centred = pm.demean(frame, tail_numbers)
+    print(centred.head(3).round(1).assign(tailnum=tail_numbers))
+    np.testing.assert_allclose(by_pandas(), centred, atol=1e-9)
+    print_times(
+        f"From a data frame of {len(frame):,} rows with text ids, to a data frame:",
+        {
+            "partialmin.demean": lambda: pm.demean(frame, tail_numbers),
+            "pandas' groupby and transform": by_pandas,
+        },
+    )
+
+
 if __name__ == "__main__":
     runtime = pm.info()
     print(f"partialmin {runtime.version}: {runtime.backend} backend, instruction set {runtime.isa}")
     house_prices()
     travel_choices()
+    flight_delays()

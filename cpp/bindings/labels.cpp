@@ -1,6 +1,7 @@
 // Labels that are no numbers, factorised without making a Python object for each row.
 #include "arrow_text.hpp"
 #include "bindings.hpp"
+#include "groups/text_numbering.hpp"
 
 // It needs Python.h before it.
 #include <datetime.h>
@@ -17,7 +18,7 @@ py::object factorize_arrow(py::handle capsule) {
         return true;
     };
     std::optional<Partition> built = in_core(10 * column.rows(), [&](Workspace&) {
-        return Partition::factorize_text(read, column.rows());
+        return Partition::factorize_text({read, true}, column.rows());
     });
     if (!built) return declined(Verdict::out_of_range);
     py::list labels(built->groups());
@@ -92,7 +93,7 @@ py::object factorize_strings(py::handle objects) {
             return text.data() != nullptr;
         });
     };
-    std::optional<Partition> built = Partition::factorize_text(read, entries.rows);
+    std::optional<Partition> built = Partition::factorize_text({read}, entries.rows);
     return built ? to_python(std::move(*built)) : wrong_form();
 }
 
@@ -173,7 +174,8 @@ py::object gather_copies(py::handle labels) {
         }
         return true;
     };
-    std::optional<Partition> built = Partition::factorize_text(read, entries.rows);
+    std::optional<Partition> built =
+        Partition::factorize_text({read, entries.kind != 'O'}, entries.rows);
     return built ? to_python(std::move(*built)) : declined(Verdict::out_of_range);
 }
 

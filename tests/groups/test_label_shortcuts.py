@@ -104,8 +104,10 @@ def test_other_labels(kind, rows):
 
 
 @pytest.mark.parametrize("holder", ["pandas", "polars", "objects"])
-def test_many_distinct_texts(holder):
-    ids = np.random.default_rng(0).integers(40_000, size=60_000)
+@pytest.mark.parametrize("count", [1, 3])
+def test_many_distinct_texts(threads, holder, count):
+    threads(count)
+    ids = np.random.default_rng(0).integers(40_000, size=150_000)
 
     groups = pm.Groups(HOLDERS[holder]([f"{'customer_' * (at % 3)}{at:06}" for at in ids]))
 

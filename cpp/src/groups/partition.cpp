@@ -130,17 +130,12 @@ std::optional<Partition> Partition::factorize(Numbers labels, Index rows) {
     return partition;
 }
 
-std::optional<Partition> Partition::factorize_text(const TextReader& read, Index rows) {
+std::optional<Partition> Partition::factorize_text(const TextReader& reader, Index rows) {
     Partition partition(rows);
-    TextNumbering numbering;
-    std::array<std::string_view, TextNumbering::block> room;
-    for (Index first = 0; first < rows; first += TextNumbering::block) {
-        const std::span texts(room.data(), std::min(TextNumbering::block, rows - first));
-        if (numbering.count() > most_groups - TextNumbering::block || !read(first, texts))
-            return {};
-        numbering.number(texts, partition.codes_.get() + first);
-    }
-    partition.renumber(numbering.ranks(), numbering.count());
+    const std::optional<std::vector<Code>> ranks =
+        number_texts(reader, rows, partition.codes_.get());
+    if (!ranks) return {};
+    partition.renumber(*ranks, std::ssize(*ranks));
     partition.locate_groups();
     return partition;
 }

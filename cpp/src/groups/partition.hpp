@@ -1,20 +1,15 @@
 // Rows sorted into groups: the prepared form of a vector of labels.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
-#include <span>
-#include <string_view>
 #include <vector>
 
 #include "base/views.hpp"
 
 namespace partialmin {
 
-/// Fills the span with the texts of the rows from `first` on, which must last until the next call.
-/// False if a row has none.
-using TextReader = std::function<bool(Index first, std::span<std::string_view>)>;
+struct TextReader;
 
 /// Immutable once built, and always consistent, so kernels index with it unchecked.
 class Partition {
@@ -24,7 +19,7 @@ public:
     static std::optional<Partition> factorize(Numbers labels, Index rows);
 
     /// Numbers the distinct texts in the order of their bytes. Empty if the reader fails.
-    static std::optional<Partition> factorize_text(const TextReader& read, Index rows);
+    static std::optional<Partition> factorize_text(const TextReader& reader, Index rows);
 
     /// Codes are int32 or int64. Empty unless all lie in [0, groups).
     static std::optional<Partition> from_codes(Numbers codes, Index rows, Index groups);

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
+#include <string>
 
 #include "base/hashing.hpp"
+#include "base/thread_pool.hpp"
 
 namespace partialmin {
 namespace {
@@ -29,7 +32,43 @@ std::uint64_t sortable_word(std::string_view text, std::size_t first) {
     return word;
 }
 
-}  // namespace
+/// A hash table with open addressing. It keeps a copy of each distinct text.
+class alignas(cache_line) TextNumbering {
+public:
+    /// Texts are hashed this many at a time, so that their misses of the cache overlap.
+    static constexpr Index block = 128;
+
+    /// Writes the number of each text. There may be up to `block` of them.
+    void number(std::span<const std::string_view> texts, Code* numbers);
+
+    [[nodiscard]] std::string_view text_of(Code number) const;
+    [[nodiscard]] Index count() const { return std::ssize(keys_); }
+
+    [[nodiscard]] std::vector<Code> ranks() const;
+
+private:
+    /// Tells texts of up to 16 bytes apart by itself, and longer ones nearly always.
+    struct Key {
+        std::uint64_t head;
+        std::uint64_t tail;
+        std::uint64_t length;
+
+        static Key of(std::string_view text);
+        [[nodiscard]] std::uint64_t hash() const;
+    };
+
+    [[nodiscard]] bool holds(Code number, const Key& key, std::string_view text) const;
+    Code insert(std::size_t slot, const Key& key, std::string_view text);
+    void grow();
+
+    static constexpr Code vacant = -1;
+
+    std::vector<Code> slots_ = std::vector<Code>(256, vacant);
+    int shift_ = 64 - 8;
+    std::vector<Key> keys_;
+    std::vector<std::size_t> starts_;
+    std::string bytes_;
+};
 
 /// The two words overlap where they must, so no byte beyond the text is read.
 inline TextNumbering::Key TextNumbering::Key::of(std::string_view text) {
@@ -66,7 +105,7 @@ inline bool TextNumbering::holds(Code number, const Key& key, std::string_view t
 
 void TextNumbering::number(std::span<const std::string_view> texts, Code* numbers) {
     // A sparse table seldom makes a lookup take a second step, which would be mispredicted.
-    const Index sparsity = count() < (Index{1} << 16) ? 8 : 3;
+    const Index sparsity = count() < (Index{1} << 16) ? 5 : 3;
     while (sparsity * (count() + std::ssize(texts)) > std::ssize(slots_)) grow();
 
     std::array<Key, block> keys;
@@ -126,6 +165,50 @@ std::vector<Code> TextNumbering::ranks() const {
     std::vector<Code> ranks(count());
     for (Code rank = 0; rank < count(); ++rank) ranks[entries[rank].number] = rank;
     return ranks;
+}
+
+bool number_rows(TextNumbering& numbering, const TextReader& reader, Range rows, Code* numbers) {
+    constexpr Index block = TextNumbering::block;
+    std::array<std::string_view, block> room;
+    for (Index first = rows.begin; first < rows.end; first += block) {
+        const std::span texts(room.data(), std::min(block, rows.end - first));
+        const bool is_full = numbering.count() > std::numeric_limits<Code>::max() - block;
+        if (is_full || !reader.read(first, texts)) return false;
+        numbering.number(texts, numbers + first);
+    }
+    return true;
+}
+
+}  // namespace
+
+// Each thread numbers its own rows. The first table then takes in the others' texts.
+std::optional<std::vector<Code>> number_texts(const TextReader& reader, Index rows, Code* numbers) {
+    const int parts = reader.is_thread_safe ? parts_for(4 * rows) : 1;
+    std::vector<TextNumbering> tables(parts);
+    std::vector<std::uint8_t> are_read(parts);
+    parallel_for(parts, [&](int part) {
+        are_read[part] =
+            number_rows(tables[part], reader, share(rows, part, parts), numbers) ? 1 : 0;
+    });
+    if (std::ranges::count(are_read, 0) > 0) return {};
+
+    std::vector<std::vector<Code>> shared_numbers(parts);
+    for (int part = 1; part < parts; ++part) {
+        const TextReader distinct{[&](Index first, std::span<std::string_view> texts) {
+            for (auto& text : texts) text = tables[part].text_of(static_cast<Code>(first++));
+            return true;
+        }};
+        const Index count = tables[part].count();
+        shared_numbers[part].resize(count);
+        if (!number_rows(tables[0], distinct, {0, count}, shared_numbers[part].data())) return {};
+    }
+    parallel_for(parts, [&](int part) {
+        const Range own = share(rows, part, parts);
+        for (Index row = own.begin; part > 0 && row < own.end; ++row) {
+            numbers[row] = shared_numbers[part][numbers[row]];
+        }
+    });
+    return tables[0].ranks();
 }
 
 }  // namespace partialmin

@@ -22,8 +22,8 @@ class LabelKeys:
             self.table = dict(zip(as_hashables(labels), keys.tolist(), strict=True))
         self._purge_at = 0
         self._next = 0
-        self._trusted: set[Hashable] = set()  # The forms of the labels that `key_of` may assign.
-        self._spelled: dict[Hashable, int] = {}  # By label as given, which spares converting it.
+        self._trusted: set[object] = set()  # The forms of the labels that `key_of` may assign.
+        self._spelled: dict[object, int] = {}  # By label as given, which spares converting it.
 
     def trust_labels_like(self, label: Any) -> None:
         """For one that the stream has read in full and taken without a word."""
@@ -81,7 +81,7 @@ class LabelKeys:
         return groups.labels, np.argsort(groups.codes)
 
 
-def _form_of(label: Any) -> Hashable:
+def _form_of(label: Any) -> object:
     return type(label), kind_of(label), getattr(label, "tzinfo", None) is None
 
 
