@@ -1,4 +1,5 @@
 #include "bindings.hpp"
+#include "entrance.hpp"
 #include "groups/sorted_ids.hpp"
 #include "lists/flattened.hpp"
 #include "lists/metrics.hpp"
@@ -192,19 +193,70 @@ py::object measure(py::handle scores_object, py::handle labels_object, py::handl
     return verdict == Verdict::answered ? std::move(values) : declined(verdict);
 }
 
+/// The Partition of a Groups. Anything else is offered as it is.
+py::object lists_behind(py::handle groups) {
+    using Groups = Record<"partialmin._groups._groups", "Groups">;
+    const py::handle partition =
+        Groups::holds(groups) ? Groups::slot_of<"_handle">(groups) : nullptr;
+    return py::reinterpret_borrow<py::object>(partition ? partition : groups);
+}
+
+py::object unless_declined(py::object outcome) {
+    const bool is_declined =
+        py::type::handle_of(outcome).is(attribute<backend_module, "Declined">());
+    return is_declined ? py::object() : std::move(outcome);
+}
+
+template <SegmentOp Op>
+py::object enter_segments(PublicCall& call) {
+    constexpr bool is_exposed = Op == SegmentOp::optimal_u;
+    const py::handle x = is_exposed ? call.next<"scores">() : call.next<"x">();
+    const py::handle groups = call.next<"groups">();
+    const py::handle exposure = is_exposed ? call.keyword<"exposure">() : Py_None;
+    const py::handle out = call.keyword<"out">();
+    if (call.has_more() || !is_native()) return {};
+    return unless_declined(segments<Op>(x, lists_behind(groups), exposure, out));
+}
+
+template <SegmentOp Op>
+py::object enter_listwise(PublicCall& call) {
+    static PyObject* const sum = PyUnicode_InternFromString("sum");
+    const py::handle scores = call.next<"scores">();
+    const py::handle labels = call.next<"labels">();
+    const py::handle groups = call.next<"groups">();
+    const py::handle vector = Op == SegmentOp::hessian_product ? call.next<"vector">() : Py_None;
+    const py::handle exposure = call.keyword<"exposure">();
+    const py::handle weights = call.keyword<"list_weights">();
+    const py::handle out = call.keyword<"out">();
+    const py::handle reduction = call.keywords.take<"reduction">(sum);
+    if (call.has_more() || !is_native()) return {};
+    return unless_declined(listwise<Op>(scores, labels, lists_behind(groups), vector, exposure,
+                                        weights, reduction, Py_None, out));
+}
+
+template <SegmentOp Op>
+void bind_op(py::module_& module, std::string_view name) {
+    if constexpr (Op < SegmentOp::loss) {
+        define<segments<Op>, "x, lists, exposure, out">(module, name);
+        add_entrance(name, enter_segments<Op>);
+    } else {
+        define<listwise<Op>,
+               "scores, labels, lists, vector, exposure, list_weights, reduction, known, out">(
+            module, name);
+        add_entrance(name, enter_listwise<Op>);
+    }
+}
+
 }  // namespace
 
 void bind_lists(py::module_& module) {
-    static constexpr Name of_segments = "x, lists, exposure, out";
-    static constexpr Name of_losses =
-        "scores, labels, lists, vector, exposure, list_weights, reduction, known, out";
-    define<segments<SegmentOp::logsumexp>, of_segments>(module, "segment_logsumexp");
-    define<segments<SegmentOp::softmax>, of_segments>(module, "segment_softmax");
-    define<segments<SegmentOp::log_softmax>, of_segments>(module, "segment_log_softmax");
-    define<segments<SegmentOp::optimal_u>, of_segments>(module, "optimal_u");
-    define<listwise<SegmentOp::loss>, of_losses>(module, "listwise_loss");
-    define<listwise<SegmentOp::hessian_diagonal>, of_losses>(module, "listwise_hessian_diagonal");
-    define<listwise<SegmentOp::hessian_product>, of_losses>(module, "listwise_hvp");
+    bind_op<SegmentOp::logsumexp>(module, "segment_logsumexp");
+    bind_op<SegmentOp::softmax>(module, "segment_softmax");
+    bind_op<SegmentOp::log_softmax>(module, "segment_log_softmax");
+    bind_op<SegmentOp::optimal_u>(module, "optimal_u");
+    bind_op<SegmentOp::loss>(module, "listwise_loss");
+    bind_op<SegmentOp::hessian_diagonal>(module, "listwise_hessian_diagonal");
+    bind_op<SegmentOp::hessian_product>(module, "listwise_hvp");
     define<flattened_loss,
            "scores, labels, list_id, u, sizes, totals, exposure, list_weights, "
            "linear_above, reduction, sparse, grad, grad_u">(module, "flattened_loss");

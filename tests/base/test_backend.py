@@ -49,8 +49,8 @@ def listwise(scores, exposure):
     return _partialmin.listwise_loss(scores, ONES, lists, None, exposure, None, "sum", None, None)
 
 
-def flattened(ids, exposure):
-    items = (SINGLE, ONES, np.array(ids), ONES, None, None, exposure)
+def flattened(ids, labels):
+    items = (SINGLE, labels, np.array(ids), ONES, None, None, None)
     return _partialmin.flattened_loss(*items, None, None, "sum", False, None, None)
 
 
@@ -69,37 +69,37 @@ def flattened(ids, exposure):
         (lambda: _partialmin.demean(ONES, pm.Groups([0, 0])._handle, -ONES, None), "INVALID_VALUE"),
         (lambda: listwise(np.ones(3), None), "WRONG_FORM"),
         (lambda: listwise(SINGLE, -ONES), "INVALID_VALUE"),
-        (lambda: listwise(SINGLE, 1e30 * ONES), "OUT_OF_RANGE"),
         (lambda: listwise(SINGLE, np.array([1e30, -1])), "INVALID_VALUE"),
-        (lambda: flattened([0, 2], None), "INVALID_VALUE"),
-        (lambda: flattened([0, 1], 1e-42 * ONES), "OUT_OF_RANGE"),
+        (lambda: flattened([0, 2], ONES), "INVALID_VALUE"),
+        (lambda: flattened([0, 1], 1e42 * ONES), "OUT_OF_RANGE"),
     ],
 )
 def test_a_kernel_says_why_it_declines(call, reason):
     assert call() is Declined[reason]
 
 
-def loss_with_a_huge_exposure(rows):
-    exposure = np.r_[1e30, np.ones(rows - 1)]
-    ones = np.ones(rows, np.float32)
-    return pm.listwise_loss(ones, ones, np.arange(rows) // 2, exposure=exposure)[0]
+def loss_with_a_huge_label(rows):
+    """The first label is beyond float32, and its list's weight brings it back."""
+    ones, rest = np.ones(rows, np.float32), np.ones(rows - 1)
+    labels, weights = np.r_[1e40, rest], np.r_[1e-40, rest]
+    return pm.flattened_loss(ones, labels, np.arange(rows), 0 * ones, list_weights=weights)[0]
 
 
 def test_a_large_call_that_reaches_the_reference_says_so_at_its_own_line():
     with pytest.warns(pm.FallbackWarning, match="beyond the range") as caught:
-        loss = loss_with_a_huge_exposure(100_000)
+        loss = loss_with_a_huge_label(100_000)
 
     assert [warning.filename for warning in caught] == [__file__]
-    assert loss == on_reference(loss_with_a_huge_exposure, 100_000)  # There, without a word.
+    assert loss == on_reference(loss_with_a_huge_label, 100_000)  # There, without a word.
 
 
 def test_a_small_one_does_not():
-    assert_allclose(loss_with_a_huge_exposure(2), 2 * np.log(1e30), rtol=1e-6)
+    assert_allclose(loss_with_a_huge_label(2), 2 * (np.e - 2), rtol=1e-6)
 
 
 def test_the_tests_notice_a_fallback(isa):
     with pytest.raises(AssertionError, match="fell back"):
-        loss_with_a_huge_exposure(2)
+        loss_with_a_huge_label(2)
 
 
 def test_groups_from_the_reference_reach_the_kernels(isa):

@@ -90,7 +90,7 @@ def sizes_of_terms(
     )
 
 
-@pytest.mark.parametrize("rows", [*WIDTHS, 255, 256, 257, 3000])
+@pytest.mark.parametrize("rows", [*WIDTHS, 255, 256, 257, 512, 3000])
 @pytest.mark.parametrize("lists", [1, 17, 700])
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -146,6 +146,27 @@ def test_a_share_beyond_float32_does_not_spoil_the_loss(backend):
     scores = np.zeros(1, np.float32)
     loss = pm.flattened_loss(scores, [1], [0], [-1], sizes=[1e-40])[0]
     assert_allclose(loss, np.exp(-1), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "given", "exposure"),
+    [("f4", "f4", 2.0**-140), ("f4", "f8", 1e-44), ("f4", "f8", 1e300), ("f8", "f8", 1e-320)],
+)
+def test_an_exposure_of_any_size_can_offset_a_score(backend, dtype, given, exposure):
+    scores, chances, ids = np.zeros(600, dtype), np.ones(600, given), np.arange(600)
+    scores[300], chances[300] = -np.log(exposure), exposure
+    grad = pm.flattened_loss(scores, ids > 0, ids, 0 * scores, exposure=chances)[1]
+    assert_allclose(grad, 0, atol=1000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_so_many_lists_that_their_records_are_prefetched(isa, shuffled):
+    rng = np.random.default_rng(0)
+    scores, labels, ids, *_ = ragged_lists(rng, rng.integers(1, 3, 70_000), shuffled=shuffled)
+    problem = scores, labels, ids, -rng.random(70_000)
+    results = pm.flattened_loss(*problem), on_reference(pm.flattened_loss, *problem)
+    for got, expected in zip(*results, strict=True):
+        assert_allclose(got, expected, rtol=1e-12, atol=1e-12)
 
 
 def test_a_nan_spoils_its_own_item_and_list_only(backend):

@@ -123,7 +123,6 @@ def test_a_nan_spoils_its_own_list_only(backend):
     assert_array_equal(grad, [np.nan, np.nan, -0.5, 0.5])
 
 
-@pytest.mark.may_fall_back
 @pytest.mark.parametrize(("dtype", "exposure"), [("f4", 1e-12), ("f4", 1e-36), ("f8", 1e-300)])
 def test_a_tiny_exposure_can_offset_a_high_score(backend, dtype, exposure):
     scores = np.array([-np.log(exposure), 0], dtype)

@@ -46,7 +46,7 @@ def assert_matches(scores, labels, groups, roundings=30, **options):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("positives", [1, 3])
 @pytest.mark.parametrize(
-    "longest", [1, 2, 8, 10, 11, 17, 20, 21, 40, 41, 57, 64, 65, 128, 129, 257, 512, 513, 1025]
+    "longest", [1, 2, 8, 10, 11, 17, 20, 21, 33, 40, 41, 48, 49, 57, 128, 129, 257, 512, 513, 1025]
 )
 def test_lists_of_every_length(isa, dtype, positives, longest):
     scores, labels, groups = clicked_lists(dtype, longest, min(300, 9000 // longest), positives)
@@ -57,13 +57,14 @@ def test_lists_of_every_length(isa, dtype, positives, longest):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("positives", [1, 3])
+@pytest.mark.parametrize("longest", [10, 60])
 @pytest.mark.parametrize("score", [-np.inf, -1e30, -80, 28, 36, 42, 60, 100, 1e30, np.inf, np.nan])
-def test_an_odd_score_anywhere(isa, dtype, positives, score):
-    scores, labels, groups = clicked_lists(dtype, positives=positives)
+def test_an_odd_score_anywhere(isa, dtype, positives, longest, score):
+    scores, labels, groups = clicked_lists(dtype, longest, 140, positives)
     alone = (groups.sizes == 1)[groups.codes]
     unclicked = (np.bincount(groups.codes, labels) == 0)[groups.codes]
     for kind in (labels == 0, (labels > 0) & ~alone, (labels > 0) & alone, unclicked):
-        for row in np.flatnonzero(kind)[[0, -1]]:
+        for row in (*np.flatnonzero(kind)[:1], *np.flatnonzero(kind)[-1:]):
             odd = np.round(scores * 64) / 64
             odd[row] = score
             if not 88 < score < 1000 or dtype == np.float64:  # Else results are subnormal.

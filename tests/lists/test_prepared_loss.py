@@ -43,6 +43,23 @@ def test_it_gives_the_bits_of_the_functions(backend, dtype, shuffled, reduction)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("longest", [9, 200, 1500])
+@pytest.mark.parametrize("shortest", [0, 1])
+def test_lone_positives_are_remembered(isa, dtype, longest, shortest):
+    rng = np.random.default_rng(longest)
+    lists = pm.Groups.from_sizes(np.append(rng.integers(shortest, longest, 300), shortest))
+    scores, labels = rng.normal(size=lists.n_rows).astype(dtype), np.zeros(lists.n_rows)
+    sizes, ends = lists.sizes[lists.sizes > 0], np.cumsum(lists.sizes)[lists.sizes > 0]
+    labels[ends - 1 - rng.integers(sizes)] = rng.choice([0, 0.1, 1, 100], len(sizes))
+    options = {"exposure": rng.uniform(0.1, 1, lists.n_rows), "reduction": "none"}
+
+    got = pm.ListwiseLoss(labels, lists, **options)(scores)
+
+    for own, other in zip(got, pm.listwise_loss(scores, labels, lists, **options), strict=True):
+        assert_array_equal(own, other)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_it_owns_its_data(backend, dtype):
     scores, data = problem(dtype)
     loss = pm.ListwiseLoss(**data)

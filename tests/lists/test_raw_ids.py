@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
 
@@ -32,3 +32,19 @@ def test_sorted_ids_and_those_with_one_fall(isa, dtype, rows, rising):
         assert pm.ndcg(scores, labels, own) == pm.ndcg(scores, labels, expected)
         losses = (pm.listwise_loss(scores, labels, g, reduction="none")[0] for g in (own, expected))
         assert_array_equal(*losses)
+
+
+@pytest.mark.parametrize("fall", [None, 2049, 450_000, 899_999])
+def test_threads_share_the_search_and_the_lists(isa, threads, fall):
+    rng = np.random.default_rng(0)
+    ids, scores = np.cumsum(rng.random(900_000) < 0.1), rng.normal(size=900_000).astype("f4")
+    labels, exposure = rng.random(900_000) < 0.1, np.ones(900_000)
+    exposure[[5, -5]] = 1e-20
+    if fall is not None:
+        ids[fall] = 0
+    results = []
+    for count in (1, 2):
+        threads(count)
+        loss, grad = pm.listwise_loss(scores, labels, ids, exposure=exposure)
+        results.append(np.r_[loss, grad, pm.mrr(scores, labels, ids, reduction="none")])
+    assert_allclose(*results, rtol=1e-6, atol=1e-6)

@@ -223,8 +223,13 @@ def test_a_spoiled_stream_is_mended_by_a_new_one_or_a_window():
 
 
 def test_a_fallback_is_avoided_by_rescaling():
-    scores, lists = np.zeros(200_000), np.arange(200_000) // 4
+    scores, lists, u = np.zeros(200_000, np.float32), np.arange(200_000) // 4, np.zeros(50_000)
+
+    def loss(label, weight):
+        labels, weights = np.full(200_000, label), np.full(50_000, weight)
+        return pm.flattened_loss(scores, labels, lists, u, list_weights=weights)[0]
+
     with pm.use_backend("native"):
         with pytest.warns(pm.FallbackWarning, match="rescale"):
-            huge = pm.listwise_loss(scores, np.full(200_000, 1e200), lists)[0]
-        assert_allclose(1e200 * pm.listwise_loss(scores, np.ones(200_000), lists)[0], huge)
+            huge = loss(1e200, 1e-200)
+        assert_allclose(loss(1.0, 1.0), huge, rtol=1e-6)

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from .._base._backend import Declined, compiled
+from .._base._backend import Declined, compiled, with_entrance
 from .._base._exchange import KnownLabels
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Reduction
-from .._groups._groups import Groups, check_covers
+from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._per_group import read_per_group
 from .._inputs._arrays import as_floats, as_optional_vector, as_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, check_reduction, deliver, direct
 from .._inputs._relevance import check_labels
 from ..reference._door import answer
-from ._ids import as_lists, numbered
 
 
 @public
+@with_entrance
 def listwise_loss(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -64,17 +64,18 @@ def listwise_loss(
     >>> print(loss == np.log(2), grad)
     True [-0.5  0.5  0. ]
     """
-    lists = as_lists(groups)
+    lists = as_groups(groups)
     result = compiled().listwise_loss(
         scores, labels, lists._handle, None, exposure, list_weights, reduction, None, out
     )
     if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
-        return read_and_run("listwise_loss", items, numbered(lists), list_weights, reduction, out)
+        return read_and_run("listwise_loss", items, lists, list_weights, reduction, out)
     return result
 
 
 @public
+@with_entrance
 def listwise_hessian_diagonal(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -95,18 +96,19 @@ def listwise_hessian_diagonal(
     >>> pm.listwise_hessian_diagonal([0.0, 0.0], [1, 0], [0, 0])
     array([0.25, 0.25])
     """
-    lists = as_lists(groups)
+    lists = as_groups(groups)
     result = compiled().listwise_hessian_diagonal(
         scores, labels, lists._handle, None, exposure, list_weights, reduction, None, out
     )
     if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
         function = "listwise_hessian_diagonal"
-        _, result = read_and_run(function, items, numbered(lists), list_weights, reduction, out)
+        _, result = read_and_run(function, items, lists, list_weights, reduction, out)
     return result
 
 
 @public
+@with_entrance
 def listwise_hvp(
     scores: ArrayLike,
     labels: ArrayLike,
@@ -127,16 +129,14 @@ def listwise_hvp(
     >>> pm.listwise_hvp([0.0, 0.0], [1, 0], [0, 0], [1.0, 0.0])
     array([ 0.25, -0.25])
     """
-    lists = as_lists(groups)
+    lists = as_groups(groups)
     result = compiled().listwise_hvp(
         scores, labels, lists._handle, vector, exposure, list_weights, reduction, None, out
     )
     if type(result) is Declined:
         items = {"scores": scores, "labels": labels, "groups": groups, "exposure": exposure}
         items["vector"] = vector
-        _, result = read_and_run(
-            "listwise_hvp", items, numbered(lists), list_weights, reduction, out
-        )
+        _, result = read_and_run("listwise_hvp", items, lists, list_weights, reduction, out)
     return result
 
 

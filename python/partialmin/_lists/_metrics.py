@@ -2,17 +2,18 @@
 
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from .._base._backend import Declined, compiled
 from .._base._exchange import Metric
 from .._base._public import public
 from .._base._scalars import as_count, check_choice
 from .._base._types import Array, ArrayLike, Reduction
-from .._groups._groups import Groups, check_covers
+from .._groups._groups import Groups, as_groups, check_covers
 from .._inputs._arrays import as_floats, as_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_reduction
 from ..reference._door import answer
-from ._ids import as_lists, numbered
 
 Ties: TypeAlias = Literal["average", "first"]
 
@@ -95,11 +96,15 @@ def _measure(
     check_reduction(reduction)
     check_choice(ties, "ties", ("average", "first"))
     cutoff = _NO_CUTOFF if k is None else min(as_count(k, "k", least=1), _NO_CUTOFF)
-    lists, measure = as_lists(groups), (metric, cutoff, ties == "average")
-    values = compiled().measure_lists(scores, labels, lists._handle, *measure)
+    measure = metric, cutoff, ties == "average"
+    # The kernel reads integer ids as they are, since it needs less than a Groups.
+    is_plain = type(groups) is np.ndarray and groups.dtype.kind == "i"
+    lists = groups if is_plain else as_groups(groups)
+    offered: Any = groups if is_plain else lists._handle
+    values = compiled().measure_lists(scores, labels, offered, *measure)
     if type(values) is Declined:
         check_indexes(scores=scores, labels=labels, groups=groups)
-        values = _read_and_run(scores, labels, numbered(lists), measure)
+        values = _read_and_run(scores, labels, as_groups(lists), measure)
     if reduction == "none":
         return values
     return values.sum() / (max(len(values), 1) if reduction == "mean" else 1)

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from .._base._backend import Declined, compiled
+from .._base._backend import Declined, compiled, with_entrance
 from .._base._public import public
 from .._base._types import Array, ArrayLike
-from .._groups._groups import Groups, check_covers
+from .._groups._groups import Groups, as_groups, check_covers
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver, direct
 from ..reference._door import answer
-from ._ids import as_lists, numbered
 
 
 @public
+@with_entrance
 def segment_logsumexp(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
     """Return log(sum(exp(x))) over each group, in the order of ``Groups.labels``.
 
@@ -34,14 +34,15 @@ def segment_logsumexp(x: ArrayLike, groups: ArrayLike, *, out: Array | None = No
     >>> pm.segment_logsumexp([1000.0, 1000.0, 0.0], [0, 0, 1]).round(4)
     array([1000.6931,    0.    ])
     """
-    lists = as_lists(groups)
-    result = compiled().segment_logsumexp(x, lists._handle, None, out)
+    prepared = as_groups(groups)
+    result = compiled().segment_logsumexp(x, prepared._handle, None, out)
     if type(result) is Declined:
-        return _read_and_run("segment_logsumexp", x, groups, numbered(lists), None, out)
+        return _read_and_run("segment_logsumexp", x, groups, prepared, None, out)
     return result
 
 
 @public
+@with_entrance
 def segment_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
     """Return exp(x) / sum(exp(x)) within each group.
 
@@ -53,14 +54,15 @@ def segment_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None
     >>> pm.segment_softmax([5.0, 5.0, -np.inf, 2.0], [0, 0, 0, 1])
     array([0.5, 0.5, 0. , 1. ])
     """
-    lists = as_lists(groups)
-    result = compiled().segment_softmax(x, lists._handle, None, out)
+    prepared = as_groups(groups)
+    result = compiled().segment_softmax(x, prepared._handle, None, out)
     if type(result) is Declined:
-        return _read_and_run("segment_softmax", x, groups, numbered(lists), None, out)
+        return _read_and_run("segment_softmax", x, groups, prepared, None, out)
     return result
 
 
 @public
+@with_entrance
 def segment_log_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
     """Return the logarithm of `segment_softmax`, accurate even where that rounds to 0 or 1.
 
@@ -69,14 +71,15 @@ def segment_log_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = 
     >>> pm.segment_log_softmax([0.0, -45.0], [0, 0])
     array([-2.86251858e-20, -4.50000000e+01])
     """
-    lists = as_lists(groups)
-    result = compiled().segment_log_softmax(x, lists._handle, None, out)
+    prepared = as_groups(groups)
+    result = compiled().segment_log_softmax(x, prepared._handle, None, out)
     if type(result) is Declined:
-        return _read_and_run("segment_log_softmax", x, groups, numbered(lists), None, out)
+        return _read_and_run("segment_log_softmax", x, groups, prepared, None, out)
     return result
 
 
 @public
+@with_entrance
 def optimal_u(
     scores: ArrayLike, groups: ArrayLike, *, exposure: ArrayLike = None, out: Array | None = None
 ) -> Array:
@@ -90,10 +93,10 @@ def optimal_u(
     >>> pm.optimal_u([3.0, -np.inf], [0, 1])
     array([-3.,  0.])
     """
-    lists = as_lists(groups)
-    result = compiled().optimal_u(scores, lists._handle, exposure, out)
+    prepared = as_groups(groups)
+    result = compiled().optimal_u(scores, prepared._handle, exposure, out)
     if type(result) is Declined:
-        return _read_and_run("optimal_u", scores, groups, numbered(lists), exposure, out)
+        return _read_and_run("optimal_u", scores, groups, prepared, exposure, out)
     return result
 
 

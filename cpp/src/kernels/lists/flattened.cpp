@@ -128,20 +128,29 @@ struct ItemResults {
     V grad_u;
 };
 
-/// `logit` is s + log e. The threshold is infinite unless `has_tangent`.
+/// `logit` is s + log e.
 template <class V>
 PARTIALMIN_INLINE ItemResults<V> evaluate_items(const Array<V, record_size>& list, V score, V logit,
-                                                V label, V threshold, bool has_tangent) {
+                                                V label, V threshold) {
     const auto [u, total, share, weight] = list.values;
     const V argument = u + logit;
     const V slope = total == 0 ? V{} : total * exp(min(argument, threshold));
-    V rise = slope;
-    if (has_tangent) rise *= 1 + max(V{}, argument - threshold);
+    const V rise = slope * (1 + max(V{}, argument - threshold));
     // The term that is linear in u may overflow too, but never outgrows this one.
     const V penalty = rise > largest<Scalar<V>> ? rise : rise - share * (u + 1);
     const V reward = weight * label;
     return {(total == 0 ? V{} : penalty) - (reward == 0 ? V{} : reward * score), slope - reward,
             slope - share};
+}
+
+/// The same without a tangent, but with a loss of NaN where a zero or an infinity needs care.
+template <class V>
+PARTIALMIN_INLINE ItemResults<V> evaluate_plain_items(const Array<V, record_size>& list, V score,
+                                                      V logit, V label) {
+    const auto [u, total, share, weight] = list.values;
+    const V slope = total * exp(u + logit);
+    const V reward = weight * label;
+    return {(slope - share * (u + 1)) - reward * score, slope - reward, slope - share};
 }
 
 /// The logarithms of a block's exposures, followed by a vector's worth of padding.
@@ -163,8 +172,8 @@ template <class T>
     }
 }
 
-/// Each step gathers the records of a later vector of rows, evaluates one vector, and scatters as
-/// many of the last block's grad_u. So the random accesses overlap the arithmetic.
+/// Each step gathers the records of a later vector of rows, evaluates one vector, and scatters the
+/// grad_u of an earlier one. So the random accesses overlap the arithmetic.
 template <class T, class Id>
 class RowEvaluator {
 public:
@@ -177,18 +186,18 @@ public:
         Doubles total{};
         for (Index row = first; row < last_; row += block) {
             const auto count = static_cast<int>(min<Index>(block, last_ - row));
-            const Index turn = (row - first) / block;
-            T* grad_u = grad_u_[turn % 2];
-            const T* pending = row > first && !problem_.sparse ? grad_u_[(turn + 1) % 2] : nullptr;
-            if (pending != nullptr && count < block) {
-                scatter(row - block, block, pending);
-                pending = nullptr;
-            }
-            total += widen_and_fold(run_block(row, count, grad_u, pending));
+            // Neighbours that share a list would wait for each other's sums.
+            const Id span = ids_[row + count - 1] - ids_[row];
+            const bool in_order = count == block && 0 <= span && span < block;
+            const bool scatters = !problem_.sparse && !in_order;
+            total += widen_and_fold(run_block(row, count, scatters));
             if (problem_.sparse) {
-                copy(static_cast<T*>(problem_.grad_u) + row, grad_u, count);
-            } else if (row + count == last_) {
-                scatter(row, count, grad_u);
+                copy(static_cast<T*>(problem_.grad_u) + row, grad_u_, count);
+            } else if (in_order) {
+                for (int turn = 0; turn < 16; ++turn) scatter<16, block / 16>(ids_ + row, turn);
+            } else {
+                const int scattered = max(0, (count - 1) / width + 1 - lead) * width;
+                for (int at = scattered; at < count; ++at) scatter<1, 1>(ids_ + row, at);
             }
         }
         return reduce(total, plus);
@@ -197,13 +206,16 @@ public:
 private:
     using V = Vec<T>;
     static constexpr int width = lanes<T>;
-    static constexpr int steps = block / width;
+    static constexpr std::uint64_t all_lanes = (1U << width) - 1;
 
     /// How many vectors ahead the records are gathered, into a ring with twice as many slots.
     static constexpr int lead = 2;
 
-    /// `pending` is the grad_u of the block before, or null. With it, the block must be whole.
-    PARTIALMIN_INLINE V run_block(Index row, int count, T* grad_u, const T* pending) {
+    /// Rows are prefetched so many bytes ahead. Any further, and the records would evict them.
+    static constexpr Index stream_lead = 512;
+
+    /// If it `scatters`, it does so for all but the last `lead` vectors.
+    PARTIALMIN_INLINE V run_block(Index row, int count, bool scatters) {
         const auto open = [&](Numbers numbers, T* buffer) {
             return fetch_padded(numbers.skip(row), count, count == block, buffer);
         };
@@ -217,14 +229,15 @@ private:
         T* grad = static_cast<T*>(problem_.grad) + row;
         T* losses = static_cast<T*>(problem_.losses);
         const Id* ids = ids_ + row;
-        const bool prefetches = problem_.lists * record_size * Index{sizeof(T)} > Index{2} << 20 &&
+        const bool prefetches = scatters &&
+                                problem_.lists * record_size * Index{sizeof(T)} > Index{2} << 20 &&
                                 row + block + 2 * lookahead + width <= last_;
         V sum{};
         for (int at = 0, turn = 0; at < count; at += width, ++turn) {
-            prefetch(scores + at, scan_lead);
-            prefetch(labels + at, scan_lead);
-            prefetch(grad + at, scan_lead);
-            prefetch_values(ids, at + block, width);
+            prefetch(scores + at, stream_lead);
+            prefetch(labels + at, stream_lead);
+            prefetch(grad + at, stream_lead);
+            prefetch_values(ids, at + block / 2, width);
             if (prefetches) prefetch_records(ids + at + 2 * lookahead);
             gather(row + at + lead * width, turn + lead);
 
@@ -234,14 +247,18 @@ private:
                 const V own = load(logs + at);
                 logit = own == -infinity<T> ? own : score + own;
             }
-            const ItemResults<V> results =
-                evaluate_items(unpack_records(slot(turn)), score, logit, load(labels + at),
-                               threshold, has_tangent);
+            const auto list = unpack_records(slot(turn));
+            const V label = load(labels + at);
+            ItemResults<V> results{};
+            if (!has_tangent) results = evaluate_plain_items(list, score, logit, label);
+            if (has_tangent || lanes_below(results.loss, splat(infinity<T>)) != all_lanes) {
+                results = evaluate_items(list, score, logit, label, threshold);
+            }
             sum += results.loss;
-            store(grad_u + at, results.grad_u);
+            store(grad_u_ + at, results.grad_u);
             store_first(grad + at, results.grad, count - at);
             if (losses != nullptr) store_first(losses + row + at, results.loss, count - at);
-            if (pending != nullptr) scatter_apart(ids - block + turn, pending + turn);
+            if (scatters && turn >= lead) scatter<width, 1>(ids, at - lead * width);
         }
         return sum;
     }
@@ -271,18 +288,14 @@ private:
         }
     }
 
-    /// Neighbours may share a list, so far-apart rows take turns, and no sum waits for itself.
-    PARTIALMIN_INLINE void scatter_apart(const Id* ids, const T* values) const {
+    /// Adds the grad_u of Count rows of a block, which lie Apart from `first` on.
+    template <int Count, int Apart>
+    PARTIALMIN_INLINE void scatter(const Id* block_ids, Index first) const {
         double* sums = list_sums_;
+        const Id* ids = block_ids + first;
+        const T* values = grad_u_ + first;
 #pragma GCC unroll 16
-        for (int at = 0; at < block; at += steps) sums[ids[at]] += values[at];
-    }
-
-    void scatter(Index row, int count, const T* values) const {
-        const Id* ids = ids_ + row;
-        for (int first = 0; first < steps; ++first) {
-            for (int at = first; at < count; at += steps) list_sums_[ids[at]] += values[at];
-        }
+        for (int at = 0; at < Count * Apart; at += Apart) sums[ids[at]] += values[at];
     }
 
     const FlattenedProblem& problem_;
@@ -291,7 +304,7 @@ private:
     Index last_;
     double* list_sums_;
     alignas(cache_line) T gathered_[2 * lead][width * record_size];
-    alignas(cache_line) T grad_u_[2][block];
+    alignas(cache_line) T grad_u_[block];
     alignas(cache_line) T buffers_[3][block + width];
 };
 

@@ -18,6 +18,7 @@ protected:
     static constexpr int width = lanes<T>;
     static constexpr int capacity = Window<T>::capacity;
     static constexpr int block_lists = 32;
+    using Word = std::uint64_t;
 
     /// No lane adds more floats than this before they move into a double.
     static constexpr int longest_short_list = 32 * width;
@@ -29,16 +30,20 @@ protected:
     /// Takes as many short lists as fit, finds their peaks, and returns their number.
     [[gnu::noinline]] int open_block(Index first, Index last) {
         const Index* offsets = offsets_ + first;
-        const int most = static_cast<int>(min<Index>(block_lists, last - first));
-        int lists = 0;
+        const Index first_row = offsets[0];
+        int lists = static_cast<int>(min<Index>(block_lists, last - first));
+        if (offsets[lists] - first_row > capacity) {
+            for (lists = 0; offsets[lists + 1] - first_row <= capacity;) ++lists;
+        }
+        for (int list = 1; list <= lists; ++list) {
+            starts_[list] = static_cast<int>(offsets[list] - first_row);
+        }
+        lists =
+            min(lists, __builtin_ctzll(longer_than(longest_short_list) | Word{1} << block_lists));
         int tails = 0;
-        for (; lists < most; ++lists) {
-            const Index size = offsets[lists + 1] - offsets[lists];
-            const Index end = offsets[lists + 1] - offsets[0];
-            if (size > longest_short_list || end > capacity) break;
-            starts_[lists + 1] = static_cast<int>(end);
-            tailed_[tails] = lists;
-            tails += size > width ? 1 : 0;
+        for (Word left = longer_than(width) & ((Word{1} << lists) - 1); left != 0;
+             left &= left - 1) {
+            tailed_[tails++] = __builtin_ctzll(left);
         }
         tails_ = tails;
         window_.move_to(offsets[0], starts_[lists]);
@@ -79,6 +84,16 @@ protected:
     alignas(cache_line) T peaks_[block_lists];
 
 private:
+    /// A bit for each list. Those beyond the block's last mean nothing.
+    [[nodiscard]] PARTIALMIN_INLINE Word longer_than(int size) const {
+        Word bits = 0;
+        for (int list = 0; list < block_lists; list += lanes<int>) {
+            bits |= lanes_below(splat(size), load(starts_ + list + 1) - load(starts_ + list))
+                    << list;
+        }
+        return bits;
+    }
+
     PARTIALMIN_INLINE void find_peaks(int lists, bool is_exposed) {
         V peaks[block_lists];
         for (int list = 0; list < lists; ++list) {
