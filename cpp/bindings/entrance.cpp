@@ -55,6 +55,11 @@ PyObject* reduce_to_name(PyObject* self, PyObject*) {
     return PyObject_GetAttrString(self, "__qualname__");
 }
 
+/// So that `inspect.isfunction` and the tools built on it hold.
+PyObject* claimed_class(PyObject* self, void*) {
+    return Py_NewRef(Py_TYPE(Wrapper::of(self).function));
+}
+
 /// Such as `__code__` and `__kwdefaults__`.
 PyObject* find_attribute(PyObject* self, PyObject* name) {
     PyObject* found = PyObject_GenericGetAttr(self, name);
@@ -71,7 +76,9 @@ PyTypeObject* wrapper_type() {
         {"__weaklistoffset__", T_PYSSIZET, offsetof(Wrapper, weak_references), READONLY, nullptr},
         {}};
     static PyGetSetDef properties[] = {
-        {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
+        {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr},
+        {"__class__", claimed_class, nullptr, nullptr, nullptr},
+        {}};
     static PyMethodDef methods[] = {{"__reduce__", reduce_to_name, METH_NOARGS, nullptr}, {}};
     static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                                   {Py_tp_descr_get, reinterpret_cast<void*>(bind_to)},

@@ -84,7 +84,7 @@ ENTRANCES = [pm.nnls, pm.NNLS.solve, pm.StreamingGroupedNNLS.update, pm.Streamin
 
 @pytest.mark.parametrize("function", ENTRANCES)
 def test_a_compiled_entrance_passes_for_its_function(function):
-    assert inspect.isroutine(function)
+    assert inspect.isfunction(function)
     assert inspect.signature(function) == inspect.signature(function.__wrapped__)
     assert function.__doc__ == function.__wrapped__.__doc__
     assert function.__module__ == "partialmin"

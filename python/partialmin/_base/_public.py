@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import takewhile
+from types import FunctionType
 from typing import TypeVar
 
 _Named = TypeVar("_Named", bound=Callable[..., object])
@@ -21,6 +22,6 @@ def _publish_methods(owner: type, module: str) -> None:
     """A method of a private base goes by the name of the first public class that inherits it."""
     for base in owner.__mro__:
         for name, method in vars(base).items():
-            is_hidden = hasattr(method, "__code__") and f"{module}._" in method.__module__
+            is_hidden = isinstance(method, FunctionType) and f"{module}._" in method.__module__
             if is_hidden and name[0] != "_" and getattr(owner, name) is method:
                 method.__module__, method.__qualname__ = module, f"{owner.__name__}.{name}"
