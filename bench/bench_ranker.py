@@ -1,13 +1,11 @@
-"""Fitting a ranker, and the listwise loss under PyTorch."""
+"""Fitting a ranker."""
 
 import numpy as np
 import pytest
 import scipy.optimize
-import torch
 import xlogit
 
 import partialmin as pm
-import partialmin.integrations.torch as pmt
 
 
 def choices(n_lists, size, d):
@@ -50,30 +48,3 @@ def test_ranker(race, variant, d):
         peers["xlogit"] = lambda: by_xlogit(X, y, lists, 10)
     name, ours = f"ranker {variant}", lambda: pm.fit_ranker(X, y, lists).coef
     race(name, ours, peers, target=None if variant else 3, tolerance=1e-3, threaded=True)
-
-
-@pytest.mark.parametrize("variant", ["", "tensor of ids"])
-def test_torch_loss(race, variant):
-    rng = np.random.default_rng(0)
-    lists = pm.Groups.from_sizes(rng.integers(2, 19, size=100_000))
-    ids, count = torch.tensor(lists.codes.astype(np.int64)), lists.n_groups
-    scores = torch.tensor(rng.normal(size=len(ids)), dtype=torch.float32, requires_grad=True)
-    labels = torch.tensor(rng.random(len(ids)) < 0.2, dtype=torch.float32)
-
-    def by_scatter():
-        lowest = torch.full((count,), -torch.inf)
-        peaks = lowest.scatter_reduce_(0, ids, scores.detach(), "amax")
-        terms = (scores - peaks.index_select(0, ids)).exp_()
-        masses = torch.zeros(count).scatter_add_(0, ids, terms)
-        totals = torch.zeros(count).scatter_add_(0, ids, labels)
-        return totals @ (peaks + masses.log()) - labels @ scores
-
-    def both_ways(forward):
-        return lambda: ((loss := forward()).detach(), torch.autograd.grad(loss, scores)[0])
-
-    def arrays(call):
-        return lambda: tuple(tensor.numpy() for tensor in call())
-
-    ours = arrays(both_ways(lambda: pmt.listwise_loss(scores, labels, ids if variant else lists)))
-    peers = {"PyTorch": arrays(both_ways(by_scatter))}
-    race(f"torch-loss {variant}", ours, peers, target=None if variant else 4, tolerance=1e-4)

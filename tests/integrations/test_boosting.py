@@ -52,6 +52,25 @@ def test_the_gradient_is_ours_and_the_curvature_bounds_the_hessian(Loss, dataset
     assert np.linalg.eigvalsh(np.diag(curvature) - hessian).min() > -1e-12
 
 
+@both
+def test_a_data_set_that_changes_is_read_anew(Loss, dataset):
+    data, scores, loss = ready(dataset()), X[:, 1], Loss()
+    loss.objective(scores, data)
+    weights = WEIGHTS[LISTS.codes] if Loss is LightLoss else WEIGHTS
+
+    for change, arguments in [
+        (lambda: data.set_label(LABELS[::-1].copy()), {"groups": LISTS}),
+        (lambda: data.set_group(SIZES[::-1].copy()), {"groups": pm.Groups.from_sizes(SIZES[::-1])}),
+        (
+            lambda: (data.set_group(SIZES), data.set_weight(weights)),
+            {"groups": LISTS, "list_weights": WEIGHTS},
+        ),
+    ]:
+        change()
+        expected = pm.listwise_loss(scores, LABELS[::-1], **arguments)[1]
+        assert_allclose(loss.objective(scores, data)[0], expected)
+
+
 def checking(loss, seen):
     def objective(scores, data):
         lists, labels = pm.Groups.from_sizes(data.get_group()), data.get_label()

@@ -38,6 +38,8 @@ protected:
         for (int list = 1; list <= lists; ++list) {
             starts_[list] = static_cast<int>(offsets[list] - first_row);
         }
+        for (int list = 0; list < block_lists; ++list)
+            sizes_[list] = starts_[list + 1] - starts_[list];
         lists =
             min(lists, __builtin_ctzll(longer_than(longest_short_list) | Word{1} << block_lists));
         int tails = 0;
@@ -51,9 +53,7 @@ protected:
         return lists;
     }
 
-    [[nodiscard]] PARTIALMIN_INLINE int size(int list) const {
-        return starts_[list + 1] - starts_[list];
-    }
+    [[nodiscard]] PARTIALMIN_INLINE int size(int list) const { return sizes_[list]; }
 
     /// Calls visit(first row, count) with the window on each stretch of the list in turn.
     template <class Visitor>
@@ -79,6 +79,7 @@ protected:
     Window<T> window_;
     const Index* offsets_;
     int starts_[block_lists + 1] = {0};
+    alignas(cache_line) int sizes_[block_lists];
     int tailed_[block_lists];
     int tails_ = 0;
     alignas(cache_line) T peaks_[block_lists];
@@ -88,8 +89,7 @@ private:
     [[nodiscard]] PARTIALMIN_INLINE Word longer_than(int size) const {
         Word bits = 0;
         for (int list = 0; list < block_lists; list += lanes<int>) {
-            bits |= lanes_below(splat(size), load(starts_ + list + 1) - load(starts_ + list))
-                    << list;
+            bits |= lanes_below(splat(size), load(sizes_ + list)) << list;
         }
         return bits;
     }

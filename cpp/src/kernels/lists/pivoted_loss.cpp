@@ -137,8 +137,9 @@ private:
             visit(row, keep_first(gap_at(row), block.count - row));
 
         const int lists = lists_;
+        volatile T* terms = terms_;  // Or else GCC uses a scatter, which is slower than stores.
 #pragma GCC unroll 4
-        for (int list = 0; list < lists; ++list) terms_[pivots_[list]] = 0;
+        for (int list = 0; list < lists; ++list) terms[pivots_[list]] = 0;
         clear_slack(terms_ + block.count);
         add_up(terms_, rests_);
         if constexpr (Several) {
