@@ -128,7 +128,7 @@ private:
         };
         constexpr int line = cache_line / sizeof(T);
         int row = 0;
-        for (; row + line <= block.count; row += line) {
+        for (; row <= block.count - line; row += line) {
             block.template prefetch_at<Exposed>(row);
 #pragma GCC unroll 4
             for (int at = row; at < row + line; at += width) visit(at, gap_at(at));
@@ -238,12 +238,14 @@ private:
             const V total = several ? load(totals_ + list) : label;
             const V top = exposure_ != nullptr ? load(pivot_exposures_ + list) : splat(T{1});
             const V rest = load(rests_ + list);
-            const V inverse = 1 / (top + rest);
+            const V sum = top + rest;
+            const V inverse = 1 / sum;
             const V scale = weight * total * inverse;
             good &= (load(pivot_scores_ + list) * 0 == 0) &
                     (scale <= largest<T>)&((scale >= smallest_normal<T>) | (weight * total == 0));
 
-            V loss = total * log_of_sum(top, rest);
+            // As log_of_sum, with the division that is at hand.
+            V loss = total * (log(sum) + ((top - sum) + rest) * inverse);
             if (several) loss -= load(list_rewards_ + list);
             store(losses_ + list, unless_zero(weight, loss));
             store(scales_ + list, scale);

@@ -89,6 +89,7 @@ protected:
         for (int list = 0; list < lists_; list += width) {
             store(pivots_ + list, load<int, width>(starts_ + list));
             store(pivot_labels_ + list, V{});
+            store(pivot_scores_ + list, V{});
         }
         bool several = false;
         if (problem_.lone_positives != nullptr) {
@@ -100,7 +101,13 @@ protected:
                 several = take_first_positives() != positives;
             }
         }
-        read_pivots();
+        replace_unless_positive(pivot_scores_, largest<T>);
+        if (exposure_ != nullptr) {
+            for (int list = 0; list < lists_; ++list)
+                pivot_exposures_[list] = exposure_[pivots_[list]];
+            store(pivot_exposures_ + lists_, V{});
+            replace_unless_positive(pivot_exposures_, 1);
+        }
         return several;
     }
 
@@ -153,9 +160,12 @@ private:
     void take_known_positives(Index first_row) {
         const Index* rows = problem_.lone_positives + first_;
         const int lists = lists_;
+        const T* scores = scores_;
         for (int list = 0; list < lists; ++list) {
             pivots_[list] = static_cast<int>(rows[list] - first_row);
         }
+#pragma GCC unroll 4
+        for (int list = 0; list < lists; ++list) pivot_scores_[list] = scores[pivots_[list]];
         convert(problem_.lone_labels.skip(first_), lists, pivot_labels_);
     }
 
@@ -180,6 +190,7 @@ private:
 
     /// Makes each positive the pivot of its list. False if two of them share one.
     bool take_lone_positives(int positives) {
+        const T* scores = scores_;
         const T* labels = labels_;
         const Index rows = rows_;
         for (Index first = 0; first < rows; first += 64) {
@@ -187,6 +198,7 @@ private:
                 const Index row = first + static_cast<unsigned>(__builtin_ctzll(bits));
                 const Index list = list_of_[row];
                 pivots_[list] = static_cast<int>(row);
+                pivot_scores_[list] = scores[row];
                 pivot_labels_[list] = labels[row];
             }
         }
@@ -203,6 +215,7 @@ private:
             std::memcpy(&bits, bytes + row / 8, sizeof bits);
             return __builtin_ctzll(bits >> row % 8 | Word{1} << reach);
         };
+        const T* scores = scores_;
         const T* labels = labels_;
         const int lists = lists_;
         for (int list = 0; list < lists; ++list) {
@@ -214,6 +227,7 @@ private:
             // Arithmetic, since a branch would be random.
             const int pivot = start + (-int{row + distance < end} & (row + distance - start));
             pivots_[list] = pivot;
+            pivot_scores_[list] = scores[pivot];
             pivot_labels_[list] = start < end ? labels[pivot] : 0;
         }
         return count_pivots();
@@ -227,19 +241,11 @@ private:
         return count;
     }
 
-    void read_pivots() {
-        const int lists = lists_;
-        const auto read = [&](const T* values, T* at_pivots, T otherwise) {
-#pragma GCC unroll 4
-            for (int list = 0; list < lists; ++list) at_pivots[list] = values[pivots_[list]];
-            store(at_pivots + lists, V{});
-            for (int list = 0; list < lists; list += width) {
-                const V found = load(at_pivots + list);
-                store(at_pivots + list, load(pivot_labels_ + list) == 0 ? splat(otherwise) : found);
-            }
-        };
-        read(scores_, pivot_scores_, largest<T>);
-        if (exposure_ != nullptr) read(exposure_, pivot_exposures_, 1);
+    void replace_unless_positive(T* at_pivots, T otherwise) const {
+        for (int list = 0; list < lists_; list += width) {
+            const V found = load(at_pivots + list);
+            store(at_pivots + list, load(pivot_labels_ + list) == 0 ? splat(otherwise) : found);
+        }
     }
 
     Index last_;

@@ -4,6 +4,7 @@ A backward pass scales the slopes that the operator returned. Those are outputs 
 derivative arrives as a gradient for them, and is taken from the portable form of the loss.
 """
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -31,10 +32,16 @@ def _differentiable(operator: Any, rule: Callable[..., Gradients]) -> Callable[.
         gradients = rule(inputs, saved[count:], *upstream)
         return *gradients, *[None] * (count - len(gradients))
 
+    def forward(*inputs: Any) -> Any:
+        return operator(*inputs)
+
+    # Function.apply would otherwise work this out on every call.
+    forward.__signature__ = inspect.signature(forward)  # type: ignore[attr-defined]
+
     # torch.func cannot use what is registered on an operator, so there is a Function too.
     torch.library.register_autograd(operator, backward, setup_context=setup_context)
     methods = {
-        "forward": staticmethod(lambda *inputs: operator(*inputs)),
+        "forward": staticmethod(forward),
         "setup_context": staticmethod(setup_context),
         "backward": staticmethod(backward),
     }
