@@ -1,5 +1,5 @@
-#include "linalg/row_sums.hpp"
-
+#include "linalg/scores.hpp"
+#include "row_sums.hpp"
 #include "solvers.hpp"
 
 namespace partialmin::bindings {
@@ -17,35 +17,75 @@ py::object sum_rows(py::handle a, py::handle b, py::handle groups_object, py::ha
     const Numbers weights = arguments.optional_vector(weights_object, system->a.rows);
     if (arguments.declined()) return wrong_form();
 
-    const Index size = system->a.columns + 1;
     const Index groups = partition != nullptr ? partition->groups() : 0;
-    const py::object totals = Array::create(Dtype::float64, groups);
-    const py::object shifts = Array::create(Dtype::float64, groups, size);
-    const py::object offsets = Array::create(Dtype::float64, groups, size);
-    const py::object matrix = Array::create(Dtype::float64, size, size);
-    const py::object squares = Array::create(Dtype::float64, size);
-    const RowSummary summary{Array::data_of<double>(totals), Array::data_of<double>(shifts),
-                             Array::data_of<double>(offsets), Array::data_of<double>(matrix),
-                             Array::data_of<double>(squares)};
+    const RowSumsAnswer answer(system->a.columns + 1, Array::create(Dtype::float64, groups),
+                               groups);
+    const RowSummary summary = answer.summary();
     const bool triangle = as_triangle.ptr() == Py_True;
     const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
         return summarise_rows(system->a, system->b, partition, weights, triangle, summary,
                               workspace);
     });
-    if (verdict != Verdict::answered) return declined(verdict);
-    return Exchanged<"RowSums">()
-        .set<"totals">(totals)
-        .set<"shifts">(shifts)
-        .set<"offsets">(offsets)
-        .set<"matrix">(matrix)
-        .set<"squares">(triangle ? py::none() : squares)
-        .done();
+    return verdict == Verdict::answered ? answer.result(triangle) : declined(verdict);
+}
+
+/// The partition of so many rows, or null for None.
+const Partition* optional_partition(py::handle record, Index rows) {
+    const Partition* partition = partition_of(record);
+    require(partition != nullptr ? partition->rows() == rows : record.is_none());
+    return partition;
+}
+
+/// Doubles in adjacent columns.
+Tile required_table(py::handle object, Index rows, Index columns) {
+    const std::optional<Array> array = Array::borrow(object);
+    if (!array) refuse();
+    const Matrix table = array->matrix();
+    require(table.dtype == Dtype::float64 && table.rows == rows && table.columns == columns &&
+            table.has_adjacent_columns());
+    return {Array::data_of<double>(object), rows, columns, table.row_stride};
+}
+
+py::object scores(py::handle a, py::handle b, py::handle weights, py::handle groups,
+                  py::handle shifts, py::handle offsets, py::handle coefficients, py::handle scales,
+                  py::handle clusters_object, py::handle as_triangle) {
+    const std::optional<System> system = System::borrow(a, b);
+    if (!system || system->a.rows == 0 || system->a.columns == 0) refuse();
+    const Index count = system->a.rows;
+    const Index width = system->a.columns;
+    Arguments arguments;
+    ScoredRows rows{system->a,
+                    system->b,
+                    arguments.optional_vector(weights, count),
+                    optional_partition(groups, count),
+                    {},
+                    {},
+                    arguments.doubles(coefficients, width + 1),
+                    arguments.doubles(scales, width)};
+    require(!arguments.declined());
+    if (rows.groups != nullptr) {
+        rows.shifts = required_table(shifts, rows.groups->groups(), width + 1);
+        rows.offsets = required_table(offsets, rows.groups->groups(), width + 1);
+    }
+    const Partition* clusters = optional_partition(clusters_object, count);
+    py::object sums =
+        Array::create(Dtype::float64, clusters != nullptr ? clusters->groups() : width, width);
+    auto* out = Array::data_of<double>(sums);
+    const bool triangle = as_triangle.ptr() == Py_True;
+    in_core(system->cost(), [&](Workspace& workspace) {
+        clusters != nullptr ? sum_scores(rows, *clusters, out, workspace)
+                            : square_scores(rows, triangle, out, workspace);
+    });
+    return sums;
 }
 
 }  // namespace
 
 void bind_linalg(py::module_& module) {
     define<sum_rows, "a, b, groups, weights, as_triangle">(module, "sum_rows");
+    define<scores,
+           "a, b, weights, groups, shifts, offsets, coefficients, scales, clusters, as_triangle">(
+        module, "sum_scores");
 }
 
 }  // namespace partialmin::bindings

@@ -1,4 +1,5 @@
 // Grouped fits, of rows in memory and of a stream.
+#include "row_sums.hpp"
 #include "solvers.hpp"
 
 namespace partialmin::bindings {
@@ -56,6 +57,7 @@ py::object distinct_labels(Numbers labels, const Partition& partition) {
     return distinct;
 }
 
+template <bool KeepsSums>
 py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle groups,
                         py::handle weights_object) {
     const std::optional<System> system = System::borrow(z, p);
@@ -77,6 +79,13 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
     if (partition == nullptr || partition->rows() != rows) return wrong_form();
 
     GroupedAnswer answer(system->a.columns, partition->groups());
+    std::optional<RowSumsAnswer> sums;
+    RowSummary summary{};
+    if constexpr (KeepsSums) {
+        summary = sums.emplace(system->a.columns + 1, answer.group_weights, partition->groups())
+                      .summary();
+        answer.solution.summary = &summary;
+    }
     const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
         return solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,
                                   answer.solution, workspace);
@@ -86,8 +95,13 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
     for (Index at = 0; at < partition->groups(); ++at) {
         singletons += partition->sizes()[at] == 1 && answer.solution.group_weights[at] > 0 ? 1 : 0;
     }
-    return answer.result(labels ? distinct_labels(labels->numbers(), *partition) : py::none(), rows,
-                         singletons);
+    py::object fit = answer.result(
+        labels ? distinct_labels(labels->numbers(), *partition) : py::none(), rows, singletons);
+    if (!sums) return fit;
+    return Record<solutions_module, "SummedSolution">()
+        .set<"fit">(fit)
+        .set<"sums">(sums->result(false))
+        .done();
 }
 
 /// A block of rows, or one row with the scalars that it points to.
@@ -296,7 +310,8 @@ py::object stream_solve(py::handle handle) {
 }  // namespace
 
 void bind_regression(py::module_& module) {
-    define<grouped_nnls, "z, p, groups, weights">(module, "grouped_nnls");
+    define<grouped_nnls<false>, "z, p, groups, weights">(module, "grouped_nnls");
+    define<grouped_nnls<true>, "z, p, groups, weights">(module, "grouped_nnls_with_sums");
     define<stream_create, "features, window, decay, state">(module, "stream_create");
     define<stream_store, "handle">(module, "stream_store");
     define<stream_keys, "handle">(module, "stream_keys");

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
 from public_data import ames, empl_uk
-from support import dummies, generators, small_design
+from support import FLOATS, dummies, generators, on_reference, small_design
 
 # From exact least squares on the dummies: bounded, then free with its classical errors.
 EMPL_UK = {
@@ -115,6 +115,77 @@ def test_errors_follow_the_units(backend, cov, unit, target, weight):
     fit = pm.grouped_nnls(Z * [1, unit, 1], p * target, table, weights=weights, cov=cov)
 
     assert_allclose(fit.stderr * [1, unit, 1] / target, plain.stderr, rtol=1e-9)
+
+
+def panel(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    Z, groups = rng.normal(size=(rows, columns)), rng.integers(23, size=rows)
+    p = Z.sum(axis=1) + groups + rng.normal(size=rows) * (1 + Z[:, 0] ** 2)
+    return Z, p, groups, rng.uniform(size=rows) * (rng.random(rows) > 0.1)
+
+
+def error_options(groups):
+    crossed = np.arange(len(groups)) % 17
+    clustered = [{"cov": "cluster", "clusters": by} for by in (groups, groups // 2, crossed)]
+    return [{"cov": "classical"}, {"cov": "robust"}, *clustered]
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3, 5, 8, 9, 16, 17, 25])
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("order", "CF")
+def test_the_pass_over_the_rows_matches_the_reference(isa, columns, dtype, order):
+    Z, p, groups, weights = panel(301, columns)
+    Z = np.asarray(Z, dtype, order=order)
+    for options in error_options(groups)[1:5:3]:
+        for w in (None, weights):
+            arguments = {"lower": None, "weights": w, **options}
+            got = pm.grouped_nnls(Z, p, groups, **arguments).covariance
+            expected = on_reference(pm.grouped_nnls, Z, p, groups, **arguments).covariance
+            assert_allclose(got, expected, atol=1e-11 * expected.max())
+
+
+@pytest.mark.parametrize("kind", ["plain", "timestamps", "absorbed", "collinear", "tiny"])
+def test_one_factor_has_the_errors_of_a_table_with_one_column(backend, kind):
+    Z, p, groups, weights = panel(400, 3)
+    Z[:, 1] = {
+        "plain": Z[:, 1],
+        "timestamps": 1.7e9 + 1e6 * groups + Z[:, 1],
+        "absorbed": groups / 7,
+        "collinear": Z[:, 0] + 1e-7 * Z[:, 1],
+        "tiny": 1e-170 * Z[:, 1],
+    }[kind]
+    for options in error_options(groups):
+        for w in (None, weights):
+            one, table = (
+                pm.grouped_nnls(Z, p, by, lower=None, weights=w, **options)
+                for by in (groups, groups[:, None])
+            )
+            assert_allclose(one.stderr, table.stderr, rtol=1e-6 if kind == "collinear" else 1e-10)
+            assert one.summary().splitlines()[2] == table.summary().splitlines()[2]
+
+
+@pytest.mark.parametrize("gap", [1e-1, 1e-2, 1e-3, 1e-7])
+def test_robust_errors_survive_nearly_equal_columns(backend, gap):
+    """Mixing two columns leaves the third's error alone. Squared scores serve down to 1e-2."""
+    Z, p, groups, _ = panel(400, 3)
+    mixed = Z @ [[1, 1, 0], [0, gap, 0], [0, 0, 1]]
+    plain, got = (
+        pm.grouped_nnls(z, p, groups, lower=None, cov="robust").stderr for z in (Z, mixed)
+    )
+    assert_allclose(got[1:] * [gap, 1], plain[1:], rtol=1e-10 + 1e-14 / gap)
+
+
+def test_errors_do_not_depend_on_the_threads(threads):
+    Z, p, groups, weights = panel(120_000, 4)
+    Z[:, 1] = Z[:, 0] + 1e-4 * Z[:, 1]
+    for options in error_options(groups)[1:5:3]:
+        errors = []
+        for count in (1, 3):
+            threads(count)
+            errors.append(
+                pm.grouped_nnls(Z, p, groups, weights=weights, lower=None, **options).stderr
+            )
+        assert_allclose(*errors, rtol=1e-7)
 
 
 def test_a_penalised_fit_gets_the_sandwich_of_its_own_estimator(backend):

@@ -4,12 +4,11 @@
 
 namespace partialmin {
 
-Tile PartialGrams::merge() const {
-    const Index entries = size_ * all_.stride;
-    for (Index row = size_; row < all_.rows; row += size_) {
-        std::transform(all_.data, all_.data + entries, all_[row], all_.data, std::plus{});
+Tile add_up(Tile parts, Index height) {
+    for (Index row = height; row < parts.rows; row += height) {
+        std::transform(parts[0], parts[height], parts[row], parts[0], std::plus{});
     }
-    return (*this)[0];
+    return parts.slice(0, height);
 }
 
 Tile find_gram(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace) {

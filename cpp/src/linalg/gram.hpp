@@ -5,6 +5,9 @@
 
 namespace partialmin {
 
+/// Adds the later stretches of `height` rows to the first, and returns that.
+Tile add_up(Tile parts, Index height);
+
 /// One zeroed square for each part of a scan to add its Gram matrix to.
 class PartialGrams {
 public:
@@ -14,7 +17,7 @@ public:
     [[nodiscard]] Tile operator[](int part) const { return all_.slice(part * size_, size_); }
 
     /// Adds the others to the first, and returns that.
-    [[nodiscard]] Tile merge() const;
+    [[nodiscard]] Tile merge() const { return add_up(all_, size_); }
 
 private:
     Index size_;

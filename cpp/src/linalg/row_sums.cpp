@@ -12,16 +12,19 @@ double* diagonal_of(Tile gram, Workspace& workspace) {
     return diagonal;
 }
 
-void report_centres(const kernels::Rows& rows, const RowSummary& summary) {
+}  // namespace
+
+void report(const kernels::Rows& rows, const CentredGram& scatter, const RowSummary& summary) {
     const Index width = rows.a.columns;
+    for (Index j = 0; j <= width; ++j)
+        std::copy_n(scatter.matrix[j], width + 1, summary.matrix + j * (width + 1));
+    if (scatter.squares != nullptr) std::copy_n(scatter.squares, width + 1, summary.squares);
     for (Index at = 0; at < 2 * rows.groups; ++at) {
         double* out = (at % 2 == 0 ? summary.shifts : summary.offsets) + at / 2 * (width + 1);
         std::copy_n(rows.a_centres + at * width, width, out);
         out[width] = rows.b_centres[at];
     }
 }
-
-}  // namespace
 
 CentredGram find_centred_gram(kernels::Rows& rows, const WeightedGroups& groups,
                               const RowScan& scan, Workspace& workspace) {
@@ -84,11 +87,7 @@ Verdict summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers w
         mirror(scatter.matrix);
     }
 
-    const Index size = scan.columns();
-    for (Index j = 0; j < size; ++j)
-        std::copy_n(scatter.matrix[j], size, summary.matrix + j * size);
-    if (!as_triangle) std::copy_n(scatter.squares, size, summary.squares);
-    report_centres(rows, summary);
+    report(rows, scatter, summary);
     return Verdict::answered;
 }
 

@@ -30,6 +30,9 @@ struct RowSummary {
     double* squares;  ///< As in CentredGram. Not written for a triangle.
 };
 
+/// Writes all of the summary but the totals.
+void report(const kernels::Rows& rows, const CentredGram& scatter, const RowSummary& summary);
+
 /// Without a partition the rows are not centred. NaN and overflow show in the matrix.
 /// With a partition, a weight that is negative or not finite is an invalid value, and a group's
 /// total beyond 1e+-20 is out of range. Without one, a bad weight shows in the matrix too.

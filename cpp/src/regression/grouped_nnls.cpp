@@ -27,6 +27,7 @@ public:
     Verdict solve(GroupedSolution& solution) {
         active_kernels().scans->to_doubles(groups_.totals, groups_.count(), solution.group_weights);
         std::fill_n(solution.unidentified, size_, false);
+        if (solution.summary != nullptr) std::fill_n(solution.summary->squares, size_ + 1, NAN);
         const Verdict verdict = try_gram(solution) ? Verdict::answered : fall_back(solution);
         if (verdict != Verdict::answered) return verdict;
         if (groups_.rescaled) restore_group_weights(solution.group_weights);
@@ -39,9 +40,10 @@ public:
 private:
     bool try_gram(GroupedSolution& solution) {
         if (groups_.rescaled || rows_.a.rows <= size_) return false;
-        const auto [gram, squares, has_centres] =
-            find_centred_gram(rows_, groups_, scan_, workspace_);
+        const CentredGram scatter = find_centred_gram(rows_, groups_, scan_, workspace_);
+        const auto [gram, squares, has_centres] = scatter;
         has_centres_ = has_centres;
+        if (has_centres && solution.summary != nullptr) report(rows_, scatter, *solution.summary);
         return has_centres_ &&
                std::all_of(squares, squares + size_ + 1,
                            [](double square) { return kernels::is_safe_square(square); }) &&

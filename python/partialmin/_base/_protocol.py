@@ -14,6 +14,7 @@ from .._results._solutions import (
     NNLSResult,
     NoisySolution,
     StreamSolution,
+    SummedSolution,
     Tick,
 )
 from ._backend import Declined
@@ -58,6 +59,25 @@ class Backend(Protocol):
         self, a: Array, b: Array, groups: Partition | None, weights: _Optional, as_triangle: bool, /
     ) -> RowSums | Declined:
         """Of the rows [a b]. Without groups they are not centred."""
+
+    def sum_scores(
+        self,
+        a: Array,
+        b: Array,
+        weights: _Optional,
+        groups: Partition | None,
+        shifts: _Optional,
+        offsets: _Optional,
+        coefficients: Array,
+        scales: Array,
+        clusters: Partition | None,
+        as_triangle: bool,
+        /,
+    ) -> Array:
+        """A centred row's score is ``weight * ([a b] @ coefficients) * a * scales``.
+
+        Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle.
+        """
 
     # Lists.
 
@@ -200,6 +220,15 @@ class Backend(Protocol):
     ) -> GroupedSolution | Declined:
         """The intercepts have labels only if `groups` is raw labels, which the extension takes."""
 
+    def grouped_nnls_with_sums(
+        self,
+        z: Array,
+        p: Array,
+        groups: Partition,
+        weights: _Optional,
+        /,
+        **options: Unpack[Options],
+    ) -> SummedSolution | Declined: ...
     def stream_create(
         self,
         features: int,

@@ -73,16 +73,19 @@ def _sum_wide_rows(x: Array, groups: Groups | None, weights: Array | None) -> Ro
     return RowSums(totals, shifts, offsets, gram - offsets.T @ sums, np.diag(gram))
 
 
-def _trusted_root(sums: RowSums) -> Array | None:
-    """A triangle from the Gram matrix, or None if squaring has cost too many digits."""
-    varies = np.flatnonzero(sums.squares)
-    norms = np.sqrt(sums.squares[varies])
-    scaled = sums.matrix[np.ix_(varies, varies)] / norms / norms[:, None]
+def trusted_root(gram: Array, squares: Array) -> Array | None:
+    """A triangle from the Gram matrix, or None if squaring has cost too many digits.
+
+    `squares` bounds the terms that were summed into the diagonal.
+    """
+    varies = np.flatnonzero(squares)
+    norms = np.sqrt(squares[varies])
+    scaled = gram[np.ix_(varies, varies)] / norms / norms[:, None]
     try:
         np.linalg.cholesky(scaled - LEAST_TRUSTED * np.eye(len(varies)))
     except np.linalg.LinAlgError:
         return None
-    root = np.zeros_like(sums.matrix)
+    root = np.zeros_like(gram)
     root[np.ix_(varies, varies)] = np.linalg.cholesky(scaled).T * norms
     return root
 
@@ -95,7 +98,7 @@ def with_root(
     target: Array | None = None,
 ) -> RowSums:
     """The `sum_rows` of these arguments, with a triangle in place of its Gram matrix."""
-    if (root := _trusted_root(sums)) is not None:
+    if (root := trusted_root(sums.matrix, sums.squares)) is not None:
         return replace(sums, matrix=root)
     return sum_rows(x, groups, weights, as_triangle=True, target=target)
 

@@ -1,7 +1,8 @@
 """Least squares with bounded coefficients and a free intercept for each group."""
 
 import math
-from typing import Literal, NamedTuple, Unpack
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, Unpack
 
 import numpy as np
 
@@ -17,12 +18,19 @@ from .._inputs._arrays import as_optional_vector, as_target, check_finite, check
 from .._inputs._columns import column_epsilons, read_features
 from .._inputs._indexes import check_indexes
 from .._inputs._options import Options, read_options
-from .._results._solutions import GroupedSolution
+from .._results._solutions import GroupedSolution, SummedSolution
 from .._results._status import check_representable, warn_not_converged
 from ..reference._door import answer
 from ._block_fit import Reduced, reduce_rows, solve_reduced
+from ._errors_in_memory import errors_of_one_factor, errors_of_reduced, has_usable_sums
 from ._grouped_fit import GroupedFit
-from ._standard_errors import estimate_errors, read_clusters, warn_if_vanishing
+from ._scores import Rows
+from ._standard_errors import StandardErrors, read_clusters, warn_if_vanishing
+
+if TYPE_CHECKING:
+    from .._base._protocol import Backend
+
+_Answer = TypeVar("_Answer")
 
 
 @public
@@ -42,8 +50,8 @@ def grouped_nnls(
     """Minimise sum(w (Z coef + intercepts[group] - p)^2) + l2 |coef|^2 for bounded coef.
 
     The best intercept of a group is its mean of ``p - Z @ coef``, which leaves a small `nnls` on
-    the demeaned data. With one factor and no `cov`, nothing of the size of `Z` is built, and
-    well-conditioned data is read once.
+    the demeaned data. With one factor, nothing of the size of `Z` is built, and well-conditioned
+    data is read once, or twice for robust or clustered errors.
 
     Parameters
     ----------
@@ -79,11 +87,15 @@ def grouped_nnls(
     if type(solution) is Declined:
         check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
         problem = _read_problem(Z, p, weights, lower=lower, upper=upper, l2=l2, x0=x0)
+        is_by_group = clusters is groups  # Then one factorisation serves both.
         clusters = read_clusters(cov, clusters, len(problem.z))
         if not is_block(groups):
-            return _fit_one_factor(problem, as_groups(groups), cov, clusters)
+            factor = as_groups(clusters if is_by_group else groups)
+            return _fit_one_factor(problem, factor, cov, clusters)
         reduced = _reduce(problem, groups, keeps_effects=True)
-        return _finish(problem, solve_reduced(reduced, problem.options), reduced, cov, clusters)
+        return _finish_reduced(
+            problem, solve_reduced(reduced, problem.options), reduced, cov, clusters
+        )
     if type(groups) is Groups:
         solution.intercepts.labels, solution.intercepts.is_zoned = groups.labels, groups._is_zoned
     if solution.slopes.status:
@@ -120,29 +132,44 @@ def _fit_one_factor(
         (values,), (weights,) = solution.intercepts.values, solution.intercepts.weights
         weights = weights * reduced.block._weight_unit
         solution.intercepts = Intercepts(values, groups.labels, weights, is_zoned=groups._is_zoned)
-        return _finish(problem, solution, reduced, cov, clusters)
-    solution = _solve_one_factor(problem, groups)
+        return _finish_reduced(problem, solution, reduced, cov, clusters)
     if cov is None:
-        return _finish(problem, solution, None, cov, clusters)
+        return _finish(problem, _solve_one_factor(problem, groups), None)
+    found = _solve_and_sum(problem, groups)
+    if has_usable_sums(found):
+        rows = Rows(problem.z, problem.p, problem.weights, groups)
+        errors = errors_of_one_factor(cov, clusters, rows, found, problem.epsilons, problem.options)
+        return _finish(problem, found.fit, errors)
     reduced = _reduce(problem, groups, keeps_effects=False)
-    solution.n_singletons = reduced.block._count_singletons()  # This allows for weights of 0.
-    return _finish(problem, solution, reduced, cov, clusters)
+    found.fit.n_singletons = reduced.block._count_singletons()  # This allows for weights of 0.
+    return _finish_reduced(problem, found.fit, reduced, cov, clusters)
+
+
+def _finish_reduced(
+    problem: _Problem,
+    solution: GroupedSolution,
+    reduced: Reduced,
+    cov: str | None,
+    clusters: Groups | None,
+) -> GroupedFit:
+    errors = None
+    if cov is not None:
+        errors = errors_of_reduced(cov, clusters, reduced, solution, problem.options)
+    unconverged = None if reduced.removal.converged.all() else reduced.block._unconverged()
+    return _finish(problem, solution, errors, unconverged)
 
 
 def _finish(
     problem: _Problem,
     solution: GroupedSolution,
-    reduced: Reduced | None,
-    cov: str | None,
-    clusters: Groups | None,
+    errors: StandardErrors | None,
+    unconverged: str | None = None,
 ) -> GroupedFit:
-    """Adds the standard errors, and warns of all that is amiss."""
-    errors = None
-    if reduced is not None and cov is not None:
-        errors = estimate_errors(cov, clusters, reduced, solution, problem.options)
+    """Warns of all that is amiss. `unconverged` says why the intercepts are, if they are."""
+    if errors is not None:
         warn_if_vanishing(errors, problem.names)
-    if reduced is not None and not reduced.removal.converged.all():
-        warn(f"grouped_nnls: {reduced.block._unconverged()}", ConvergenceWarning)
+    if unconverged is not None:
+        warn(f"grouped_nnls: {unconverged}", ConvergenceWarning)
     elif solution.slopes.status:
         warn_not_converged("grouped_nnls", solution.slopes)
     return GroupedFit._of(solution, problem.names, errors)
@@ -154,6 +181,22 @@ def _reduce(problem: _Problem, groups: ArrayLike, *, keeps_effects: bool) -> Red
 
 
 def _solve_one_factor(problem: _Problem, groups: Groups) -> GroupedSolution:
+    solution = _answer(lambda backend: backend.grouped_nnls, problem, groups)
+    _check_and_label(solution, groups)
+    return solution
+
+
+def _solve_and_sum(problem: _Problem, groups: Groups) -> SummedSolution:
+    found = _answer(lambda backend: backend.grouped_nnls_with_sums, problem, groups)
+    _check_and_label(found.fit, groups)
+    return found
+
+
+def _answer(
+    solver_of: Callable[["Backend"], Callable[..., _Answer | Declined]],
+    problem: _Problem,
+    groups: Groups,
+) -> _Answer:
     z, p, weights = problem.z, problem.p, problem.weights
     check_covers(groups, len(z), "Z")
 
@@ -162,12 +205,14 @@ def _solve_one_factor(problem: _Problem, groups: Groups) -> GroupedSolution:
         check_finite(p, "p")
         check_weights(weights, "weights")
 
-    solution = answer(
-        lambda backend: backend.grouped_nnls(z, p, groups._partition(), weights, **problem.options),
+    return answer(
+        lambda backend: solver_of(backend)(z, p, groups._partition(), weights, **problem.options),
         entries=z.size,
         check=check,
     )
+
+
+def _check_and_label(solution: GroupedSolution, groups: Groups) -> None:
     check_representable(solution.slopes.x, "Z", "p")
     check_representable(solution.intercepts.values, "Z", "p")
     solution.intercepts.labels, solution.intercepts.is_zoned = groups.labels, groups._is_zoned
-    return solution

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._base._exchange import Intercepts, exchanged
+from .._base._exchange import Intercepts, RowSums, exchanged
 from .._base._public import public
 from .._base._types import Array
 from ._records import Record, SolverRecord
@@ -155,6 +155,12 @@ class GroupedSolution:
     intercepts: Intercepts
     n_rows: int
     n_singletons: int | None = None  # None if not known.
+
+
+@exchanged
+class SummedSolution:
+    fit: GroupedSolution
+    sums: RowSums  # Of [Z p]. Its squares are NaN if the fit formed no Gram matrix.
 
 
 @exchanged

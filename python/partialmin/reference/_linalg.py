@@ -1,9 +1,10 @@
-"""Group means and the scatter about them, from the centred rows."""
+"""Group means and the scatter about them, and a fit's scores, from the centred rows."""
 
 import numpy as np
 
 from .._base._exchange import Partition, RowSums
 from .._base._types import Array
+from ._groups._partitions import group_sums
 from ._groups._projection import centres, group_weights
 
 
@@ -21,3 +22,28 @@ def sum_rows(
         rows *= np.sqrt(weights.astype(float))[:, None]
     matrix = np.linalg.qr(rows, mode="r") if as_triangle and len(rows) else rows.T @ rows
     return RowSums(totals, shifts, offsets, np.asarray(matrix), np.einsum("ij,ij->j", rows, rows))
+
+
+@np.errstate(all="ignore")
+def sum_scores(
+    a: Array,
+    b: Array,
+    weights: Array | None,
+    groups: Partition | None,
+    shifts: Array | None,
+    offsets: Array | None,
+    coefficients: Array,
+    scales: Array,
+    clusters: Partition | None,
+    as_triangle: bool,
+) -> Array:
+    rows = np.column_stack([a, b]).astype(float, copy=False)
+    if groups is not None and shifts is not None and offsets is not None:
+        rows -= shifts[groups.codes]
+        rows -= offsets[groups.codes]
+    residuals = rows @ coefficients * (1 if weights is None else weights)
+    scores = residuals[:, None] * rows[:, :-1] * scales
+    if clusters is not None:
+        count = len(clusters.sizes)
+        return np.column_stack([group_sums(column, clusters.codes, count) for column in scores.T])
+    return np.asarray(np.linalg.qr(scores, mode="r") if as_triangle else scores.T @ scores)

@@ -17,6 +17,7 @@ from ._groups._projection import demean as demean
 from ._groups._projection import group_means as group_means
 from ._groups._projection import project as project
 from ._linalg import sum_rows as sum_rows
+from ._linalg import sum_scores as sum_scores
 from ._lists._flattened import flattened_loss as flattened_loss
 from ._lists._metrics import measure_lists as measure_lists
 from ._lists._segments import listwise_hessian_diagonal as listwise_hessian_diagonal
@@ -36,6 +37,7 @@ from ._nnls._repeated import solver_start as solver_start
 from ._optimize import sweep_coordinates as sweep_coordinates
 from ._ranker import ranker_sums as ranker_sums
 from ._regression._grouped import grouped_nnls as grouped_nnls
+from ._regression._grouped import grouped_nnls_with_sums as grouped_nnls_with_sums
 from ._regression._stream import stream_add as stream_add
 from ._regression._stream import stream_create as stream_create
 from ._regression._stream import stream_keys as stream_keys

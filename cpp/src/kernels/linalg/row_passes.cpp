@@ -3,6 +3,7 @@
 #include "kernels/base/packing.hpp"
 #include "kernels/groups/centres.hpp"
 #include "kernels/linalg/narrow_gram.hpp"
+#include "kernels/linalg/scores.hpp"
 #include "kernels/linalg/table.hpp"
 
 namespace partialmin::kernels {
@@ -333,6 +334,6 @@ double squared_residual(const Rows& rows, Tile scratch, const double* coefficien
 constinit const RowPasses PARTIALMIN_ISA::row_passes = {
     add_gram,           find_border, add_gram_of_sums, add_squared_shifts,
     find_intercepts,    find_peaks,  add_rounding,     add_to_triangle,
-    fold_into_triangle, copy_rows,   squared_residual};
+    fold_into_triangle, copy_rows,   squared_residual, PARTIALMIN_ISA::add_scores};
 
 }  // namespace partialmin::kernels

@@ -17,6 +17,7 @@ struct Rows {
     double* b_centres = nullptr;
     double row_scale = 1;
     const double* column_scales = nullptr;  ///< Padded; null for none.
+    Index first_row = 0;                    ///< Among all the rows, if this is a slice.
 
     [[nodiscard]] PARTIALMIN_INLINE Rows slice(Index first, Index count) const {
         Rows part = *this;
@@ -24,8 +25,20 @@ struct Rows {
         part.b = b.block(first, 0, count, 1);
         part.weights = weights.skip(first);
         part.codes = codes != nullptr ? codes + first : nullptr;
+        part.first_row += first;
         return part;
     }
+};
+
+/// What turns Rows into scores, as linalg/scores.hpp describes them.
+struct Scoring {
+    Tile shifts;  ///< A row per group, as wide as [A b]. Unpadded, and the stride may be 0.
+    Tile offsets;
+    const double* coefficients;  ///< Of the columns of A, padded.
+    double of_target;
+    const double* scales;  ///< Padded. Not applied to the sums of clusters.
+    const Code* clusters;  ///< Null to sum the scores' outer products.
+    bool as_triangle;
 };
 
 /// Passes over Rows. Each goes through `scratch`, a tile of any height with the width of [A b].
@@ -61,6 +74,10 @@ struct RowPasses {
 
     /// The sum of the squared products of the rows with a padded vector.
     double (*squared_residual)(const Rows&, Tile scratch, const double* coefficients);
+
+    /// Adds the scores to their clusters' rows of `sums`, or else to the lower triangle of a Gram
+    /// matrix, or folds them into a triangle. The centres in the Rows are not used.
+    void (*add_scores)(const Rows&, const Scoring&, Tile scratch, Tile sums);
 };
 
 /// Whether a sum of squares of this size has neither overflowed nor underflowed.

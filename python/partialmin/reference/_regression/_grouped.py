@@ -7,8 +7,9 @@ import numpy as np
 from ..._base._exchange import Intercepts, Partition
 from ..._base._types import EPSILON, Array
 from ..._inputs._options import Options
-from ..._results._solutions import GroupedSolution
+from ..._results._solutions import GroupedSolution, SummedSolution
 from .._groups._projection import demean, group_means, group_weights
+from .._linalg import sum_rows
 from .._nnls._least_squares import ScaledProblem
 
 
@@ -31,3 +32,10 @@ def grouped_nnls(
     intercepts = Intercepts(values, None, group_weights(groups, weights))
     singletons = np.count_nonzero((groups.sizes == 1) & (intercepts.weights > 0))
     return GroupedSolution(found.slopes, found.unidentified, intercepts, len(z), int(singletons))
+
+
+def grouped_nnls_with_sums(
+    z: Array, p: Array, groups: Partition, weights: Array | None, **options: Unpack[Options]
+) -> SummedSolution:
+    fit = grouped_nnls(z, p, groups, weights, **options)
+    return SummedSolution(fit, sum_rows(z, p, groups, weights, False))

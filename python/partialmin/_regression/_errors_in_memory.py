@@ -1,0 +1,98 @@
+"""The standard errors of a fit whose rows are all at hand."""
+
+import numpy as np
+
+from .._base._types import Array
+from .._effects._block import Rank
+from .._groups._groups import Groups
+from .._inputs._options import Options
+from .._linalg._centres import Centres
+from .._linalg._ranges import are_safe_squares
+from .._linalg._row_sums import with_root
+from .._results._solutions import GroupedSolution, SummedSolution
+from ._block_fit import Reduced
+from ._scores import Rows
+from ._standard_errors import Counts, Sandwich, Scatter, StandardErrors, count_clusters
+
+# Groups that cross the clusters nearly always show it within so many rows.
+_FIRST_ROWS = 4096
+
+
+def _live_rows(weights: Array | None) -> Array | None:
+    """Flags the rows of some weight. None stands for all."""
+    return None if weights is None or weights.min(initial=1) > 0 else weights > 0
+
+
+def _live_sizes(groups: Groups, is_live: Array | None) -> Array:
+    if is_live is None:
+        return groups.sizes
+    return np.bincount(groups.codes[is_live], minlength=groups.n_groups)
+
+
+def _is_nested(groups: Groups, clusters: Groups, is_live: Array | None) -> bool:
+    """Whether each group's rows of some weight lie in one cluster."""
+    if groups is clusters:
+        return True
+    inner, outer = groups.codes, clusters.codes
+    owners = outer[groups._handle.first_rows]
+    if is_live is not None:
+        inner, outer = inner[is_live], outer[is_live]
+        owners[inner] = outer
+    head = slice(_FIRST_ROWS)
+    return np.array_equal(owners[inner[head]], outer[head]) and (
+        np.array_equal(inner, outer) or np.array_equal(owners.take(inner), outer)
+    )
+
+
+def errors_of_reduced(
+    kind: str,
+    clusters: Groups | None,
+    reduced: Reduced,
+    solution: GroupedSolution,
+    options: Options,
+) -> StandardErrors:
+    """For any block, from the rows that it has left."""
+    block, rest = reduced.block, reduced.removal.residuals
+    is_live = _live_rows(block.weights)
+    n = block.n_rows if is_live is None else int(np.count_nonzero(is_live))
+    counts = Counts(n, block._known_rank())
+    if clusters is not None:
+        n_clusters = count_clusters(_live_sizes(clusters, is_live))
+        counts = Counts(n, counts.intercepts, n_clusters, block._rank_beside(clusters))
+    sandwich = Sandwich(Scatter(reduced.root, reduced.rounding, reduced.noise), solution, options)
+    rows = Rows(rest[:, :-1], rest[:, -1], block.weights, scales=reduced.scales)
+    return sandwich.estimate(kind, rows, clusters, counts)
+
+
+def has_usable_sums(found: SummedSolution) -> bool:
+    """A column that is constant within the groups has squares of 0, and has not underflowed."""
+    squares = found.sums.squares
+    is_absorbed = np.append(found.fit.unidentified, False) & (squares == 0)
+    return are_safe_squares(squares[~is_absorbed])
+
+
+def errors_of_one_factor(
+    kind: str,
+    clusters: Groups | None,
+    rows: Rows,
+    found: SummedSolution,
+    epsilons: Array,
+    options: Options,
+) -> StandardErrors:
+    """From the rows as they were given, with no copy. Requires `has_usable_sums`."""
+    groups, is_live = rows.groups, _live_rows(rows.weights)
+    assert groups is not None
+    sizes = _live_sizes(groups, is_live)
+    found.fit.n_singletons = int(np.count_nonzero(sizes == 1))
+    counts = Counts(int(sizes.sum()), Rank(int(np.count_nonzero(sizes)), True))
+    if clusters is not None:
+        n_clusters = count_clusters(_live_sizes(clusters, is_live))
+        beside = Rank(1, True) if _is_nested(groups, clusters, is_live) else counts.intercepts
+        counts = Counts(counts.rows, counts.intercepts, n_clusters, beside)
+
+    sums = found.sums
+    root = with_root(sums, rows.z, groups, rows.weights, rows.p).matrix
+    means = sums.shifts + sums.offsets
+    scatter = Scatter.about_means(root, means, sums.totals, len(rows.z), epsilons)
+    rows = rows._replace(centres=Centres(sums.shifts, sums.offsets))
+    return Sandwich(scatter, found.fit, options).estimate(kind, rows, clusters, counts)
