@@ -57,6 +57,26 @@ py::object distinct_labels(Numbers labels, const Partition& partition) {
     return distinct;
 }
 
+/// The fit on integer labels as they are, or a null object if it has to be done with more care.
+py::object try_on_labels(const System& system, Numbers labels, const LabelRange& range,
+                         Numbers weights, const SolverOptions& options) {
+    GroupedAnswer answer(system.a.columns, range.size());
+    py::object distinct = Array::create(labels.dtype, range.size());
+    LabelsMet met{Array::data_of(distinct), labels.dtype};
+    const bool is_solved = in_core(system.cost(), [&](Workspace& workspace) {
+        return try_grouped_nnls(system.a, system.b, range, weights, options, answer.solution, met,
+                                workspace);
+    });
+    if (!is_solved) return {};
+    if (met.count < range.size()) {
+        for (py::object* array : {&distinct, &answer.intercepts, &answer.group_weights}) {
+            *array = (*array)[py::slice(0, met.count, 1)].attr("copy")();
+        }
+    }
+    Array::make_read_only(distinct);
+    return answer.result(distinct, system.a.rows, met.singletons);
+}
+
 template <bool KeepsSums>
 py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle groups,
                         py::handle weights_object) {
@@ -70,7 +90,16 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
 
     std::optional<Partition> factorized;
     const std::optional<Array> labels = Array::borrow_vector(groups, rows);
+    bool was_tried = false;
     if (labels && labels->can_be_keys()) {
+        const std::optional<LabelRange> range =
+            in_core(rows / 2, [&](Workspace&) { return LabelRange::of(labels->numbers(), rows); });
+        was_tried = !KeepsSums && range && suits_labels(system->a, *range);
+        if (range && was_tried) {
+            py::object fit =
+                try_on_labels(*system, labels->numbers(), *range, weights, options.values);
+            if (fit) return fit;
+        }
         factorized = in_core(
             2 * rows, [&](Workspace&) { return Partition::factorize(labels->numbers(), rows); });
         if (!factorized) return declined(Verdict::invalid_value);
@@ -88,7 +117,7 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
     }
     const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
         return solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,
-                                  answer.solution, workspace);
+                                  answer.solution, workspace, was_tried);
     });
     if (verdict != Verdict::answered) return declined(verdict);
     Index singletons = 0;

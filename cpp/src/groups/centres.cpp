@@ -59,7 +59,7 @@ std::optional<WeightedGroups> WeightedGroups::make(const Partition& partition, N
 
     // Only ratios within a group matter, and products with extreme weights would leave the range.
     const bool rescaled = std::any_of(tallies, tallies + groups, [](const WeightTally& tally) {
-        return tally.total > 0 && (tally.total < 1e-20 || tally.total > 1e20);
+        return is_extreme_total(tally.total);
     });
     if (rescaled) {
         auto* ratios = workspace.take<double>(rows);
@@ -82,13 +82,9 @@ PartialCentres::PartialCentres(const WeightedGroups& groups, Index columns, int 
       data_(workspace.take<double>(size_ * parts)),
       spoiled_(workspace.take<bool>(groups.count())) {}
 
-int PartialCentres::affordable_parts(const Partition& partition, int wanted) {
-    const Index most = partition.rows() / (8 * partition.groups() + 1);
+int PartialCentres::affordable_parts(Index rows, Index groups, int wanted) {
+    const Index most = rows / (8 * groups + 1);
     return static_cast<int>(std::clamp<Index>(most, 1, wanted));
-}
-
-void PartialCentres::start(Matrix z, int part) const {
-    active_kernels().projection->start(z, groups_.shift_rows, groups_.count(), (*this)[part]);
 }
 
 void PartialCentres::merge() const {
@@ -100,20 +96,17 @@ void PartialCentres::merge() const {
     }
 }
 
-bool PartialCentres::finish() const {
-    return active_kernels().projection->finish(groups_.totals, groups_.count(), columns_, data_);
-}
-
 void PartialCentres::find(Matrix z) const {
+    const kernels::Projection& kernel = *active_kernels().projection;
     parallel_for(parts_, [&](int part) {
         const Range rows = share(z.rows, part, parts_);
-        start(z, part);
-        active_kernels().projection->add(
-            z.block(rows.begin, 0, rows.size(), columns_), groups_.partition->codes() + rows.begin,
-            groups_.weights.skip(rows.begin), groups_.count(), (*this)[part]);
+        kernel.start(z, groups_.shift_rows, groups_.count(), (*this)[part]);
+        kernel.add(z.block(rows.begin, 0, rows.size(), columns_),
+                   groups_.partition->codes() + rows.begin, groups_.weights.skip(rows.begin),
+                   groups_.count(), (*this)[part]);
     });
     merge();
-    if (!finish()) repair(z);
+    if (!kernel.finish(groups_.totals, groups_.count(), columns_, data_)) repair(z);
 }
 
 /// A sum that is not finite has met NaN or infinity, or has overflowed. Adding each value times

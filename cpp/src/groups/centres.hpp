@@ -12,6 +12,11 @@
 
 namespace partialmin {
 
+/// Whether products with weights that have this total could leave the range of doubles.
+inline bool is_extreme_total(double total) {
+    return total > 0 && (total < 1e-20 || total > 1e20);
+}
+
 /// A partition with the weights of its rows.
 struct WeightedGroups {
     const Partition* partition;
@@ -33,7 +38,10 @@ public:
     PartialCentres(const WeightedGroups& groups, Index columns, int parts, Workspace& workspace);
 
     /// How many of `wanted` threads have enough rows to pay for centres of their own.
-    static int affordable_parts(const Partition& partition, int wanted);
+    static int affordable_parts(Index rows, Index groups, int wanted);
+    static int affordable_parts(const Partition& partition, int wanted) {
+        return affordable_parts(partition.rows(), partition.groups(), wanted);
+    }
 
     /// The same memory, for fewer columns.
     [[nodiscard]] PartialCentres narrowed(Index columns) const {
@@ -45,18 +53,12 @@ public:
     [[nodiscard]] int parts() const { return parts_; }
     [[nodiscard]] double* operator[](int part) const { return data_ + part * size_; }
 
-    void start(Matrix z, int part) const;
-
-    /// Adds the other parts' sums to those of part 0.
-    void merge() const;
-
-    /// Turns part 0's sums into offsets. False if one is not finite.
-    [[nodiscard]] bool finish() const;
-
-    /// All the above, leaving the centres of z in part 0. Requires a panel.
+    /// Leaves the centres of z in part 0. Requires a panel.
     void find(Matrix z) const;
 
 private:
+    /// Adds the other parts' sums to those of part 0.
+    void merge() const;
     void repair(Matrix z) const;
 
     const WeightedGroups& groups_;

@@ -97,10 +97,7 @@ Verdict project_groups(ProjectionOp op, Matrix z, const Partition& partition, Nu
     const std::optional<WeightedGroups> groups =
         WeightedGroups::make(partition, weights, workspace);
     if (!groups) return Verdict::invalid_value;
-    const bool is_by_columns = z.row_stride == 1 && !z.has_adjacent_columns();
-    const Index width = is_by_columns && op != ProjectionOp::project
-                            ? std::min(z.columns, kernels::narrow_panel)
-                            : std::min(panel_width(z), panel_width(out));
+    const Index width = std::min(panel_width(z), panel_width(out));
     const int parts = PartialCentres::affordable_parts(partition, parts_for(z.rows * width));
     const PartialCentres centres(*groups, width, parts, workspace);
     for (Index column = 0; column < z.columns; column += width) {

@@ -1,5 +1,8 @@
 #include "linalg/row_sums.hpp"
 
+#include <functional>
+
+#include "base/values.hpp"
 #include "linalg/gram.hpp"
 #include "linalg/triangle.hpp"
 
@@ -12,6 +15,25 @@ double* diagonal_of(Tile gram, Workspace& workspace) {
     return diagonal;
 }
 
+void add_sums(kernels::Centres from, kernels::Centres to, Index groups, Index count) {
+    for (Index group = 0; group < groups; ++group) {
+        std::transform(from.offset(group), from.offset(group) + count, to.offset(group),
+                       to.offset(group), std::plus{});
+    }
+}
+
+/// A shift for b, then its tally.
+constexpr Index b_record = 4;
+
+void start_b(Matrix b, const WeightedGroups& groups, kernels::Centres centres) {
+    const Numbers values = b.column(0);
+    for (Index group = 0; group < groups.count(); ++group) {
+        const Index row = groups.shift_rows[group];
+        std::fill_n(centres.shift(group), b_record, 0.0);
+        if (row >= 0) *centres.shift(group) = number_at(values, row);
+    }
+}
+
 }  // namespace
 
 void report(const kernels::Rows& rows, const CentredGram& scatter, const RowSummary& summary) {
@@ -19,41 +41,64 @@ void report(const kernels::Rows& rows, const CentredGram& scatter, const RowSumm
     for (Index j = 0; j <= width; ++j)
         std::copy_n(scatter.matrix[j], width + 1, summary.matrix + j * (width + 1));
     if (scatter.squares != nullptr) std::copy_n(scatter.squares, width + 1, summary.squares);
-    for (Index at = 0; at < 2 * rows.groups; ++at) {
-        double* out = (at % 2 == 0 ? summary.shifts : summary.offsets) + at / 2 * (width + 1);
-        std::copy_n(rows.a_centres + at * width, width, out);
-        out[width] = rows.b_centres[at];
+    for (Index group = 0; group < rows.groups; ++group) {
+        double* shifts = summary.shifts + group * (width + 1);
+        double* offsets = summary.offsets + group * (width + 1);
+        std::copy_n(rows.a_centres.shift(group), width, shifts);
+        std::copy_n(rows.a_centres.offset(group), width, offsets);
+        shifts[width] = *rows.b_centres.shift(group);
+        offsets[width] = *rows.b_centres.offset(group);
     }
 }
 
-CentredGram find_centred_gram(kernels::Rows& rows, const WeightedGroups& groups,
-                              const RowScan& scan, Workspace& workspace) {
+CentredGram scan_groups(kernels::Rows& rows, const RowScan& scan, const GroupSums* sums,
+                        double* totals, Workspace& workspace) {
     const kernels::RowPasses& passes = *active_kernels().row_passes;
     const Index size = scan.columns();
-    const PartialCentres a_centres(groups, size - 1, scan.parts(), workspace);
-    const PartialCentres b_centres(groups, 1, scan.parts(), workspace);
     const PartialGrams grams(scan, workspace);
-    for (int part = 0; part < scan.parts(); ++part) {
-        a_centres.start(rows.a, part);
-        b_centres.start(rows.b, part);
-    }
     scan.run(rows, [&](kernels::Rows slice, Tile scratch, int part) {
-        slice.a_centres = a_centres[part];
-        slice.b_centres = b_centres[part];
+        slice.a_centres = sums[part].a;
+        slice.b_centres = sums[part].b;
         passes.add_gram(slice, scratch, grams[part]);
     });
-    a_centres.merge();
-    b_centres.merge();
-    rows.a_centres = a_centres[0];
-    rows.b_centres = b_centres[0];
+    for (int part = 1; part < scan.parts(); ++part) {
+        add_sums(sums[part].a, sums[0].a, rows.groups, size - 1);
+        add_sums(sums[part].b, sums[0].b, rows.groups, tally_size(rows.weights));
+    }
+    rows.a_centres = sums[0].a;
+    rows.b_centres = sums[0].b;
 
     const Tile gram = grams.merge();
     double* squares = diagonal_of(gram, workspace);
     const Tile between = workspace.zero_tile(size, size);
-    passes.add_gram_of_sums(rows, groups.totals, scan.scratch(0), between);
+    passes.finish_centres(rows, scan.scratch(0), between, totals);
     std::transform(gram[0], gram[size], between[0], gram[0], std::minus{});
     mirror(gram);
-    return {gram, squares, a_centres.finish() && b_centres.finish()};
+    return {gram, squares};
+}
+
+CentredGram find_centred_gram(kernels::Rows& rows, const WeightedGroups& groups,
+                              const RowScan& scan, double* totals, Workspace& workspace) {
+    const Index width = rows.a.columns;
+    auto* sums = workspace.take<GroupSums>(scan.parts());
+    for (int part = 0; part < scan.parts(); ++part) {
+        auto* of_a = workspace.take<double>(2 * width * rows.groups);
+        auto* of_b = workspace.take<double>(b_record * rows.groups);
+        sums[part] = {kernels::Centres::side_by_side(of_a, width),
+                      {of_b, b_record, of_b + 1, b_record}};
+    }
+    parallel_for(scan.parts(), [&](int part) {
+        active_kernels().projection->start(rows.a, groups.shift_rows, rows.groups,
+                                           sums[part].a.shifts);
+        start_b(rows.b, groups, sums[part].b);
+    });
+    return scan_groups(rows, scan, sums, totals, workspace);
+}
+
+void set_centres(kernels::Rows& rows, const WeightedGroups& groups, Workspace& workspace) {
+    rows.a_centres =
+        kernels::Centres::side_by_side(find_centres(rows.a, groups, workspace), rows.a.columns);
+    rows.b_centres = kernels::Centres::side_by_side(find_centres(rows.b, groups, workspace), 1);
 }
 
 Verdict summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
@@ -74,13 +119,10 @@ Verdict summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers w
 
     CentredGram scatter{};
     if (as_triangle) {
-        if (groups) {
-            rows.a_centres = find_centres(a, *groups, workspace);
-            rows.b_centres = find_centres(b, *groups, workspace);
-        }
+        if (groups) set_centres(rows, *groups, workspace);
         scatter.matrix = find_triangle(rows, scan, workspace);
     } else if (groups) {
-        scatter = find_centred_gram(rows, *groups, scan, workspace);
+        scatter = find_centred_gram(rows, *groups, scan, summary.totals, workspace);
     } else {
         scatter.matrix = find_gram(rows, scan, workspace);
         scatter.squares = diagonal_of(scatter.matrix, workspace);

@@ -13,13 +13,30 @@ namespace partialmin {
 struct CentredGram {
     Tile matrix;
     double* squares;  ///< Padded. Bounds the terms that were summed into the diagonal.
-    bool has_centres;
 };
 
-/// The symmetric Gram matrix of the centred rows, in one pass that also sets their centres.
-/// Requires weights that were not rescaled.
+/// Room for one thread's sums of the rows of so many groups, with the shifts that they are about.
+struct GroupSums {
+    kernels::Centres a;
+    kernels::Centres b;  ///< With room for the tallies.
+};
+
+inline Index tally_size(Numbers weights) {
+    return 1 + (weights ? kernels::weighted_rows : kernels::total_weight);
+}
+
+/// The symmetric Gram matrix of the centred rows, in one pass that also sets their centres and
+/// each group's total weight. `sums` has zeros for each part of the scan, and the first of them
+/// becomes the centres. NaN and overflow show in the matrix.
+CentredGram scan_groups(kernels::Rows& rows, const RowScan& scan, const GroupSums* sums,
+                        double* totals, Workspace& workspace);
+
+/// As `scan_groups`, about a row of each group. Requires weights that were not rescaled.
 CentredGram find_centred_gram(kernels::Rows& rows, const WeightedGroups& groups,
-                              const RowScan& scan, Workspace& workspace);
+                              const RowScan& scan, double* totals, Workspace& workspace);
+
+/// Sets the centres alone, whatever the values.
+void set_centres(kernels::Rows& rows, const WeightedGroups& groups, Workspace& workspace);
 
 /// Contiguous, with a column for each of [A b].
 struct RowSummary {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "groups/centres.hpp"
+#include "linalg/common_shift.hpp"
 #include "linalg/gram.hpp"
 
 namespace partialmin {
@@ -14,23 +14,49 @@ const double* padded_copy(const double* values, Index count, Workspace& workspac
     return copy;
 }
 
+/// Some columns of the groups' means, laid out so that a row of data meets few cache lines.
+kernels::Centres compact_centres(Tile shifts, Tile offsets, Index first, Index count,
+                                 bool is_common, Workspace& workspace) {
+    const Index stride = line_friendly_stride(is_common ? count : 2 * count);
+    auto* table = workspace.take<double>(shifts.rows * stride);
+    const kernels::Centres centres = is_common
+                                         ? kernels::Centres{shifts[0] + first, 0, table, stride}
+                                         : kernels::Centres{table, stride, table + count, stride};
+    for (Index group = 0; group < shifts.rows; ++group) {
+        if (!is_common) std::copy_n(shifts[group] + first, count, centres.shift(group));
+        std::copy_n(offsets[group] + first, count, centres.offset(group));
+    }
+    return centres;
+}
+
+kernels::Rows centred_rows(const ScoredRows& given, Workspace& workspace) {
+    const Index width = given.a.columns;
+    kernels::Rows rows{given.a, given.b, given.weights};
+    if (given.groups == nullptr) {
+        auto* zeros = workspace.zeros<double>(width);
+        rows.a_centres = rows.b_centres = {zeros, 0, zeros, 0};
+        return rows;
+    }
+    rows.codes = given.groups->codes();
+    rows.groups = given.groups->groups();
+    const Tile shifts = given.shifts;
+    bool is_common = true;
+    for (Index group = 1; is_common && group < rows.groups; ++group) {
+        is_common = std::equal(shifts[0], shifts[0] + width + 1, shifts[group]);
+    }
+    rows.a_centres = compact_centres(shifts, given.offsets, 0, width, is_common, workspace);
+    rows.b_centres = compact_centres(shifts, given.offsets, width, 1, is_common, workspace);
+    return rows;
+}
+
 /// The sums of the scores, with `height` rows for each part.
 Tile scan_scores(const ScoredRows& given, const Code* clusters, bool as_triangle, Index height,
                  int parts, Workspace& workspace) {
     const Index width = given.a.columns;
-    kernels::Rows rows{given.a, given.b, given.weights};
-    kernels::Scoring scoring{given.shifts,
-                             given.offsets,
-                             padded_copy(given.coefficients, width, workspace),
-                             given.coefficients[width],
-                             padded_copy(given.scales, width, workspace),
-                             clusters,
-                             as_triangle};
-    if (given.groups != nullptr) {
-        rows.codes = given.groups->codes();
-    } else {
-        scoring.shifts = scoring.offsets = {workspace.zeros<double>(width + 1), 1, width + 1, 0};
-    }
+    const kernels::Rows rows = centred_rows(given, workspace);
+    const kernels::Scoring scoring{
+        padded_copy(given.coefficients, width, workspace), given.coefficients[width],
+        padded_copy(given.scales, width, workspace), clusters, as_triangle};
     const Tile sums = workspace.zero_tile(parts * height, width);
     const RowScan scan(given.a, parts, workspace);
     scan.run(rows, [&](const kernels::Rows& slice, Tile scratch, int part) {

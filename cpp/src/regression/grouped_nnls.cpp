@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/values.hpp"
-#include "linalg/row_sums.hpp"
+#include "linalg/common_shift.hpp"
 #include "nnls/gram_path.hpp"
 #include "nnls/qr_path.hpp"
 
@@ -14,48 +14,72 @@ namespace {
 
 class GroupedFit {
 public:
-    GroupedFit(Matrix z, Matrix p, const WeightedGroups& groups, Numbers weights,
-               const Settings& settings, Workspace& workspace)
-        : groups_(groups),
-          rows_{z, p, weights, groups.partition->codes(), groups.count()},
-          scan_(z, PartialCentres::affordable_parts(*groups.partition, RowScan::parts_for_rows(z)),
+    /// The rows have codes, but no centres yet.
+    GroupedFit(const kernels::Rows& rows, const Settings& settings, GroupedSolution& solution,
+               Workspace& workspace)
+        : rows_(rows),
+          scan_(rows.a,
+                PartialCentres::affordable_parts(rows.a.rows, rows.groups,
+                                                 RowScan::parts_for_rows(rows.a)),
                 workspace),
-          size_(z.columns),
+          size_(rows.a.columns),
           settings_(settings),
-          workspace_(workspace) {}
-
-    Verdict solve(GroupedSolution& solution) {
-        active_kernels().scans->to_doubles(groups_.totals, groups_.count(), solution.group_weights);
+          solution_(solution),
+          workspace_(workspace) {
         std::fill_n(solution.unidentified, size_, false);
-        if (solution.summary != nullptr) std::fill_n(solution.summary->squares, size_ + 1, NAN);
-        const Verdict verdict = try_gram(solution) ? Verdict::answered : fall_back(solution);
+    }
+
+    bool solve_about_common_shift() {
+        const std::optional<CentredGram> scatter =
+            try_common_shift(rows_, scan_, solution_.group_weights, workspace_);
+        return scatter && solve_gram(*scatter) && finish();
+    }
+
+    Verdict solve_carefully(const WeightedGroups& groups) {
+        if (solution_.summary != nullptr) std::fill_n(solution_.summary->squares, size_ + 1, NAN);
+        bool has_centres = false;
+        if (!groups.rescaled && rows_.a.rows > size_) {
+            const CentredGram scatter =
+                find_centred_gram(rows_, groups, scan_, solution_.group_weights, workspace_);
+            // A sum that is not finite spoils the diagonal.
+            has_centres = all_finite(
+                {scatter.matrix.data, Dtype::float64, scatter.matrix.stride + 1}, size_ + 1);
+            if (has_centres && solve_gram(scatter))
+                return finish() ? Verdict::answered : Verdict::out_of_range;
+        }
+        if (!has_centres) {
+            set_centres(rows_, groups, workspace_);
+            active_kernels().scans->to_doubles(groups.totals, rows_.groups,
+                                               solution_.group_weights);
+        }
+        const Verdict verdict = solve_by_qr(rows_, scan_, settings_, solution_.slopes,
+                                            {solution_.unidentified}, workspace_);
         if (verdict != Verdict::answered) return verdict;
-        if (groups_.rescaled) restore_group_weights(solution.group_weights);
-        tidy_dual(settings_, size_, solution.slopes);
-        const bool finite = active_kernels().row_passes->find_intercepts(rows_, solution.slopes.x,
-                                                                         solution.intercepts);
-        return finite ? Verdict::answered : Verdict::out_of_range;
+        if (!finish()) return Verdict::out_of_range;
+        if (groups.rescaled) restore_group_weights(groups);
+        return Verdict::answered;
+    }
+
+    /// After a solve from a Gram matrix.
+    [[nodiscard]] double rows_in(Index group) const {
+        return rows_.b_centres.offset(group)[tally_size(rows_.weights) - 1];
     }
 
 private:
-    bool try_gram(GroupedSolution& solution) {
-        if (groups_.rescaled || rows_.a.rows <= size_) return false;
-        const CentredGram scatter = find_centred_gram(rows_, groups_, scan_, workspace_);
-        const auto [gram, squares, has_centres] = scatter;
-        has_centres_ = has_centres;
-        if (has_centres && solution.summary != nullptr) report(rows_, scatter, *solution.summary);
-        return has_centres_ &&
-               std::all_of(squares, squares + size_ + 1,
+    bool solve_gram(const CentredGram& scatter) {
+        const auto [gram, squares] = scatter;
+        if (solution_.summary != nullptr) report(rows_, scatter, *solution_.summary);
+        return std::all_of(squares, squares + size_ + 1,
                            [](double square) { return kernels::is_safe_square(square); }) &&
-               is_clearly_identified(gram, squares, solution.group_weights) &&
-               solve_by_gram(rows_, scan_, gram, squares, settings_, solution.slopes, workspace_);
+               is_clearly_identified(gram, squares) &&
+               solve_by_gram(rows_, scan_, gram, squares, settings_, solution_.slopes, workspace_);
     }
 
     /// Whether every combination of columns stands well clear of the rounding both of the Gram
     /// matrix and of the raw values.
-    bool is_clearly_identified(Tile gram, const double* squares, const double* group_weights) {
+    bool is_clearly_identified(Tile gram, const double* squares) {
         auto* margins = workspace_.zeros<double>(padded(size_));
-        active_kernels().row_passes->add_squared_shifts(rows_, group_weights, margins);
+        active_kernels().row_passes->add_squared_shifts(rows_, solution_.group_weights, margins);
         const double raw_noise =
             100 * (rows_.a.dtype == Dtype::float32 ? float32_epsilon : epsilon);
         for (Index j = 0; j < size_; ++j) {
@@ -64,41 +88,80 @@ private:
         return active_kernels().solvers->is_definite(gram, margins, workspace_);
     }
 
-    Verdict fall_back(GroupedSolution& solution) {
-        if (!has_centres_) {
-            rows_.a_centres = find_centres(rows_.a, groups_, workspace_);
-            rows_.b_centres = find_centres(rows_.b, groups_, workspace_);
-        }
-        return solve_by_qr(rows_, scan_, settings_, solution.slopes, {solution.unidentified},
-                           workspace_);
+    /// False if an intercept overflows.
+    bool finish() {
+        tidy_dual(settings_, size_, solution_.slopes);
+        return active_kernels().row_passes->find_intercepts(
+            rows_, solution_.group_weights, solution_.slopes.x, solution_.intercepts);
     }
 
-    void restore_group_weights(double* group_weights) const {
-        for (Index group = 0; group < groups_.count(); ++group) {
-            if (groups_.shift_rows[group] < 0) continue;
-            group_weights[group] *= number_at(rows_.weights, groups_.shift_rows[group]);
+    void restore_group_weights(const WeightedGroups& groups) const {
+        for (Index group = 0; group < groups.count(); ++group) {
+            if (groups.shift_rows[group] < 0) continue;
+            solution_.group_weights[group] *= number_at(rows_.weights, groups.shift_rows[group]);
         }
     }
 
-    const WeightedGroups& groups_;
     kernels::Rows rows_;
     RowScan scan_;
     Index size_;
     const Settings& settings_;
+    GroupedSolution& solution_;
     Workspace& workspace_;
-    bool has_centres_ = false;
 };
+
+/// Closes the gaps that absent labels have left in the solution.
+template <class Label>
+void keep_labels_met(const GroupedFit& fit, const LabelRange& range, GroupedSolution& solution,
+                     LabelsMet& met) {
+    Index count = 0;
+    Index singletons = 0;
+    for (Index code = 0; code < range.size(); ++code) {
+        const double rows = fit.rows_in(code);
+        if (rows == 0) continue;
+        const double weight = solution.group_weights[code];
+        static_cast<Label*>(met.labels)[count] = static_cast<Label>(range.label_of(code));
+        solution.intercepts[count] = solution.intercepts[code];
+        solution.group_weights[count++] = weight;
+        singletons += rows == 1 && weight > 0 ? 1 : 0;
+    }
+    met.count = count;
+    met.singletons = singletons;
+}
 
 }  // namespace
 
 Verdict solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
                            const SolverOptions& options, GroupedSolution& solution,
-                           Workspace& workspace) {
+                           Workspace& workspace, bool was_tried) {
     const std::optional<Settings> settings = read_options(options, z.columns, workspace);
+    if (!settings || options.total) return Verdict::invalid_value;
+    GroupedFit fit({z, p, weights, partition.codes(), partition.groups()}, *settings, solution,
+                   workspace);
+    if (const Workspace::Scope scope(workspace); !was_tried && fit.solve_about_common_shift()) {
+        return Verdict::answered;
+    }
     const std::optional<WeightedGroups> groups =
         WeightedGroups::make(partition, weights, workspace);
-    if (!settings || !groups || options.total) return Verdict::invalid_value;
-    return GroupedFit(z, p, *groups, weights, *settings, workspace).solve(solution);
+    return groups ? fit.solve_carefully(*groups) : Verdict::invalid_value;
+}
+
+bool suits_labels(Matrix z, const LabelRange& range) {
+    const int wanted = RowScan::parts_for_rows(z);
+    return PartialCentres::affordable_parts(z.rows, range.size(), wanted) == wanted;
+}
+
+bool try_grouped_nnls(Matrix z, Matrix p, const LabelRange& range, Numbers weights,
+                      const SolverOptions& options, GroupedSolution& solution, LabelsMet& met,
+                      Workspace& workspace) {
+    const std::optional<Settings> settings = read_options(options, z.columns, workspace);
+    if (!settings || options.total) return false;
+    GroupedFit fit({z, p, weights, range.codes(workspace), range.size()}, *settings, solution,
+                   workspace);
+    if (!fit.solve_about_common_shift()) return false;
+    met.dtype == Dtype::int32 ? keep_labels_met<std::int32_t>(fit, range, solution, met)
+                              : keep_labels_met<std::int64_t>(fit, range, solution, met);
+    return true;
 }
 
 }  // namespace partialmin

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/verdict.hpp"
+#include "groups/label_range.hpp"
 #include "groups/partition.hpp"
 #include "nnls/options.hpp"
 
@@ -23,8 +24,28 @@ struct GroupedSolution {
 
 /// min sum w (Z coef + intercepts[group] - p)^2 + l2 |coef|^2, with no copy of Z.
 /// Well-conditioned data is read once. Fails as solve_nnls does, and a total is invalid too.
+///
+/// Most data allows a quicker way, with one shift for all the groups, which is tried first
+/// unless it `was_tried`.
 Verdict solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbers weights,
                            const SolverOptions& options, GroupedSolution& solution,
-                           Workspace& workspace);
+                           Workspace& workspace, bool was_tried = false);
+
+/// Which labels a fit has met.
+struct LabelsMet {
+    void* labels;  ///< Of the type `dtype`, rising. The caller provides room for all of the range.
+    Dtype dtype;
+    Index count = 0;
+    Index singletons = 0;  ///< The groups of one row that has some weight.
+};
+
+/// Whether `try_grouped_nnls` gives the bits that a partition of the labels would.
+bool suits_labels(Matrix z, const LabelRange& range);
+
+/// The quicker way alone, on labels as they are. The solution needs room for all of the range, and
+/// gets an entry for each label met. False if that way does not do, for any reason.
+bool try_grouped_nnls(Matrix z, Matrix p, const LabelRange& range, Numbers weights,
+                      const SolverOptions& options, GroupedSolution& solution, LabelsMet& met,
+                      Workspace& workspace);
 
 }  // namespace partialmin

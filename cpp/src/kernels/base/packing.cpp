@@ -3,19 +3,6 @@
 namespace partialmin::kernels {
 namespace {
 
-/// Transposes a square of one vector per row.
-PARTIALMIN_INLINE void transpose(Array<Doubles, step>& square) {
-#pragma GCC unroll 4
-    for (int round = 1; round < step; round *= 2) {
-        const Array<Doubles, step> before = square;
-#pragma GCC unroll 4
-        for (int at = 0; at < step / 2; ++at) {
-            square[2 * at] = zip<0>(before[at], before[at + step / 2]);
-            square[2 * at + 1] = zip<1>(before[at], before[at + step / 2]);
-        }
-    }
-}
-
 /// Copies as many whole squares of rows as there are, and returns the number of rows copied.
 template <class T>
 Index pack_by_columns(const T* data, Matrix a, Tile tile) {
@@ -28,9 +15,9 @@ Index pack_by_columns(const T* data, Matrix a, Tile tile) {
             for (int at = 0; at < step; ++at) {
                 const T* values = data + (column + at) * a.column_stride + row;
                 square[at] = at < present ? load_doubles<step>(values) : Doubles{};
-                if (at < present) prefetch(values, 2 * a.rows * Index{sizeof(T)});
+                if (at < present) prefetch<2>(values, column_lead);
             }
-            transpose(square);
+            transpose<step>(square);
 #pragma GCC unroll 8
             for (int at = 0; at < step; ++at) store(tile[row + at] + column, square[at]);
         }
@@ -68,12 +55,12 @@ Index unpack_by_columns(Tile tile, T* data, MutableMatrix out) {
             Array<Doubles, step> square;
 #pragma GCC unroll 8
             for (int at = 0; at < step; ++at) square[at] = load(tile[row + at] + column);
-            transpose(square);
+            transpose<step>(square);
 #pragma GCC unroll 8
             for (int at = 0; at < step; ++at) {
                 if (at >= present) break;
                 T* values = data + (column + at) * out.column_stride + row;
-                prefetch(values, 2 * out.rows * Index{sizeof(T)});
+                prefetch<2>(values, column_lead);
                 store_doubles<step>(values, square[at]);
             }
         }

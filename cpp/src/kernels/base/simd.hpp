@@ -183,10 +183,14 @@ PARTIALMIN_INLINE void prefetch_values(const T* base, Index first, Index count) 
     for (Index at = 0; at < count * size; at += cache_line) prefetch(base, first * size + at);
 }
 
-/// Starts to fetch a later row. Rows under 4 wide would repeat the same line too often.
+/// Starts to fetch a much later row into the second-level cache, since waiting for memory would tie
+/// up the first level's few requests. Rows under 4 wide would repeat the same line too often.
 template <class T, class Width>
 PARTIALMIN_INLINE void prefetch_stream(const T* row, Index stride, Width width) {
-    if (width >= 4) prefetch_values(row, 2 * lookahead * stride, width);
+    constexpr Index size = sizeof(T);
+    const Index lead = (width <= 32 ? 128 : 16) * stride * size;
+    if (width < 4) return;
+    for (Index at = 0; at < width * size; at += cache_line) prefetch<2>(row, lead + at);
 }
 
 /// How far ahead a plain scan prefetches. The hardware's prefetcher stops at each page boundary.

@@ -9,10 +9,11 @@ namespace {
 
 /// Calls visit(first row, tile) for each stretch of rows, with a tile on the stack to stage it in.
 template <class Visitor>
-PARTIALMIN_INLINE void for_each_stage(Index rows, Index columns, const Visitor& visit) {
+PARTIALMIN_INLINE void for_each_stage(Index from, Index rows, Index columns, const Visitor& visit) {
     constexpr Index height = 32;
+    if (from == rows) return;
     alignas(cache_line) double stage[height * widest_panel] = {};
-    for (Index first = 0; first < rows; first += height) {
+    for (Index first = from; first < rows; first += height) {
         visit(first, Tile{stage, min(height, rows - first), columns, padded(columns)});
     }
 }
@@ -25,38 +26,113 @@ PARTIALMIN_INLINE Vec<double, N> load_apart(const T* from, Index stride) {
     }(std::make_integer_sequence<int, N>{});
 }
 
-template <int N, class T>
-PARTIALMIN_INLINE void store_apart(T* to, Index stride, Vec<double, N> values) {
-    if constexpr (N == 1) {
-        *to = static_cast<T>(values);
-    } else {
-#pragma GCC unroll 8
-        for (int lane = 0; lane < N; ++lane) to[lane * stride] = static_cast<T>(values[lane]);
-    }
+/// A matrix whose columns are contiguous is read in strips of so many rows, turned in registers.
+constexpr Index strip = 8;
+
+template <class Void>
+PARTIALMIN_INLINE bool is_by_columns(const BasicMatrix<Void>& matrix) {
+    return matrix.row_stride == 1 && !matrix.has_adjacent_columns();
 }
 
-/// Calls visit<N, T>(row, column, values less their shifts, offsets) for each piece of each row.
-/// So few columns are quicker to pick up where they lie than to stage.
-template <class Centre, class Visitor>
-PARTIALMIN_INLINE void for_each_narrow_piece(Matrix z, const Code* codes, Centre* centres,
-                                             Index groups, const Visitor& visit) {
-    with_float_type(z.dtype, [&]<class T>(T) {
-        with_constant<narrow_panel>(z.columns, [&]<class Width>(Width width) {
-            if constexpr (!std::is_integral_v<Width>) {
-                const auto visit_row = [=](Index row, Centre* of) __attribute__((always_inline)) {
-                    const T* values = static_cast<const T*>(z.data) + row * z.row_stride;
-                    prefetch(values + (row & 3) % width * z.column_stride, scan_lead / 4);
-                    for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
-                        const auto shifted =
-                            load_apart<N>(values + at * z.column_stride, z.column_stride) -
-                            load<double, N>(of + at);
-                        visit.template operator()<N, T>(row, at, shifted, of + width + at);
-                    });
-                };
-                for_each_centre(codes, z.rows, centres, groups, width, visit_row);
+/// N rows of N columns, a vector to a row.
+template <int N>
+using Square = Array<Vec<double, N>, N>;
+
+template <int N, class T>
+PARTIALMIN_INLINE Square<N> load_square(const T* corner, Index column_stride) {
+    Square<N> square;
+#pragma GCC unroll 8
+    for (int at = 0; at < N; ++at) square[at] = load_doubles<N>(corner + at * column_stride);
+    transpose<N>(square);
+    return square;
+}
+
+template <int N, class T>
+PARTIALMIN_INLINE void store_square(T* corner, Index column_stride, Square<N> square) {
+    transpose<N>(square);
+#pragma GCC unroll 8
+    for (int at = 0; at < N; ++at) store_doubles<N>(corner + at * column_stride, square[at]);
+}
+
+template <class T>
+PARTIALMIN_INLINE void prefetch_columns(const T* row, Index column_stride, Index columns) {
+    for (Index at = 0; at < columns; ++at) prefetch<2>(row + at * column_stride, column_lead);
+}
+
+/// Calls ahead(row) for each whole strip, and visit<N>(row, column, centres of the N rows from
+/// that column on) for squares that cover it. Returns the number of rows in the strips.
+template <class Centre, class Ahead, class Visitor>
+PARTIALMIN_INLINE Index for_each_square(const Code* codes, Index rows, Centre* centres,
+                                        Index groups, Index width, const Ahead& ahead,
+                                        const Visitor& visit) {
+    const Index size = 2 * width;
+    const bool are_far = outgrows_cache(groups * size);
+    Index first = 0;
+    for (; first + strip <= rows; first += strip) {
+        ahead(first);
+        Centre* of_rows[strip];
+#pragma GCC unroll 8
+        for (int at = 0; at < strip; ++at) of_rows[at] = centres + codes[first + at] * size;
+        for (Index line = 0; are_far && line < size; line += padded(1)) {
+#pragma GCC unroll 8
+            for (int at = 0; at < strip; ++at)
+                prefetch(centres + codes[first + at + lookahead] * size + line);
+        }
+        for_each_piece(width, [&]<int N>(Index column) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+            for (int at = 0; at < strip; at += N) {
+                visit.template operator()<N>(first + at, column, of_rows + at);
             }
         });
-    });
+    }
+    return first;
+}
+
+template <class T, class Weigh>
+Index add_strips(Matrix z, const Code* codes, Index groups, double* centres, Weigh weigh) {
+    const auto* data = static_cast<const T*>(z.data);
+    const Index stride = z.column_stride;
+    const Index width = z.columns;
+    const auto ahead = [=](Index row) { prefetch_columns(data + row, stride, width); };
+    const auto visit = [=]<int N>(Index row, Index column,
+                                  double* const* of_rows) __attribute__((always_inline)) {
+        const Square<N> square = load_square<N>(data + row + column * stride, stride);
+#pragma GCC unroll 8
+        for (int at = 0; at < N; ++at) {
+            double* shift = of_rows[at] + column;
+            const auto shifted = square[at] - load<double, N>(shift);
+            store(shift + width, load<double, N>(shift + width) + weigh(row + at, shifted));
+        }
+    };
+    return for_each_square(codes, z.rows, centres, groups, width, ahead, visit);
+}
+
+/// Writes z less its centres if it `Subtracts`, and otherwise the centres.
+template <bool Subtracts, class T>
+Index write_strips(Matrix z, const Code* codes, Index groups, const double* centres,
+                   MutableMatrix out) {
+    const auto* data = static_cast<const T*>(z.data);
+    auto* results = static_cast<T*>(out.data);
+    const Index width = out.columns;
+    const auto ahead = [=](Index row) {
+        if (Subtracts && data != results) prefetch_columns(data + row, z.column_stride, width);
+        prefetch_columns(results + row, out.column_stride, width);
+    };
+    const auto visit = [=]<int N>(Index row, Index column,
+                                  const double* const* of_rows) __attribute__((always_inline)) {
+        Square<N> square;
+        if constexpr (Subtracts) {
+            square = load_square<N>(data + row + column * z.column_stride, z.column_stride);
+        }
+#pragma GCC unroll 8
+        for (int at = 0; at < N; ++at) {
+            const auto shift = load<double, N>(of_rows[at] + column);
+            const auto offset = load<double, N>(of_rows[at] + column + width);
+            square[at] = Subtracts ? (square[at] - shift) - offset : shift + offset;
+        }
+        store_square<N>(results + row + column * out.column_stride, out.column_stride, square);
+    };
+    return for_each_square(codes, out.rows, centres, groups, width, ahead, visit);
 }
 
 /// read<N>(row, column) gives N values as doubles.
@@ -88,20 +164,12 @@ void start(Matrix z, const Index* shift_rows, Index groups, double* centres) {
         return load_apart<N>(row + at * stride, stride);
     };
     with_float_type(z.dtype, [&]<class T>(T) {
-        with_constant<narrow_panel>(z.columns, [&](auto width) {
-            take_shifts<T>(z, width, shift_rows, groups, centres, read);
-        });
+        take_shifts<T>(z, z.columns, shift_rows, groups, centres, read);
     });
 }
 
 template <class Weigh>
-void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh weigh) {
-    if (!z.has_adjacent_columns()) {
-        const auto visit = [=]<int N, class>(Index row, Index, auto shifted, double* sum) {
-            store(sum, load<double, N>(sum) + weigh(row, shifted));
-        };
-        return for_each_narrow_piece(z, codes, centres, groups, visit);
-    }
+void add_adjacent(Matrix z, const Code* codes, Index groups, double* centres, Weigh weigh) {
     with_row_type(z, [=]<class T>(T, auto width) {
         const auto* data = static_cast<const T*>(z.data);
         const Index stride = z.row_stride;
@@ -118,10 +186,26 @@ void add_rows(Matrix z, const Code* codes, Index groups, double* centres, Weigh 
     });
 }
 
-void add_in_place(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
+/// weigh_from(row) gives the function that weighs the rows from there on.
+template <class WeighFrom>
+void add_rows(Matrix z, const Code* codes, Index groups, double* centres, WeighFrom weigh_from) {
+    if (z.has_adjacent_columns()) return add_adjacent(z, codes, groups, centres, weigh_from(0));
+    Index done = 0;
+    if (is_by_columns(z)) {
+        done = with_float_type(z.dtype, [&]<class T>(T) {
+            return add_strips<T>(z, codes, groups, centres, weigh_from(0));
+        });
+    }
+    for_each_stage(done, z.rows, z.columns, [&](Index first, Tile tile) {
+        pack(z.block(first, 0, tile.rows, z.columns), tile);
+        add_adjacent(tile.matrix(), codes + first, groups, centres, weigh_from(first));
+    });
+}
+
+void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
     if (!weights) {
-        add_rows(z, codes, groups, centres, [](Index, auto values) { return values; });
-        return;
+        return add_rows(z, codes, groups, centres,
+                        [](Index) { return [](Index, auto values) { return values; }; });
     }
     constexpr Index block = 2048;
     double buffer[block];
@@ -129,18 +213,10 @@ void add_in_place(Matrix z, const Code* codes, Numbers weights, Index groups, do
         const Index count = min(block, z.rows - first);
         const double* w = fetch(weights.skip(first), count, buffer);
         add_rows(z.block(first, 0, count, z.columns), codes + first, groups, centres,
-                 [w](Index row, auto values) { return w[row] * values; });
+                 [w](Index from) {
+                     return [own = w + from](Index row, auto values) { return own[row] * values; };
+                 });
     }
-}
-
-void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
-    if (z.has_adjacent_columns() || z.columns <= narrow_panel) {
-        return add_in_place(z, codes, weights, groups, centres);
-    }
-    for_each_stage(z.rows, z.columns, [&](Index first, Tile tile) {
-        pack(z.block(first, 0, tile.rows, z.columns), tile);
-        add_in_place(tile.matrix(), codes + first, weights.skip(first), groups, centres);
-    });
 }
 
 void add_floats(Matrix z, const Code* codes, Index groups, double* sums) {
@@ -259,18 +335,13 @@ void subtract(Matrix z, const Code* codes, Index groups, const double* centres, 
     if (z.has_adjacent_columns() && out.has_adjacent_columns()) {
         return subtract_adjacent(z, codes, groups, centres, out, past_caches);
     }
-    if (z.columns <= narrow_panel) {
-        const auto visit = [=]<int N, class T>(Index row, Index at, auto shifted,
-                                               const double* offsets) {
-            T* result = static_cast<T*>(out.data) + row * out.row_stride;
-            const Index turn = min(row & 3, z.columns - 1);
-            if (at == 0) prefetch(result + turn * out.column_stride, scan_lead / 4);
-            store_apart<N>(result + at * out.column_stride, out.column_stride,
-                           shifted - load<double, N>(offsets));
-        };
-        return for_each_narrow_piece(z, codes, centres, groups, visit);
+    Index done = 0;
+    if (is_by_columns(z) && is_by_columns(out)) {
+        done = with_float_type(z.dtype, [&]<class T>(T) {
+            return write_strips<true, T>(z, codes, groups, centres, out);
+        });
     }
-    for_each_stage(z.rows, z.columns, [&](Index first, Tile tile) {
+    for_each_stage(done, z.rows, z.columns, [&](Index first, Tile tile) {
         pack(z.block(first, 0, tile.rows, z.columns), tile);
         subtract_adjacent(tile.matrix(), codes + first, groups, centres, tile.matrix<void>(),
                           false);
@@ -282,7 +353,13 @@ void broadcast(const Code* codes, Index groups, const double* centres, MutableMa
                bool past_caches) {
     if (out.has_adjacent_columns())
         return broadcast_adjacent(codes, groups, centres, out, past_caches);
-    for_each_stage(out.rows, out.columns, [&](Index first, Tile tile) {
+    Index done = 0;
+    if (is_by_columns(out) && codes != nullptr) {
+        done = with_float_type(out.dtype, [&]<class T>(T) {
+            return write_strips<false, T>({}, codes, groups, centres, out);
+        });
+    }
+    for_each_stage(done, out.rows, out.columns, [&](Index first, Tile tile) {
         broadcast_adjacent(codes != nullptr ? codes + first : nullptr, groups,
                            codes != nullptr ? centres : centres + first * 2 * out.columns,
                            tile.matrix<void>(), false);
@@ -290,9 +367,27 @@ void broadcast(const Code* codes, Index groups, const double* centres, MutableMa
     });
 }
 
+void to_codes(Numbers labels, Index count, Index lowest, Code highest_code, Code* __restrict out) {
+    const auto convert_all = [=](const auto* data, auto stride) {
+        for (Index at = 0; at < count; ++at) {
+            const auto code =
+                static_cast<std::uint32_t>(data[at * stride]) - static_cast<std::uint32_t>(lowest);
+            out[at] = static_cast<Code>(min<std::uint32_t>(code, highest_code));
+        }
+    };
+    with_constant<1>(labels.stride, [&](auto stride) {
+        if (labels.dtype == Dtype::int32) {
+            convert_all(static_cast<const std::int32_t*>(labels.data), stride);
+        } else {
+            convert_all(static_cast<const std::int64_t*>(labels.data), stride);
+        }
+    });
+}
+
 }  // namespace
 
 constinit const Projection PARTIALMIN_ISA::projection = {
-    start, add, finish, subtract, broadcast, add_floats, divide_sums, subtract_adjacent<1>};
+    start,   add, finish, subtract, broadcast, add_floats, divide_sums, subtract_adjacent<1>,
+    to_codes};
 
 }  // namespace partialmin::kernels

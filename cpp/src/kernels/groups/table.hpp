@@ -8,9 +8,6 @@ namespace partialmin::kernels {
 
 constexpr Index widest_panel = 16;
 
-/// So many columns have centres that fill one cache line.
-constexpr Index narrow_panel = 4;
-
 /// Passes over the rows of a matrix, which has adjacent columns or at most `widest_panel`.
 ///
 /// `centres` has 2 * columns doubles per group: a shift for each column, then an offset from it.
@@ -36,6 +33,9 @@ struct Projection {
     void (*add_floats)(Matrix, const Code*, Index groups, double* sums);
     void (*divide_sums)(const Index* sizes, Index groups, Index columns, double* sums);
     decltype(subtract) subtract_from_floats;
+
+    /// Each int32 or int64 label less `lowest`, but at most `highest_code`.
+    void (*to_codes)(Numbers labels, Index count, Index lowest, Code highest_code, Code* out);
 };
 
 }  // namespace partialmin::kernels

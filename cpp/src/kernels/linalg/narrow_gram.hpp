@@ -52,12 +52,17 @@ public:
     /// weigh(value) multiplies by the row's weight.
     template <class Weigh>
     PARTIALMIN_INLINE void add(const double* values, double target, Weigh weigh) {
-        const Doubles head = load_first(values, Columns);
+        const Doubles tail = Columns > step ? load_first(values + step, Columns - step) : Doubles{};
+        add(load_first(values, Columns), tail, target, weigh);
+    }
+
+    /// The row as two vectors, with zeros beyond its columns.
+    template <class Weigh>
+    PARTIALMIN_INLINE void add(Doubles head, Doubles tail, double target, Weigh weigh) {
         first_.add(weigh(head), head);
         border_[0] = mul_add(splat(target), weigh(head), border_[0]);
         corner_ += weigh(target) * target;
         if constexpr (Columns > step) {
-            const Doubles tail = load_first(values + step, Columns - step);
             second_.add(weigh(tail), tail);
             across_.add(weigh(tail), head);
             border_[1] = mul_add(splat(target), weigh(tail), border_[1]);
@@ -93,7 +98,7 @@ void add_gram_of_width(Matrix a, Matrix b, Tile gram) {
         const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
         const double target =
             !Bordered ? 0 : static_cast<const double*>(b.data)[row * b.row_stride];
-        if (Bordered) prefetch_values(values, 32 * a.row_stride, Columns);
+        if (Bordered) prefetch_stream(values, a.row_stride, Columns);
         sums.add(values, target, [](auto value) { return value; });
     }
     sums.add_to(gram);

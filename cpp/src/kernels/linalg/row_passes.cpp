@@ -1,58 +1,47 @@
 // Passes over the rows of a least-squares problem, one cache-sized tile at a time.
-#include "kernels/base/numbers.hpp"
-#include "kernels/base/packing.hpp"
-#include "kernels/groups/centres.hpp"
+#include "kernels/linalg/grouped_rows.hpp"
 #include "kernels/linalg/narrow_gram.hpp"
-#include "kernels/linalg/scores.hpp"
-#include "kernels/linalg/table.hpp"
 
 namespace partialmin::kernels {
 namespace {
 
-constexpr Index most_tile_rows = 256;
-
-/// Fills the tile with transform<N>(row, values, shift, offset) of the pieces of each row, and
-/// calls after(row) on each.
-template <class Width, class Transform, class After>
-PARTIALMIN_INLINE void pack_grouped(const Rows& rows, Tile tile, Width width, Transform transform,
-                                    const After& after) {
-    Matrix a = rows.a;
-    if (!a.has_adjacent_columns() || a.dtype != Dtype::float64) {
-        pack(a, tile);
-        a = {tile.data, Dtype::float64, a.rows, a.columns, tile.stride, 1};
-    }
-    double buffer[most_tile_rows];
-    const double* b = fetch(rows.b.column(0), tile.rows, buffer);
-    double* b_centres = rows.b_centres;
-    const Code* codes = rows.codes;
-    const auto visit = [&](Index row, double* centre) __attribute__((always_inline)) {
-        const double* values = static_cast<const double*>(a.data) + row * a.row_stride;
-        prefetch_stream(values, a.row_stride, width);
-        prefetch(b + row, 8 * cache_line);
-        prefetch(b_centres + Index{codes[row + lookahead]} * 2);
+/// Fills the tile with transform<N>(row, values, shift, offset) of the pieces of each row of A.
+/// Calls last(row, b, shift, offset) for the last column.
+template <class Width, class Transform, class Last>
+PARTIALMIN_INLINE void transform_rows(const Stretch rows, Tile tile, Width width,
+                                      Transform transform, Last last) {
+    for (Index row = 0; row < rows.rows; ++row) {
+        rows.look_ahead(row, width);
+        const Code group = rows.codes[row];
+        const double* values = rows.a + row * rows.stride;
+        double* shift = rows.a_centres.shift(group);
+        double* offset = rows.a_centres.offset(group);
         for_each_piece(width, [&]<int N>(Index at) {
-            store(tile[row] + at,
-                  transform.template operator()<N>(row, load<double, N>(values + at), centre + at,
-                                                   centre + width + at));
+            store(tile[row] + at, transform.template operator()<N>(
+                                      row, load<double, N>(values + at), shift + at, offset + at));
         });
-        double* b_centre = b_centres + Index{codes[row]} * 2;
-        tile[row][width] = transform.template operator()<1>(row, b[row], b_centre, b_centre + 1);
-        after(row);
-    };
-    for_each_centre(codes, tile.rows, rows.a_centres, rows.groups, width, visit);
+        tile[row][width] =
+            last(row, rows.b[row], rows.b_centres.shift(group), rows.b_centres.offset(group));
+    }
 }
 
-template <class Transform>
-void pack_grouped(const Rows& rows, Tile tile, Transform transform) {
-    with_constant<16>(rows.a.columns, [&](auto width) {
-        pack_grouped(rows, tile, width, transform, [](Index) {});
+/// The same, with b treated as A is.
+template <class Width, class Transform>
+PARTIALMIN_INLINE void transform_rows(const Stretch& rows, Tile tile, Width width,
+                                      Transform transform) {
+    transform_rows(rows, tile, width, transform, [=](auto... arguments) {
+        return transform.template operator()<1>(arguments...);
     });
 }
 
 void centre(const Rows& rows, Tile tile) {
-    pack_grouped(rows, tile, []<int N>(Index, auto raw, double* shift, double* offset) {
+    const auto centred = []<int N>(Index, auto raw, double* shift, double* offset) {
         return (raw - load<double, N>(shift)) - load<double, N>(offset);
-    });
+    };
+    StretchReader reader;
+    const Stretch stretch = reader.read(rows, tile);
+    with_constant<16>(rows.a.columns,
+                      [&](auto width) { transform_rows(stretch, tile, width, centred); });
 }
 
 /// As much of each centred entry as a few roundings of the raw one could explain.
@@ -63,49 +52,32 @@ void keep_rounding(const Rows& rows, Tile tile) {
         const auto size = max(raw, -raw) + max(centred, -centred);
         return min(max(centred, -centred), unit * size);
     };
-    pack_grouped(rows, tile, rows.a.columns, rounding, [](Index) {});
+    StretchReader reader;
+    transform_rows(reader.read(rows, tile), tile, rows.a.columns, rounding);
 }
 
-/// Calls body(weigh), where weigh(row, values) multiplies by the row's weight.
-template <class Body>
-PARTIALMIN_INLINE void with_weights(const Rows& rows, const Body& body) {
-    if (!rows.weights) return body([](Index, auto values) { return values; });
-    double buffer[most_tile_rows];
-    const double* weights = fetch(rows.weights, rows.a.rows, buffer);
-    body([weights](Index row, auto values) { return weights[row] * values; });
-}
-
-/// The transform that shifts a row, and adds it to its group's sums.
-template <class Weigh>
-PARTIALMIN_INLINE auto shifting(Weigh weigh) {
-    return [=]<int N>(Index row, auto raw, double* shift, double* sum) {
+template <bool IsWeighted>
+void shift_and_add_stretch(const Stretch& rows, Tile tile) {
+    const double* weights = rows.weights;
+    const auto of_a = [=]<int N>(Index row, auto raw, double* shift, double* sum) {
         const auto shifted = raw - load<double, N>(shift);
-        store(sum, load<double, N>(sum) + weigh(row, shifted));
+        store(sum, load<double, N>(sum) + (IsWeighted ? weights[row] * shifted : shifted));
         return shifted;
     };
+    const auto of_b = [=](Index row, double raw, const double* shift, double* tally) {
+        const double shifted = raw - *shift;
+        add_to_tally<IsWeighted>(tally, shifted, IsWeighted ? weights[row] : 1);
+        return shifted;
+    };
+    transform_rows(rows, tile, tile.columns - 1, of_a, of_b);
 }
 
+/// Shifts the rows, and adds them to their groups' sums.
 void shift_and_add(const Rows& rows, Tile tile) {
-    with_weights(rows, [&](auto weigh) {
-        pack_grouped(rows, tile, rows.a.columns, shifting(weigh), [](Index) {});
-    });
-}
-
-/// Multiplies out each row while later ones are on their way from memory.
-template <Index Width, class Weigh>
-void shift_and_square(const Rows& rows, Tile tile, Weigh weigh, Tile gram) {
-    // A vector cannot be read at once from the pieces that were only just stored.
-    constexpr Index lag = 8;
-    NarrowGram<Width> sums;
-    const auto add = [&](Index row) __attribute__((always_inline)) {
-        sums.add(tile[row], tile[row][Width], [&](auto x) { return weigh(row, x); });
-    };
-    const auto add_earlier = [&](Index row) __attribute__((always_inline)) {
-        if (row >= lag) add(row - lag);
-    };
-    pack_grouped(rows, tile, std::integral_constant<Index, Width>{}, shifting(weigh), add_earlier);
-    for (Index row = max<Index>(tile.rows - lag, 0); row < tile.rows; ++row) add(row);
-    sums.add_to(gram);
+    StretchReader reader;
+    const Stretch stretch = reader.read(rows, tile);
+    rows.weights ? shift_and_add_stretch<true>(stretch, tile)
+                 : shift_and_add_stretch<false>(stretch, tile);
 }
 
 void scale_rows(Tile tile, const double* multipliers) {
@@ -154,26 +126,12 @@ PARTIALMIN_INLINE void for_each_tile(const Rows& rows, Tile scratch, Centring ce
     }
 }
 
-void add_narrow_grouped_gram(const Rows& rows, Tile scratch, Tile gram) {
-    const Index height = min(scratch.rows, most_tile_rows);
-    for (Index first = 0; first < rows.a.rows; first += height) {
-        const Tile tile = scratch.slice(0, min(height, rows.a.rows - first));
-        const Rows part = rows.slice(first, tile.rows);
-        with_weights(part, [&](auto weigh) {
-            with_constant<widest_narrow>(rows.a.columns, [&]<class Width>(Width) {
-                if constexpr (!std::is_integral_v<Width>) {
-                    shift_and_square<Width::value>(part, tile, weigh, gram);
-                }
-            });
-        });
-    }
-}
-
 void add_gram(const Rows& rows, Tile scratch, Tile gram) {
     const Matrix a = rows.a;
     const bool narrow =
         a.columns > 0 && a.columns <= widest_narrow && rows.column_scales == nullptr;
-    if (narrow && rows.codes != nullptr) return add_narrow_grouped_gram(rows, scratch, gram);
+    if (narrow && rows.codes != nullptr)
+        return PARTIALMIN_ISA::add_narrow_grouped_gram(rows, scratch, gram);
     const bool readable =
         a.dtype == Dtype::float64 && rows.b.dtype == Dtype::float64 && a.has_adjacent_columns();
     if (!narrow || !readable || rows.weights) {
@@ -214,54 +172,85 @@ void find_border(Tile a, Numbers b, const double* weights, double* border) {
     border[a.columns] = squares;
 }
 
-void add_gram_of_sums(const Rows& rows, Numbers totals, Tile scratch, Tile gram) {
-    const Index width = rows.a.columns;
-    const Matrix a_sums{rows.a_centres + width, Dtype::float64, rows.groups, width, 2 * width, 1};
-    const Matrix b_sums{rows.b_centres + 1, Dtype::float64, rows.groups, 1, 2, 1};
-    Index first = 0;
-    for_each_tile({a_sums, b_sums, {}}, scratch, nullptr, [&](Tile tile) {
-        double multipliers[most_tile_rows];
-        convert(totals.skip(first), tile.rows, multipliers);
-        for (Index row = 0; row < tile.rows; ++row) {
-            multipliers[row] = 1 / sqrt(max(multipliers[row], smallest_normal<double>));
-        }
-        scale_rows(tile, multipliers);
-        add_tile_gram(tile, gram);
-        first += tile.rows;
+template <class Width>
+PARTIALMIN_INLINE void finish_centres(Centres of_a, Centres of_b, Index groups, Width width,
+                                      Tile scratch, Tile gram, double* totals) {
+    Index filled = 0;
+    for (Index group = 0; group < groups; ++group) {
+        double* tally = of_b.offset(group);
+        const double total = totals[group] = tally[total_weight];
+        if (total == 0) continue;
+        const double root = sqrt(total);
+        const auto divide = [=]<int N>(double* sums, double* weighted) {
+            const auto offsets = load<double, N>(sums) / total;
+            store(sums, offsets);
+            store(weighted, offsets * root);
+        };
+        double* row = scratch[filled];
+        for_each_piece(width, [&]<int N>(Index at) {
+            divide.template operator()<N>(of_a.offset(group) + at, row + at);
+        });
+        divide.template operator()<1>(tally + sum_of_b, row + width);
+        if (++filled < scratch.rows) continue;
+        add_tile_gram(scratch, gram);
+        filled = 0;
+    }
+    add_tile_gram(scratch.slice(0, filled), gram);
+}
+
+void finish_centres(const Rows& rows, Tile scratch, Tile gram, double* totals) {
+    if (rows.a.columns > widest_narrow || rows.a.columns == 0) clear_padding(scratch);
+    with_constant<8>(rows.a.columns, [&](auto width) {
+        finish_centres(rows.a_centres, rows.b_centres, rows.groups, width, scratch, gram, totals);
     });
 }
 
 void add_squared_shifts(const Rows& rows, const double* totals, double* squares) {
     const Index width = rows.a.columns;
+    const Centres centres = rows.a_centres;
     for (Index at = 0; at < width; at += step) {
-        Doubles sum = load(squares + at);
-        for (Index group = 0; group < rows.groups; ++group) {
-            const Doubles shift = load_first(rows.a_centres + 2 * width * group + at,
-                                             static_cast<int>(min<Index>(width - at, step)));
-            sum += totals[group] * shift * shift;
+        const auto present = static_cast<int>(min<Index>(width - at, step));
+        const auto term = [&](Index group) {
+            const Doubles shift = load_first(centres.shift(group) + at, present);
+            return totals[group] * shift * shift;
+        };
+        // Two sums, since one would wait for itself.
+        Doubles even = load(squares + at);
+        Doubles odd = rows.groups % 2 == 1 ? term(rows.groups - 1) : Doubles{};
+        for (Index group = 0; group + 1 < rows.groups; group += 2) {
+            even += term(group);
+            odd += term(group + 1);
         }
-        store(squares + at, sum);
+        store(squares + at, even + odd);
     }
 }
 
-bool find_intercepts(const Rows& rows, const double* coefficients, double* intercepts) {
+bool find_intercepts(const Rows& rows, const double* totals, const double* coefficients,
+                     double* intercepts) {
     const Index width = rows.a.columns;
+    const Centres of_a = rows.a_centres;
+    const Centres of_b = rows.b_centres;
     Bits<Doubles> finite = Doubles{} == Doubles{};
     for (Index first = 0; first < rows.groups; first += step) {
         const auto count = static_cast<int>(min<Index>(step, rows.groups - first));
-        Doubles terms[step] = {};
-        for (int i = 0; i < count; ++i) {
-            const double* centre = rows.a_centres + 2 * width * (first + i);
-            Doubles sum{rows.b_centres[2 * (first + i)] + rows.b_centres[2 * (first + i) + 1]};
-            for (Index at = 0; at < width; at += step) {
-                const auto present = static_cast<int>(min<Index>(width - at, step));
-                sum -=
-                    load_first(coefficients + at, present) *
-                    (load_first(centre + at, present) + load_first(centre + width + at, present));
-            }
-            terms[i] = sum;
+        // A last vector that is not full repeats its last group.
+        const auto group_at = [=](int lane) { return first + min(lane, count - 1); };
+        Doubles terms[step];
+#pragma GCC unroll 8
+        for (int i = 0; i < step; ++i) {
+            terms[i] = Doubles{*of_b.shift(group_at(i)) + *of_b.offset(group_at(i))};
         }
-        const Doubles values = reduce_each(terms, plus);
+        for (Index at = 0; at < width; at += step) {
+            const auto present = static_cast<int>(min<Index>(width - at, step));
+            const Doubles slopes = load_first(coefficients + at, present);
+#pragma GCC unroll 8
+            for (int i = 0; i < step; ++i) {
+                terms[i] -= slopes * (load_first(of_a.shift(group_at(i)) + at, present) +
+                                      load_first(of_a.offset(group_at(i)) + at, present));
+            }
+        }
+        const Doubles values =
+            load_first(totals + first, count) != 0 ? reduce_each(terms, plus) : Doubles{};
         finite &= abs(values) <= largest<double>;
         store_first(intercepts + first, values, count);
     }
@@ -332,7 +321,7 @@ double squared_residual(const Rows& rows, Tile scratch, const double* coefficien
 }  // namespace
 
 constinit const RowPasses PARTIALMIN_ISA::row_passes = {
-    add_gram,           find_border, add_gram_of_sums, add_squared_shifts,
+    add_gram,           find_border, finish_centres,   add_squared_shifts,
     find_intercepts,    find_peaks,  add_rounding,     add_to_triangle,
     fold_into_triangle, copy_rows,   squared_residual, PARTIALMIN_ISA::add_scores};
 

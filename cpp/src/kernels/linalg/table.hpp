@@ -6,6 +6,31 @@
 
 namespace partialmin::kernels {
 
+/// Each group's mean, as a shift plus an offset. While rows are added, the offsets hold their sums.
+struct Centres {
+    double* shifts = nullptr;
+    Index shift_stride = 0;  ///< 0 if all the groups share one shift.
+    double* offsets = nullptr;
+    Index stride = 0;
+
+    /// In the layout of kernels::Projection.
+    PARTIALMIN_INLINE static Centres side_by_side(double* data, Index columns) {
+        return {data, 2 * columns, data + columns, 2 * columns};
+    }
+
+    [[nodiscard]] PARTIALMIN_INLINE double* shift(Index group) const {
+        return shifts + group * shift_stride;
+    }
+
+    [[nodiscard]] PARTIALMIN_INLINE double* offset(Index group) const {
+        return offsets + group * stride;
+    }
+};
+
+/// Where `add_gram` keeps, from a group's offset of b on, its sum of b, its total weight and, if
+/// there are weights, its number of rows.
+enum Tally : std::uint8_t { sum_of_b, total_weight, weighted_rows };
+
 /// The rows of [A b], each centred on its group if there are codes, times the root of its weight.
 struct Rows {
     Matrix a;
@@ -13,8 +38,8 @@ struct Rows {
     Numbers weights;
     const Code* codes = nullptr;
     Index groups = 0;
-    double* a_centres = nullptr;
-    double* b_centres = nullptr;
+    Centres a_centres = {};
+    Centres b_centres = {};
     double row_scale = 1;
     const double* column_scales = nullptr;  ///< Padded; null for none.
     Index first_row = 0;                    ///< Among all the rows, if this is a slice.
@@ -32,8 +57,6 @@ struct Rows {
 
 /// What turns Rows into scores, as linalg/scores.hpp describes them.
 struct Scoring {
-    Tile shifts;  ///< A row per group, as wide as [A b]. Unpadded, and the stride may be 0.
-    Tile offsets;
     const double* coefficients;  ///< Of the columns of A, padded.
     double of_target;
     const double* scales;  ///< Padded. Not applied to the sums of clusters.
@@ -44,20 +67,22 @@ struct Scoring {
 /// Passes over Rows. Each goes through `scratch`, a tile of any height with the width of [A b].
 struct RowPasses {
     /// Adds the lower triangle of the Gram matrix, and leaves the rest undefined. Grouped rows
-    /// are only shifted, and are added to the sums in their centres.
+    /// are only shifted, and are added to the sums in their centres and to their tallies.
     void (*add_gram)(const Rows&, Tile scratch, Tile gram);
 
     /// Fills the padded `border` with A'Wb and then b'Wb. `a` has a column fewer than `border`.
     void (*find_border)(Tile a, Numbers b, const double* weights, double* border);
 
-    /// Adds sum(S S' / total) over the groups' sums S to the lower triangle of `gram`.
-    void (*add_gram_of_sums)(const Rows&, Numbers totals, Tile scratch, Tile gram);
+    /// Turns each group's sums S into offsets, copies out its total, and adds S S' / total to the
+    /// lower triangle of `gram`. Groups without weight change no bit of that.
+    void (*finish_centres)(const Rows&, Tile scratch, Tile gram, double* totals);
 
     /// Adds each group's total times its squared shifts to the padded `squares`.
     void (*add_squared_shifts)(const Rows&, const double* totals, double* squares);
 
-    /// Each group's mean of b - A coefficients. False if one is not finite.
-    bool (*find_intercepts)(const Rows&, const double* coefficients, double* intercepts);
+    /// Each group's mean of b - A coefficients, or 0 if its total is. False if one is not finite.
+    bool (*find_intercepts)(const Rows&, const double* totals, const double* coefficients,
+                            double* intercepts);
 
     /// Raises the padded `peaks` to the columns' largest magnitudes. False if one is not finite.
     bool (*find_peaks)(const Rows&, Tile scratch, double* peaks);
@@ -76,7 +101,7 @@ struct RowPasses {
     double (*squared_residual)(const Rows&, Tile scratch, const double* coefficients);
 
     /// Adds the scores to their clusters' rows of `sums`, or else to the lower triangle of a Gram
-    /// matrix, or folds them into a triangle. The centres in the Rows are not used.
+    /// matrix, or folds them into a triangle. Rows without codes count as group 0.
     void (*add_scores)(const Rows&, const Scoring&, Tile scratch, Tile sums);
 };
 
