@@ -18,9 +18,8 @@ py::object sum_rows(py::handle a, py::handle b, py::handle groups_object, py::ha
     if (arguments.declined()) return wrong_form();
 
     const Index groups = partition != nullptr ? partition->groups() : 0;
-    const RowSumsAnswer answer(system->a.columns + 1, Array::create(Dtype::float64, groups),
-                               groups);
-    const RowSummary summary = answer.summary();
+    RowSumsAnswer answer(system->a.columns + 1, Array::create(Dtype::float64, groups), groups);
+    RowSummary& summary = answer.summary();
     const bool triangle = as_triangle.ptr() == Py_True;
     const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
         return summarise_rows(system->a, system->b, partition, weights, triangle, summary,
@@ -36,14 +35,14 @@ const Partition* optional_partition(py::handle record, Index rows) {
     return partition;
 }
 
-/// Doubles in adjacent columns.
+/// Doubles in adjacent columns. One row stands for all.
 Tile required_table(py::handle object, Index rows, Index columns) {
     const std::optional<Array> array = Array::borrow(object);
     if (!array) refuse();
     const Matrix table = array->matrix();
-    require(table.dtype == Dtype::float64 && table.rows == rows && table.columns == columns &&
-            table.has_adjacent_columns());
-    return {Array::data_of<double>(object), rows, columns, table.row_stride};
+    require(table.dtype == Dtype::float64 && (table.rows == rows || table.rows == 1) &&
+            table.columns == columns && table.has_adjacent_columns());
+    return {Array::data_of<double>(object), rows, columns, table.rows == 1 ? 0 : table.row_stride};
 }
 
 py::object scores(py::handle a, py::handle b, py::handle weights, py::handle groups,

@@ -109,11 +109,9 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
 
     GroupedAnswer answer(system->a.columns, partition->groups());
     std::optional<RowSumsAnswer> sums;
-    RowSummary summary{};
     if constexpr (KeepsSums) {
-        summary = sums.emplace(system->a.columns + 1, answer.group_weights, partition->groups())
-                      .summary();
-        answer.solution.summary = &summary;
+        sums.emplace(system->a.columns + 1, answer.group_weights, partition->groups());
+        answer.solution.summary = &sums->summary();
     }
     const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
         return solve_grouped_nnls(system->a, system->b, *partition, weights, options.values,

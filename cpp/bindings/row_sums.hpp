@@ -14,18 +14,18 @@ public:
           shifts_(Array::create(Dtype::float64, groups, size)),
           offsets_(Array::create(Dtype::float64, groups, size)),
           matrix_(Array::create(Dtype::float64, size, size)),
-          squares_(Array::create(Dtype::float64, size)) {}
+          squares_(Array::create(Dtype::float64, size)),
+          summary_{Array::data_of<double>(totals_), Array::data_of<double>(shifts_),
+                   Array::data_of<double>(offsets_), Array::data_of<double>(matrix_),
+                   Array::data_of<double>(squares_)} {}
 
-    [[nodiscard]] RowSummary summary() const {
-        return {Array::data_of<double>(totals_), Array::data_of<double>(shifts_),
-                Array::data_of<double>(offsets_), Array::data_of<double>(matrix_),
-                Array::data_of<double>(squares_)};
-    }
+    [[nodiscard]] RowSummary& summary() { return summary_; }
 
     [[nodiscard]] py::object result(bool is_triangle) const {
         return Exchanged<"RowSums">()
             .set<"totals">(totals_)
-            .set<"shifts">(shifts_)
+            .set<"shifts">(summary_.has_one_shift ? py::object(shifts_[py::slice(0, 1, 1)])
+                                                  : shifts_)
             .set<"offsets">(offsets_)
             .set<"matrix">(matrix_)
             .set<"squares">(is_triangle ? py::none() : squares_)
@@ -38,6 +38,7 @@ private:
     py::object offsets_;
     py::object matrix_;
     py::object squares_;
+    RowSummary summary_;
 };
 
 }  // namespace partialmin::bindings

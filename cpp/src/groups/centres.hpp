@@ -4,6 +4,7 @@
 // within groups vanish exactly. The layout of the centres is that of kernels::Projection.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "base/workspace.hpp"
@@ -75,10 +76,8 @@ double* find_centres(Matrix z, const WeightedGroups& groups, Workspace& workspac
 /// How many columns of a matrix the kernels can take at once.
 template <class Void>
 Index panel_width(const BasicMatrix<Void>& matrix) {
-    if (matrix.has_adjacent_columns() || matrix.columns <= kernels::widest_panel) {
-        return matrix.columns;
-    }
-    return padded(1);
+    return matrix.has_adjacent_columns() ? matrix.columns
+                                         : std::min(matrix.columns, kernels::widest_panel);
 }
 
 }  // namespace partialmin

@@ -36,18 +36,20 @@ void start_b(Matrix b, const WeightedGroups& groups, kernels::Centres centres) {
 
 }  // namespace
 
-void report(const kernels::Rows& rows, const CentredGram& scatter, const RowSummary& summary) {
+void report(const kernels::Rows& rows, const CentredGram& scatter, RowSummary& summary) {
     const Index width = rows.a.columns;
     for (Index j = 0; j <= width; ++j)
         std::copy_n(scatter.matrix[j], width + 1, summary.matrix + j * (width + 1));
     if (scatter.squares != nullptr) std::copy_n(scatter.squares, width + 1, summary.squares);
+    summary.has_one_shift = rows.groups > 0 && rows.b_centres.shift_stride == 0;
+    const auto write = [width](const double* of_a, const double* of_b, double* row) {
+        *std::copy_n(of_a, width, row) = *of_b;
+    };
     for (Index group = 0; group < rows.groups; ++group) {
-        double* shifts = summary.shifts + group * (width + 1);
-        double* offsets = summary.offsets + group * (width + 1);
-        std::copy_n(rows.a_centres.shift(group), width, shifts);
-        std::copy_n(rows.a_centres.offset(group), width, offsets);
-        shifts[width] = *rows.b_centres.shift(group);
-        offsets[width] = *rows.b_centres.offset(group);
+        const Index at = group * (width + 1);
+        write(rows.a_centres.offset(group), rows.b_centres.offset(group), summary.offsets + at);
+        if (summary.has_one_shift && group > 0) continue;
+        write(rows.a_centres.shift(group), rows.b_centres.shift(group), summary.shifts + at);
     }
 }
 
@@ -102,7 +104,7 @@ void set_centres(kernels::Rows& rows, const WeightedGroups& groups, Workspace& w
 }
 
 Verdict summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
-                       bool as_triangle, const RowSummary& summary, Workspace& workspace) {
+                       bool as_triangle, RowSummary& summary, Workspace& workspace) {
     kernels::Rows rows{a, b, weights};
     int parts = RowScan::parts_for_rows(a);
     std::optional<WeightedGroups> groups;

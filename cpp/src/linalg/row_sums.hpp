@@ -40,20 +40,21 @@ void set_centres(kernels::Rows& rows, const WeightedGroups& groups, Workspace& w
 
 /// Contiguous, with a column for each of [A b].
 struct RowSummary {
-    double* totals;   ///< Each group's weight.
-    double* shifts;   ///< A row per group. Its mean is the shift plus the offset.
-    double* offsets;  ///< The same.
-    double* matrix;   ///< The Gram matrix, or an upper triangle that has the same one.
-    double* squares;  ///< As in CentredGram. Not written for a triangle.
+    double* totals;              ///< Each group's weight.
+    double* shifts;              ///< A row per group. Its mean is the shift plus the offset.
+    double* offsets;             ///< The same.
+    double* matrix;              ///< The Gram matrix, or an upper triangle that has the same one.
+    double* squares;             ///< As in CentredGram. Not written for a triangle.
+    bool has_one_shift = false;  ///< Then only the first row of the shifts is written.
 };
 
 /// Writes all of the summary but the totals.
-void report(const kernels::Rows& rows, const CentredGram& scatter, const RowSummary& summary);
+void report(const kernels::Rows& rows, const CentredGram& scatter, RowSummary& summary);
 
 /// Without a partition the rows are not centred. NaN and overflow show in the matrix.
 /// With a partition, a weight that is negative or not finite is an invalid value, and a group's
 /// total beyond 1e+-20 is out of range. Without one, a bad weight shows in the matrix too.
 Verdict summarise_rows(Matrix a, Matrix b, const Partition* partition, Numbers weights,
-                       bool as_triangle, const RowSummary& summary, Workspace& workspace);
+                       bool as_triangle, RowSummary& summary, Workspace& workspace);
 
 }  // namespace partialmin

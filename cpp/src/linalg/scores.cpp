@@ -16,7 +16,8 @@ const double* padded_copy(const double* values, Index count, Workspace& workspac
 
 /// Some columns of the groups' means, laid out so that a row of data meets few cache lines.
 kernels::Centres compact_centres(Tile shifts, Tile offsets, Index first, Index count,
-                                 bool is_common, Workspace& workspace) {
+                                 Workspace& workspace) {
+    const bool is_common = shifts.stride == 0;
     const Index stride = line_friendly_stride(is_common ? count : 2 * count);
     auto* table = workspace.take<double>(shifts.rows * stride);
     const kernels::Centres centres = is_common
@@ -40,12 +41,8 @@ kernels::Rows centred_rows(const ScoredRows& given, Workspace& workspace) {
     rows.codes = given.groups->codes();
     rows.groups = given.groups->groups();
     const Tile shifts = given.shifts;
-    bool is_common = true;
-    for (Index group = 1; is_common && group < rows.groups; ++group) {
-        is_common = std::equal(shifts[0], shifts[0] + width + 1, shifts[group]);
-    }
-    rows.a_centres = compact_centres(shifts, given.offsets, 0, width, is_common, workspace);
-    rows.b_centres = compact_centres(shifts, given.offsets, width, 1, is_common, workspace);
+    rows.a_centres = compact_centres(shifts, given.offsets, 0, width, workspace);
+    rows.b_centres = compact_centres(shifts, given.offsets, width, 1, workspace);
     return rows;
 }
 

@@ -19,7 +19,7 @@ struct GroupedSolution {
 
     /// If given, receives the means and the Gram matrix, but no totals. Its squares are NaN if the
     /// fit formed neither.
-    const RowSummary* summary = nullptr;
+    RowSummary* summary = nullptr;
 };
 
 /// min sum w (Z coef + intercepts[group] - p)^2 + l2 |coef|^2, with no copy of Z.

@@ -21,6 +21,8 @@ def finite_peaks(x: Array, name: str, names: Names) -> Array:
 
 def column_norms(rows: Array) -> Array:
     """Free of overflow and underflow."""
+    if rows.dtype == float and are_safe_squares(squares := np.einsum("ij,ij->j", rows, rows)):
+        return np.asarray(np.sqrt(squares))
     peaks = column_peaks(rows)
     norms: Array = peaks * np.linalg.norm(rows / np.where(peaks > 0, peaks, 1), axis=0)
     return norms

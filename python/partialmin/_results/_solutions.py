@@ -160,7 +160,8 @@ class GroupedSolution:
 @exchanged
 class SummedSolution:
     fit: GroupedSolution
-    sums: RowSums  # Of [Z p]. Its squares are NaN if the fit formed no Gram matrix.
+    # Of [Z p]. It may have one row of shifts for all. Its squares are NaN if it was not formed.
+    sums: RowSums
 
 
 @exchanged

@@ -39,7 +39,7 @@ def sum_scores(
 ) -> Array:
     rows = np.column_stack([a, b]).astype(float, copy=False)
     if groups is not None and shifts is not None and offsets is not None:
-        rows -= shifts[groups.codes]
+        rows -= np.broadcast_to(shifts, offsets.shape)[groups.codes]
         rows -= offsets[groups.codes]
     residuals = rows @ coefficients * (1 if weights is None else weights)
     scores = residuals[:, None] * rows[:, :-1] * scales

@@ -56,83 +56,96 @@ PARTIALMIN_INLINE void store_square(T* corner, Index column_stride, Square<N> sq
 
 template <class T>
 PARTIALMIN_INLINE void prefetch_columns(const T* row, Index column_stride, Index columns) {
+#pragma GCC unroll 8
     for (Index at = 0; at < columns; ++at) prefetch<2>(row + at * column_stride, column_lead);
 }
 
-/// Calls ahead(row) for each whole strip, and visit<N>(row, column, centres of the N rows from
-/// that column on) for squares that cover it. Returns the number of rows in the strips.
-template <class Centre, class Ahead, class Visitor>
-PARTIALMIN_INLINE Index for_each_square(const Code* codes, Index rows, Centre* centres,
-                                        Index groups, Index width, const Ahead& ahead,
-                                        const Visitor& visit) {
-    const Index size = 2 * width;
+/// Calls body(T{}, width), with the width as a constant, for a matrix that `is_by_columns`.
+template <class Void, class Body>
+PARTIALMIN_INLINE void with_strip_type(const BasicMatrix<Void>& matrix, const Body& body) {
+    with_float_type(matrix.dtype, [&](auto zero) {
+        with_constant<widest_panel>(matrix.columns, [&]<class Width>(Width width) {
+            if constexpr (!std::is_integral_v<Width>) {
+                if constexpr (Width::value > 1) body(zero, width);
+            }
+        });
+    });
+}
+
+/// Calls ahead(row) for each whole strip, and visit<N>(row, column, centre_of) for the squares that
+/// cover it. centre_of(i) is the centre of the square's row i.
+template <class Centre, class Width, class Ahead, class Visitor>
+PARTIALMIN_INLINE void for_each_square(const Code* codes, Index rows, Centre* centres, Index groups,
+                                       Width width, const Ahead& ahead, const Visitor& visit) {
+    constexpr Index size = 2 * Width::value;
     const bool are_far = outgrows_cache(groups * size);
-    Index first = 0;
-    for (; first + strip <= rows; first += strip) {
+    for (Index first = 0; first + strip <= rows; first += strip) {
         ahead(first);
-        Centre* of_rows[strip];
+        if (are_far) {
 #pragma GCC unroll 8
-        for (int at = 0; at < strip; ++at) of_rows[at] = centres + codes[first + at] * size;
-        for (Index line = 0; are_far && line < size; line += padded(1)) {
-#pragma GCC unroll 8
-            for (int at = 0; at < strip; ++at)
-                prefetch(centres + codes[first + at + lookahead] * size + line);
+            for (Index row = 0; row < strip; ++row) {
+                prefetch_values(centres, codes[first + row + lookahead] * size, size);
+            }
         }
         for_each_piece(width, [&]<int N>(Index column) __attribute__((always_inline)) {
-#pragma GCC unroll 4
-            for (int at = 0; at < strip; at += N) {
-                visit.template operator()<N>(first + at, column, of_rows + at);
+            for (Index row = first; row < first + strip; row += N) {
+                const auto centre_of = [=](int at) {
+                    return centres + codes[row + at] * size + column;
+                };
+                visit.template operator()<N>(row, column, centre_of);
             }
         });
     }
-    return first;
 }
 
-template <class T, class Weigh>
-Index add_strips(Matrix z, const Code* codes, Index groups, double* centres, Weigh weigh) {
+/// The weights may be null.
+template <class T, class Width>
+[[gnu::noinline]] void add_strips(Matrix z, Width width, const Code* codes, const double* weights,
+                                  Index groups, double* centres) {
     const auto* data = static_cast<const T*>(z.data);
     const Index stride = z.column_stride;
-    const Index width = z.columns;
-    const auto ahead = [=](Index row) { prefetch_columns(data + row, stride, width); };
+    const auto ahead = [=](Index row) __attribute__((always_inline)) {
+        prefetch_columns(data + row, stride, width);
+    };
     const auto visit = [=]<int N>(Index row, Index column,
-                                  double* const* of_rows) __attribute__((always_inline)) {
+                                  auto centre_of) __attribute__((always_inline)) {
         const Square<N> square = load_square<N>(data + row + column * stride, stride);
 #pragma GCC unroll 8
         for (int at = 0; at < N; ++at) {
-            double* shift = of_rows[at] + column;
-            const auto shifted = square[at] - load<double, N>(shift);
-            store(shift + width, load<double, N>(shift + width) + weigh(row + at, shifted));
+            double* shift = centre_of(at);
+            auto shifted = square[at] - load<double, N>(shift);
+            if (weights != nullptr) shifted *= weights[row + at];
+            store(shift + width, load<double, N>(shift + width) + shifted);
         }
     };
-    return for_each_square(codes, z.rows, centres, groups, width, ahead, visit);
+    for_each_square(codes, z.rows, centres, groups, width, ahead, visit);
 }
 
 /// Writes z less its centres if it `Subtracts`, and otherwise the centres.
-template <bool Subtracts, class T>
-Index write_strips(Matrix z, const Code* codes, Index groups, const double* centres,
-                   MutableMatrix out) {
+template <bool Subtracts, class T, class Width>
+[[gnu::noinline]] void write_strips(Matrix z, Width width, const Code* codes, Index groups,
+                                    const double* centres, MutableMatrix out) {
     const auto* data = static_cast<const T*>(z.data);
     auto* results = static_cast<T*>(out.data);
-    const Index width = out.columns;
-    const auto ahead = [=](Index row) {
-        if (Subtracts && data != results) prefetch_columns(data + row, z.column_stride, width);
-        prefetch_columns(results + row, out.column_stride, width);
+    const Index stride = z.column_stride;
+    const Index out_stride = out.column_stride;
+    const auto ahead = [=](Index row) __attribute__((always_inline)) {
+        if (Subtracts && data != results) prefetch_columns(data + row, stride, width);
+        prefetch_columns(results + row, out_stride, width);
     };
     const auto visit = [=]<int N>(Index row, Index column,
-                                  const double* const* of_rows) __attribute__((always_inline)) {
+                                  auto centre_of) __attribute__((always_inline)) {
         Square<N> square;
-        if constexpr (Subtracts) {
-            square = load_square<N>(data + row + column * z.column_stride, z.column_stride);
-        }
+        if constexpr (Subtracts) square = load_square<N>(data + row + column * stride, stride);
 #pragma GCC unroll 8
         for (int at = 0; at < N; ++at) {
-            const auto shift = load<double, N>(of_rows[at] + column);
-            const auto offset = load<double, N>(of_rows[at] + column + width);
+            const auto shift = load<double, N>(centre_of(at));
+            const auto offset = load<double, N>(centre_of(at) + width);
             square[at] = Subtracts ? (square[at] - shift) - offset : shift + offset;
         }
-        store_square<N>(results + row + column * out.column_stride, out.column_stride, square);
+        store_square<N>(results + row + column * out_stride, out_stride, square);
     };
-    return for_each_square(codes, out.rows, centres, groups, width, ahead, visit);
+    for_each_square(codes, out.rows, centres, groups, width, ahead, visit);
 }
 
 /// read<N>(row, column) gives N values as doubles.
@@ -164,7 +177,9 @@ void start(Matrix z, const Index* shift_rows, Index groups, double* centres) {
         return load_apart<N>(row + at * stride, stride);
     };
     with_float_type(z.dtype, [&]<class T>(T) {
-        take_shifts<T>(z, z.columns, shift_rows, groups, centres, read);
+        with_constant<widest_panel>(z.columns, [&](auto width) {
+            take_shifts<T>(z, width, shift_rows, groups, centres, read);
+        });
     });
 }
 
@@ -186,36 +201,34 @@ void add_adjacent(Matrix z, const Code* codes, Index groups, double* centres, We
     });
 }
 
-/// weigh_from(row) gives the function that weighs the rows from there on.
-template <class WeighFrom>
-void add_rows(Matrix z, const Code* codes, Index groups, double* centres, WeighFrom weigh_from) {
-    if (z.has_adjacent_columns()) return add_adjacent(z, codes, groups, centres, weigh_from(0));
-    Index done = 0;
-    if (is_by_columns(z)) {
-        done = with_float_type(z.dtype, [&]<class T>(T) {
-            return add_strips<T>(z, codes, groups, centres, weigh_from(0));
+/// The weights may be null.
+void add_rows(Matrix z, const Code* codes, const double* weights, Index groups, double* centres) {
+    if (z.has_adjacent_columns()) {
+        const auto weigh = [weights](Index row, auto values) { return weights[row] * values; };
+        if (weights != nullptr) return add_adjacent(z, codes, groups, centres, weigh);
+        return add_adjacent(z, codes, groups, centres, [](Index, auto values) { return values; });
+    }
+    const Index done = is_by_columns(z) ? z.rows / strip * strip : 0;
+    if (done > 0) {
+        with_strip_type(z, [&]<class T>(T, auto width) {
+            add_strips<T>(z, width, codes, weights, groups, centres);
         });
     }
     for_each_stage(done, z.rows, z.columns, [&](Index first, Tile tile) {
         pack(z.block(first, 0, tile.rows, z.columns), tile);
-        add_adjacent(tile.matrix(), codes + first, groups, centres, weigh_from(first));
+        add_rows(tile.matrix(), codes + first, weights != nullptr ? weights + first : nullptr,
+                 groups, centres);
     });
 }
 
 void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
-    if (!weights) {
-        return add_rows(z, codes, groups, centres,
-                        [](Index) { return [](Index, auto values) { return values; }; });
-    }
+    if (!weights) return add_rows(z, codes, nullptr, groups, centres);
     constexpr Index block = 2048;
     double buffer[block];
     for (Index first = 0; first < z.rows; first += block) {
         const Index count = min(block, z.rows - first);
-        const double* w = fetch(weights.skip(first), count, buffer);
-        add_rows(z.block(first, 0, count, z.columns), codes + first, groups, centres,
-                 [w](Index from) {
-                     return [own = w + from](Index row, auto values) { return own[row] * values; };
-                 });
+        add_rows(z.block(first, 0, count, z.columns), codes + first,
+                 fetch(weights.skip(first), count, buffer), groups, centres);
     }
 }
 
@@ -335,10 +348,10 @@ void subtract(Matrix z, const Code* codes, Index groups, const double* centres, 
     if (z.has_adjacent_columns() && out.has_adjacent_columns()) {
         return subtract_adjacent(z, codes, groups, centres, out, past_caches);
     }
-    Index done = 0;
-    if (is_by_columns(z) && is_by_columns(out)) {
-        done = with_float_type(z.dtype, [&]<class T>(T) {
-            return write_strips<true, T>(z, codes, groups, centres, out);
+    const Index done = is_by_columns(z) && is_by_columns(out) ? z.rows / strip * strip : 0;
+    if (done > 0) {
+        with_strip_type(z, [&]<class T>(T, auto width) {
+            write_strips<true, T>(z, width, codes, groups, centres, out);
         });
     }
     for_each_stage(done, z.rows, z.columns, [&](Index first, Tile tile) {
@@ -353,10 +366,10 @@ void broadcast(const Code* codes, Index groups, const double* centres, MutableMa
                bool past_caches) {
     if (out.has_adjacent_columns())
         return broadcast_adjacent(codes, groups, centres, out, past_caches);
-    Index done = 0;
-    if (is_by_columns(out) && codes != nullptr) {
-        done = with_float_type(out.dtype, [&]<class T>(T) {
-            return write_strips<false, T>({}, codes, groups, centres, out);
+    const Index done = is_by_columns(out) && codes != nullptr ? out.rows / strip * strip : 0;
+    if (done > 0) {
+        with_strip_type(out, [&]<class T>(T, auto width) {
+            write_strips<false, T>({}, width, codes, groups, centres, out);
         });
     }
     for_each_stage(done, out.rows, out.columns, [&](Index first, Tile tile) {

@@ -6,7 +6,8 @@
 
 namespace partialmin::kernels {
 
-constexpr Index widest_panel = 16;
+/// So many contiguous columns are read side by side, and turned into rows in the registers.
+constexpr Index widest_panel = 8;
 
 /// Passes over the rows of a matrix, which has adjacent columns or at most `widest_panel`.
 ///

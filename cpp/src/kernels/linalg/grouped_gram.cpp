@@ -6,7 +6,7 @@ namespace partialmin::kernels {
 namespace {
 
 template <Index Width, bool IsWeighted>
-void add_stretch(const Stretch rows, Tile gram) {
+[[gnu::noinline]] void add_stretch(const Stretch rows, Tile gram) {
     constexpr std::integral_constant<Index, Width> width;
     NarrowGram<Width> squares;
     for (Index row = 0; row < rows.rows; ++row) {

@@ -175,22 +175,30 @@ void find_border(Tile a, Numbers b, const double* weights, double* border) {
 template <class Width>
 PARTIALMIN_INLINE void finish_centres(Centres of_a, Centres of_b, Index groups, Width width,
                                       Tile scratch, Tile gram, double* totals) {
+    for (Index group = 0; group < groups; ++group) totals[group] = of_b.offset(group)[total_weight];
     Index filled = 0;
+    double inverses[step];
+    double inverse_roots[step];
     for (Index group = 0; group < groups; ++group) {
-        double* tally = of_b.offset(group);
-        const double total = totals[group] = tally[total_weight];
-        if (total == 0) continue;
-        const double root = sqrt(total);
-        const auto divide = [=]<int N>(double* sums, double* weighted) {
-            const auto offsets = load<double, N>(sums) / total;
-            store(sums, offsets);
-            store(weighted, offsets * root);
+        const Index lane = group % step;
+        if (lane == 0) {
+            const Doubles inverse =
+                1 / load_first(totals + group, static_cast<int>(min<Index>(groups - group, step)));
+            store(inverses, inverse);
+            store(inverse_roots, sqrt(inverse));
+        }
+        if (totals[group] == 0) continue;
+        const auto divide = [inverse = inverses[lane], root = inverse_roots[lane]]<int N>(
+                                double* sums, double* weighted) {
+            const auto values = load<double, N>(sums);
+            store(sums, values * inverse);
+            store(weighted, values * root);
         };
         double* row = scratch[filled];
         for_each_piece(width, [&]<int N>(Index at) {
             divide.template operator()<N>(of_a.offset(group) + at, row + at);
         });
-        divide.template operator()<1>(tally + sum_of_b, row + width);
+        divide.template operator()<1>(of_b.offset(group) + sum_of_b, row + width);
         if (++filled < scratch.rows) continue;
         add_tile_gram(scratch, gram);
         filled = 0;
