@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <utility>
 
 #include "base/dispatch.hpp"
-#include "base/hashing.hpp"
 #include "base/huge_pages.hpp"
+#include "base/thread_pool.hpp"
 #include "base/values.hpp"
+#include "groups/key_numbering.hpp"
 #include "groups/text_numbering.hpp"
 
 namespace partialmin {
@@ -18,6 +21,11 @@ namespace {
 
 constexpr Index most_groups = std::numeric_limits<Code>::max();
 constexpr Index most_rows = Index{1} << 48;
+
+/// How far a key lies above another, modulo 2^64.
+std::uint64_t distance(Index from, Index to) {
+    return static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from);
+}
 
 /// Labels as 64-bit integers with the same order and the same ties.
 template <class Label>
@@ -46,59 +54,105 @@ bool with_keys(Numbers labels, const Visitor& visit) {
     return labels.dtype == Dtype::float64 && visit(keys(double{}));
 }
 
-/// Gives keys the numbers 0, 1, ... in order of appearance, by open addressing.
-class KeyNumbering {
-public:
-    Code number(Index key) {
-        Slot& slot = find(key);
-        if (slot.code >= 0) return slot.code;
-        const Code code = count_++;
-        slot = {key, code};
-        if (Index{count_} * 4 > std::ssize(slots_)) grow();
-        return code;
+/// Integer labels that are `step` apart, such as days in nanoseconds, as 0, 1, ...
+///
+/// Multiplying by the inverse modulo 2^64 divides a multiple of the step exactly, and takes any
+/// other number beyond the largest quotient that there can be.
+template <class Keys>
+struct SteppedKeys : Keys {
+    SteppedKeys(Keys keys, Index from, std::uint64_t step)
+        : Keys(keys), lowest(from), twos(std::countr_zero(step)) {
+        // Each round of Newton's method doubles the bits that are right.
+        for (int round = 0; round < 6; ++round) inverse *= 2 - (step >> twos) * inverse;
     }
 
-    void prefetch(Index key) const {
-        if (count_ > 4096) __builtin_prefetch(&slots_[hash_of(key) >> shift_]);
+    Index operator[](Index row) const {
+        return static_cast<Index>(
+            std::rotr(distance(lowest, Keys::operator[](row)) * inverse, twos));
     }
 
-    [[nodiscard]] Index count() const { return count_; }
+    Index lowest;
+    int twos;
+    std::uint64_t inverse = 1;
+};
 
-    /// For each number, the rank of its key.
-    [[nodiscard]] std::vector<Code> ranks() && {
-        std::erase_if(slots_, [](const Slot& slot) { return slot.code < 0; });
-        std::sort(slots_.begin(), slots_.end(),
-                  [](const Slot& a, const Slot& b) { return a.key < b.key; });
-        std::vector<Code> ranks(slots_.size());
-        for (Code rank = 0; rank < count_; ++rank) ranks[slots_[rank].code] = rank;
-        return ranks;
+/// The greatest step on which a sample of the integer labels lies, as do the two ends of them all.
+std::uint64_t guess_step(Numbers labels, Index rows, Index lowest, std::uint64_t span) {
+    constexpr Index sample = 32;
+    std::uint64_t step = span;
+    for (Index at = 0; at < sample && step > 1; ++at) {
+        step = std::gcd(step, distance(lowest, id_at(labels, at * rows / sample)));
     }
+    return step;
+}
 
-private:
-    struct Slot {
-        Index key = 0;
-        Code code = -1;
+/// Writes the codes of some rows, and counts them into the zeroed `sizes`. The keys come by value,
+/// since a store to a size could otherwise alias them. False if a code is `groups` or more.
+template <class Keys>
+bool count_codes(const Keys keys, Index lowest, Index groups, Range rows, Code* codes,
+                 Index* sizes) {
+    const auto code_of = [=](Index row) {
+        __builtin_prefetch(keys.labels + std::min(row + 512, rows.end - 1) * keys.stride, 0, 2);
+        return distance(lowest, keys[row]);
     };
 
-    Slot& find(Index key) {
-        std::size_t at = hash_of(key) >> shift_;
-        while (slots_[at].key != key && slots_[at].code >= 0) at = (at + 1) & (slots_.size() - 1);
-        return slots_[at];
+    // While the codes rise, each group's end is noted, since a count would wait for itself.
+    Index row = rows.begin;
+    std::uint64_t highest = 0;
+    for (; row < rows.end; ++row) {
+        const std::uint64_t code = code_of(row);
+        if (code < highest || code >= static_cast<std::uint64_t>(groups)) break;
+        codes[row] = static_cast<Code>(highest = code);
+        sizes[code] = row + 1;
+    }
+    for (Index group = 0, start = rows.begin; start < row; ++group) {
+        const Index end = std::max(sizes[group], start);
+        sizes[group] = end - std::exchange(start, end);
     }
 
-    void grow() {
-        const std::vector<Slot> old =
-            std::exchange(slots_, large_vector<std::vector<Slot>>(std::ssize(slots_) * 2));
-        --shift_;
-        for (const Slot& slot : old) {
-            if (slot.code >= 0) find(slot.key) = slot;
-        }
+    for (; row < rows.end; ++row) {
+        const std::uint64_t code = code_of(row);
+        if (code >= static_cast<std::uint64_t>(groups)) return false;
+        codes[row] = static_cast<Code>(code);
+        ++sizes[code];
     }
+    return true;
+}
 
-    std::vector<Slot> slots_ = std::vector<Slot>(256);
-    int shift_ = 64 - 8;
-    Code count_ = 0;
-};
+/// Each group's rows, from count(share of the rows, zeroed sizes) on each of several threads.
+template <class Count>
+std::vector<Index> count_in_parts(Index rows, Index groups, const Count& count) {
+    // A thread's own sizes must be small beside its rows.
+    const auto parts =
+        static_cast<int>(std::clamp<Index>(rows / (4 * groups + 1), 1, parts_for(rows)));
+    auto sizes = large_vector<std::vector<Index>>(groups);
+    auto others = large_vector<std::vector<Index>>(groups * (parts - 1));
+    parallel_for(parts, [&](int part) {
+        count(share(rows, part, parts),
+              part == 0 ? sizes.data() : others.data() + (part - 1) * groups);
+    });
+    for (auto other = others.begin(); other != others.end(); other += groups) {
+        std::transform(sizes.begin(), sizes.end(), other, sizes.begin(), std::plus{});
+    }
+    return sizes;
+}
+
+void replace_codes(const std::vector<Code>& new_codes, Range rows, Code* codes) {
+    for (Index row = rows.begin; row < rows.end; ++row) codes[row] = new_codes[codes[row]];
+}
+
+/// The distinct keys of all the parts, rising.
+std::vector<Index> merge_keys(const std::vector<std::vector<KeyNumbering::Entry>>& parts) {
+    std::vector<Index> keys;
+    for (const std::vector<KeyNumbering::Entry>& entries : parts) {
+        const Index before = std::ssize(keys);
+        keys.resize(keys.size() + entries.size());
+        std::ranges::transform(entries, keys.begin() + before, &KeyNumbering::Entry::key);
+        std::inplace_merge(keys.begin(), keys.begin() + before, keys.end());
+        keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+    }
+    return keys;
+}
 
 }  // namespace
 
@@ -117,12 +171,23 @@ std::optional<Partition> Partition::factorize(Numbers labels, Index rows) {
     } else if (rows > 0 && labels.dtype != Dtype::float32) {
         const kernels::Extent extent = scans.integer_extent(labels, rows);
         lowest = extent.lowest;
-        span = static_cast<std::uint64_t>(extent.highest) - static_cast<std::uint64_t>(lowest);
+        span = distance(lowest, extent.highest);
     }
-    const bool dense = std::cmp_less(span, std::min(rows + 256, most_groups));
-    const bool numbered = with_keys(labels, [&](const auto& keys) {
-        return dense ? partition.number_by_table(keys, lowest, static_cast<Index>(span) + 1)
-                     : partition.number_by_hash(keys);
+    const auto is_dense = [=](std::uint64_t highest) {
+        return std::cmp_less(highest, std::min(rows + 256, most_groups));
+    };
+    const bool numbered = with_keys(labels, [&]<class Keys>(const Keys& keys) {
+        if (is_dense(span))
+            return partition.number_by_table(keys, lowest, static_cast<Index>(span) + 1);
+        if constexpr (!std::is_same_v<Keys, OrderedKeys<double>>) {
+            const std::uint64_t step = rows > 0 ? guess_step(labels, rows, lowest, span) : 1;
+            if (is_dense(span / step) &&
+                partition.number_by_table(SteppedKeys(keys, lowest, step), 0,
+                                          static_cast<Index>(span / step) + 1)) {
+                return true;
+            }
+        }
+        return partition.number_by_hash(keys);
     });
     if (!numbered) return {};
     partition.drop_empty_groups();
@@ -174,74 +239,77 @@ std::optional<Partition> Partition::from_offsets(const Index* offsets, Index gro
 
 template <class Keys>
 bool Partition::number_by_table(const Keys& keys, Index lowest, Index groups) {
-    sizes_ = large_vector<std::vector<Index>>(groups);
-    // Local copies, since a store to a size could otherwise alias them.
-    const Keys local_keys = keys;
-    const Index rows = rows_;
-    Index* sizes = sizes_.data();
-    Code* codes = codes_.get();
-    const auto code_of = [=](Index row) {
-        __builtin_prefetch(local_keys.labels + std::min(row + 256, rows - 1) * local_keys.stride);
-        return static_cast<std::uint64_t>(local_keys[row]) - static_cast<std::uint64_t>(lowest);
-    };
-
-    // While the codes rise, each group's end is noted, since a count would wait for itself.
-    Index row = 0;
-    std::uint64_t highest = 0;
-    for (; row < rows; ++row) {
-        const std::uint64_t code = code_of(row);
-        if (code < highest || code >= static_cast<std::uint64_t>(groups)) break;
-        codes[row] = static_cast<Code>(highest = code);
-        sizes[code] = row + 1;
-    }
-    for (Index group = 0, start = 0; start < row; ++group) {
-        const Index end = std::max(sizes[group], start);
-        sizes[group] = end - std::exchange(start, end);
-    }
-
-    for (; row < rows; ++row) {
-        const std::uint64_t code = code_of(row);
-        if (code >= static_cast<std::uint64_t>(groups)) return false;
-        codes[row] = static_cast<Code>(code);
-        ++sizes[code];
-    }
-    return true;
+    std::atomic<bool> fits = true;
+    sizes_ = count_in_parts(rows_, groups, [&](Range rows, Index* sizes) {
+        if (!count_codes(keys, lowest, groups, rows, codes_.get(), sizes)) fits = false;
+    });
+    return fits;
 }
 
 template <class Keys>
 bool Partition::number_by_hash(const Keys& keys) {
-    KeyNumbering numbering;
-    for (Index row = 0; row < rows_; ++row) {
-        if (numbering.count() == most_groups) return false;
-        numbering.prefetch(keys[std::min(row + lookahead, rows_ - 1)]);
-        codes_[row] = numbering.number(keys[row]);
-    }
-    const Index groups = numbering.count();
-    renumber(std::move(numbering).ranks(), groups);
+    // Each thread has a table of its own, which may come to hold every key.
+    const int parts = std::min(parts_for(2 * rows_), 4);
+    Code* codes = codes_.get();
+    std::vector<std::vector<KeyNumbering::Entry>> entries(parts);
+    std::atomic<bool> fits = true;
+    parallel_for(parts, [&](int part) {
+        const Range rows = share(rows_, part, parts);
+        KeyNumbering numbering;
+        for (Index row = rows.begin; row < rows.end && numbering.count() < most_groups; ++row) {
+            numbering.prefetch(keys[std::min(row + 2 * lookahead, rows.end - 1)]);
+            codes[row] = numbering.number(keys[row]);
+        }
+        if (numbering.count() == most_groups) fits = false;
+        entries[part] = std::move(numbering).sorted();
+    });
+    const std::vector<Index> distinct = merge_keys(entries);
+    if (!fits || std::ssize(distinct) > most_groups) return false;
+    parallel_for(parts, [&](int part) {
+        auto ranks = large_vector<std::vector<Code>>(std::ssize(entries[part]));
+        Code rank = 0;
+        for (const KeyNumbering::Entry& entry : entries[part]) {
+            while (distinct[rank] < entry.key) ++rank;
+            ranks[entry.number] = rank;
+        }
+        replace_codes(ranks, share(rows_, part, parts), codes);
+    });
+    count_sizes(std::ssize(distinct));
     return true;
 }
 
 void Partition::drop_empty_groups() {
     if (std::find(sizes_.begin(), sizes_.end(), 0) == sizes_.end()) return;
-    std::vector<Code> new_codes(sizes_.size());
+    auto new_codes = large_vector<std::vector<Code>>(groups());
     Code kept = 0;
     for (std::size_t group = 0; group < sizes_.size(); ++group) {
+        const Index size = sizes_[kept] = sizes_[group];
         new_codes[group] = kept;
-        kept += sizes_[group] > 0 ? 1 : 0;
+        kept += size > 0 ? 1 : 0;
     }
-    renumber(new_codes, kept);
+    sizes_.resize(kept);
+    if (sizes_.size() < sizes_.capacity() / 2) sizes_.shrink_to_fit();
+    const int parts = parts_for(rows_ / 2);
+    parallel_for(parts, [&](int part) {
+        replace_codes(new_codes, share(rows_, part, parts), codes_.get());
+    });
 }
 
 void Partition::renumber(const std::vector<Code>& new_codes, Index groups) {
-    sizes_ = large_vector<std::vector<Index>>(groups);
-    const Index rows = rows_;
     // Two loops, so that no miss of the cache waits for another.
-    for (Index row = 0; row < rows; ++row) codes_[row] = new_codes[codes_[row]];
-    for (Index row = 0; row < rows; ++row) ++sizes_[codes_[row]];
+    replace_codes(new_codes, {0, rows_}, codes_.get());
+    count_sizes(groups);
+}
+
+void Partition::count_sizes(Index groups) {
+    sizes_ = count_in_parts(rows_, groups, [codes = codes_.get()](Range rows, Index* sizes) {
+        for (Index row = rows.begin; row < rows.end; ++row) ++sizes[codes[row]];
+    });
 }
 
 void Partition::locate_groups() {
-    first_rows_.assign(sizes_.size(), -1);
+    first_rows_ = large_vector<std::vector<Index>>(groups());
+    std::ranges::fill(first_rows_, -1);
     if (active_kernels().scans->never_falls(codes(), rows_)) {
         offsets_.resize(sizes_.size() + 1);
         std::partial_sum(sizes_.begin(), sizes_.end(), offsets_.begin() + 1);
@@ -252,11 +320,20 @@ void Partition::locate_groups() {
     }
     // Shuffled labels show every group early, so most rows are never visited.
     Index unseen = groups() - std::count(sizes_.begin(), sizes_.end(), 0);
-    for (Index row = 0; unseen > 0; ++row) {
-        Index& first = first_rows_[codes_[row]];
-        const Index is_new = first < 0 ? 1 : 0;
-        first += is_new * (row + 1);
-        unseen -= is_new;
+    // A byte for each group stays in the cache for longer than its first row does.
+    std::vector<std::uint8_t> is_seen(sizes_.size());
+    constexpr Index block = 64;
+    std::array<Index, block> new_rows;  // NOLINT(*-member-init): written before it is read.
+    std::uint8_t* seen = is_seen.data();
+    const Code* all_codes = codes();
+    for (Index first = 0; unseen > 0; first += block) {
+        Index found = 0;
+        for (Index row = first, end = std::min(first + block, rows_); row < end; ++row) {
+            new_rows[found] = row;
+            found += 1 - std::exchange(seen[all_codes[row]], 1);
+        }
+        for (Index at = 0; at < found; ++at) first_rows_[all_codes[new_rows[at]]] = new_rows[at];
+        unseen -= found;
     }
 }
 

@@ -54,6 +54,7 @@ private:
     bool number_by_hash(const Keys& keys);
     void drop_empty_groups();
     void renumber(const std::vector<Code>& new_codes, Index groups);
+    void count_sizes(Index groups);
     void locate_groups();
 
     Index rows_;

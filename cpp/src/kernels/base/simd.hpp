@@ -152,10 +152,11 @@ template <class T, class V>
 PARTIALMIN_INLINE void stream(T* to, V value) {
 #ifdef __SSE2__
     if constexpr (sizeof value >= 16) {
-        const auto parts = __builtin_bit_cast(Array<Vec<long long, 2>, sizeof value / 16>, value);
+        const auto words = __builtin_bit_cast(Vec<long long, sizeof value / 8>, value);
 #pragma GCC unroll 4
         for (int at = 0; at < int{sizeof value / 16}; ++at) {
-            _mm_stream_si128(reinterpret_cast<__m128i*>(to) + at, parts[at]);
+            _mm_stream_si128(reinterpret_cast<__m128i*>(to) + at,
+                             __m128i{words[2 * at], words[2 * at + 1]});
         }
         return;
     }

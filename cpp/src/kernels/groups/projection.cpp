@@ -283,17 +283,27 @@ bool finish(Numbers totals, Index groups, Index columns, double* centres) {
     return probe + reduce(wide_probe, plus) == 0;
 }
 
+/// Whether a row may consist of whole 16-byte vectors.
+template <class T, class Width>
+constexpr bool may_fill_vectors = true;
+
+template <class T, Index Width>
+constexpr bool may_fill_vectors<T, std::integral_constant<Index, Width>> =
+    Width * sizeof(T) % 16 == 0;
+
 /// Calls body(T{}, width, streamed), where `streamed` is a constant.
 template <class Body>
 PARTIALMIN_INLINE void with_output(MutableMatrix out, bool past_caches, const Body& body) {
     const Index row_bytes = out.columns * item_size(out.dtype);
     const bool aligned = (reinterpret_cast<Index>(out.data) | row_bytes) % 16 == 0;
-    if (past_caches && aligned && out.row_stride == out.columns) {
-        with_float_type(out.dtype, [&](auto zero) { body(zero, out.columns, std::true_type{}); });
-        finish_streaming();
-    } else {
-        with_row_type(out, [&](auto zero, auto width) { body(zero, width, std::false_type{}); });
-    }
+    const bool streams = past_caches && aligned && out.row_stride == out.columns;
+    with_row_type(out, [&]<class T, class Width>(T zero, Width width) {
+        if constexpr (may_fill_vectors<T, Width>) {
+            if (streams) return body(zero, width, std::true_type{});
+        }
+        body(zero, width, std::false_type{});
+    });
+    if (streams) finish_streaming();
 }
 
 template <int Terms = 2>

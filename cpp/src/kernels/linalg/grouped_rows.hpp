@@ -38,6 +38,7 @@ struct Stretch {
     PARTIALMIN_INLINE void look_ahead(Index row, Width width) const {
         prefetch_stream(a + row * stride, stride, width);
         if (!is_far) return;
+        prefetch<2>(b + row, column_lead);
         const Code later = codes[row + lookahead];
         if (a_centres.shift_stride != 0) {
             prefetch_values(a_centres.shift(later), 0, 2 * width);
