@@ -85,7 +85,7 @@ def sample(rows, n_groups, columns=8, order="C", weighted=False, dtype=np.float6
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(
     ("name", "rows", "n_groups", "target"),
-    [("demean-large", 10**6, 10**4, 1.5), ("demean-small", 1000, 100, 2)],
+    [("demean-large", 10**6, 10**4, 1.7), ("demean-small", 1000, 100, 2.5)],
 )
 def test_demean(race, name, rows, n_groups, target, variant):
     Z, labels, weights = sample(rows, n_groups, **VARIANTS[variant])

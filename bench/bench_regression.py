@@ -51,15 +51,20 @@ def with_one_hot(Z, p, labels):
     return x[: Z.shape[1]], x[Z.shape[1] :]
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize(
-    ("name", "rows", "n_groups", "target"),
-    [("grouped-large", 10**6, 10**4, 5), ("grouped-small", 1000, 100, 10)],
-)
-def test_grouped(race, name, rows, n_groups, target, variant):
+def grouped_problem(rows, n_groups, variant):
     Z, labels, weights = sample(rows, n_groups, **VARIANTS[variant])
     rng = np.random.default_rng(1)
     p = Z @ rng.normal(size=Z.shape[1]) + rng.normal(size=n_groups)[labels] + rng.normal(size=rows)
+    return Z, p, labels, weights
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("name", "rows", "n_groups", "target"),
+    [("grouped-large", 10**6, 10**4, 7), ("grouped-small", 1000, 100, 12)],
+)
+def test_grouped(race, name, rows, n_groups, target, variant):
+    Z, p, labels, weights = grouped_problem(rows, n_groups, variant)
 
     def ours():
         fit = pm.grouped_nnls(Z, p, labels, weights=weights)
@@ -72,6 +77,23 @@ def test_grouped(race, name, rows, n_groups, target, variant):
     if rows <= 1000 and not variant:
         peers["lsq_linear"] = lambda: with_one_hot(Z, p, labels)
     race(f"{name} {variant}", ours, peers, target=None if variant else target, threaded=rows > 1000)
+
+
+@pytest.mark.parametrize("variant", [*VARIANTS, "classical", "robust", "other clusters"])
+def test_errors(race, variant):
+    Z, p, labels, weights = grouped_problem(10**6, 10**4, variant if variant in VARIANTS else "")
+    errors = {"cov": "cluster", "clusters": labels}
+    if variant == "other clusters":
+        errors["clusters"] = np.random.default_rng(2).integers(1000, size=len(p))
+    elif variant not in VARIANTS:
+        errors = {"cov": variant}
+    race(
+        f"grouped-cluster {variant}",
+        lambda: pm.grouped_nnls(Z, p, labels, weights=weights, **errors).coef,
+        {"no errors": lambda: pm.grouped_nnls(Z, p, labels, weights=weights).coef},
+        target=None if variant else 0.4,
+        threaded=not variant,
+    )
 
 
 WINDOW, GROUPS, FEATURES = 10_000, 1000, 8

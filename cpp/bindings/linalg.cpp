@@ -36,13 +36,14 @@ const Partition* optional_partition(py::handle record, Index rows) {
 }
 
 /// Doubles in adjacent columns. One row stands for all.
-Tile required_table(py::handle object, Index rows, Index columns) {
+Tile required_table(py::handle object, Index rows) {
     const std::optional<Array> array = Array::borrow(object);
     if (!array) refuse();
     const Matrix table = array->matrix();
     require(table.dtype == Dtype::float64 && (table.rows == rows || table.rows == 1) &&
-            table.columns == columns && table.has_adjacent_columns());
-    return {Array::data_of<double>(object), rows, columns, table.rows == 1 ? 0 : table.row_stride};
+            table.has_adjacent_columns());
+    return {Array::data_of<double>(object), rows, table.columns,
+            table.rows == 1 ? 0 : table.row_stride};
 }
 
 py::object scores(py::handle a, py::handle b, py::handle weights, py::handle groups,
@@ -63,8 +64,10 @@ py::object scores(py::handle a, py::handle b, py::handle weights, py::handle gro
                     arguments.doubles(scales, width)};
     require(!arguments.declined());
     if (rows.groups != nullptr) {
-        rows.shifts = required_table(shifts, rows.groups->groups(), width + 1);
-        rows.offsets = required_table(offsets, rows.groups->groups(), width + 1);
+        rows.shifts = required_table(shifts, rows.groups->groups());
+        rows.offsets = required_table(offsets, rows.groups->groups());
+        const bool is_of_b = rows.offsets.columns == 1 && rows.shifts.stride == 0;
+        require(rows.shifts.columns == width + 1 && (is_of_b || rows.offsets.columns == width + 1));
     }
     const Partition* clusters = optional_partition(clusters_object, count);
     py::object sums =

@@ -156,3 +156,37 @@ def test_unusable_labels_are_refused(backend, labels, error, message):
 def test_unusable_layouts_are_refused(backend, constructor, arguments, error, message):
     with pytest.raises(error, match=message):
         getattr(pm.Groups, constructor)(*arguments)
+
+
+def assert_as_numpy_finds(labels):
+    groups = pm.Groups(labels)
+    expected = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    found = groups.labels, groups._handle.first_rows, groups.codes, groups.sizes
+    for got, wanted in zip(found, expected, strict=True):
+        assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("step", [2**32, 1000, 86_400 * 10**9, 3**33, 2**57])
+@pytest.mark.parametrize("stray", [0, 1, 0.5])
+def test_evenly_spaced_labels_and_one_that_is_not(step, stray):
+    labels = np.random.default_rng(0).integers(-60, 60, size=500) * step + 7
+    labels[3] += 1 if stray == 1 else int(stray * step)
+    assert_as_numpy_finds(labels)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("kind", ["dense", "gaps", "rising", "spaced", "random", "skewed"])
+@pytest.mark.slow
+def test_many_labels_on_any_number_of_threads(threads, count, kind):
+    threads(count)
+    rng = np.random.default_rng(0)
+    codes = rng.integers(40_000, size=650_000)
+    labels = {
+        "dense": codes % 100,
+        "gaps": np.where(codes % 7, codes, 0),
+        "rising": np.r_[np.sort(codes), 5],
+        "spaced": codes << 32,
+        "random": rng.integers(-(2**63), 2**63, size=40_000)[codes],
+        "skewed": np.exp(rng.normal(0, 100, size=40_000))[codes],
+    }
+    assert_as_numpy_finds(labels[kind])

@@ -175,6 +175,23 @@ def test_robust_errors_survive_nearly_equal_columns(backend, gap):
     assert_allclose(got[1:] * [gap, 1], plain[1:], rtol=1e-10 + 1e-14 / gap)
 
 
+@pytest.mark.parametrize("n_groups", [1900, 2100])
+@pytest.mark.parametrize("per_cluster", [1, 7])
+def test_many_groups_nested_in_the_clusters(backend, n_groups, per_cluster):
+    """From 2,000 groups on, the scores are summed without the groups' means of the features."""
+    rng = np.random.default_rng(0)
+    groups, weights = rng.permutation(5 * n_groups) % n_groups, rng.uniform(size=5 * n_groups)
+    Z = 50 + rng.normal(size=(len(groups), 3)) + rng.normal(size=(n_groups, 3))[groups]
+    p = Z @ [1, 2, -1] + rng.normal(size=len(groups))
+    options = {"weights": weights, "cov": "cluster", "clusters": groups // per_cluster}
+    one, table = (pm.grouped_nnls(Z, p, by, **options) for by in (groups, groups[:, None]))
+    assert_allclose(one.covariance, table.covariance, rtol=1e-10)
+
+    Z[:, 0] *= groups == 0
+    with pytest.warns(pm.AccuracyWarning, match="0 in every cluster"):
+        pm.grouped_nnls(Z[:, 0], p, groups, lower=None, **options)
+
+
 def test_errors_do_not_depend_on_the_threads(threads):
     Z, p, groups, weights = panel(120_000, 4)
     Z[:, 1] = Z[:, 0] + 1e-4 * Z[:, 1]

@@ -86,6 +86,26 @@ std::uint64_t guess_step(Numbers labels, Index rows, Index lowest, std::uint64_t
     return step;
 }
 
+/// A table with entries for more groups than this is worth prefetching.
+constexpr Index few_groups = 1 << 15;
+
+/// Calls visit(row) for each row, with the table's entries for later rows' codes on their way.
+template <class Entry, class Visitor>
+void for_each_entry(const Code* codes, Range rows, const Entry* table, Index groups,
+                    const Visitor& visit) {
+    constexpr Index lead = 64;
+    Index row = rows.begin;
+    for (; groups > few_groups && row + lead < rows.end; ++row) {
+        __builtin_prefetch(table + codes[row + lead], 0, 2);
+        visit(row);
+    }
+    for (; row < rows.end; ++row) visit(row);
+}
+
+void add_sizes(const Code* codes, Range rows, Index groups, Index* sizes) {
+    for_each_entry(codes, rows, sizes, groups, [=](Index row) { ++sizes[codes[row]]; });
+}
+
 /// Writes the codes of some rows, and counts them into the zeroed `sizes`. The keys come by value,
 /// since a store to a size could otherwise alias them. False if a code is `groups` or more.
 template <class Keys>
@@ -110,11 +130,17 @@ bool count_codes(const Keys keys, Index lowest, Index groups, Range rows, Code* 
         sizes[group] = end - std::exchange(start, end);
     }
 
-    for (; row < rows.end; ++row) {
-        const std::uint64_t code = code_of(row);
-        if (code >= static_cast<std::uint64_t>(groups)) return false;
-        codes[row] = static_cast<Code>(code);
-        ++sizes[code];
+    constexpr Index block = 4096;
+    const bool counts_at_once = groups <= few_groups;
+    while (row < rows.end) {
+        const Range part{row, std::min(row + block, rows.end)};
+        for (; row < part.end; ++row) {
+            const std::uint64_t code = code_of(row);
+            if (code >= static_cast<std::uint64_t>(groups)) return false;
+            codes[row] = static_cast<Code>(code);
+            if (counts_at_once) ++sizes[code];
+        }
+        if (!counts_at_once) add_sizes(codes, part, groups, sizes);
     }
     return true;
 }
@@ -138,7 +164,9 @@ std::vector<Index> count_in_parts(Index rows, Index groups, const Count& count) 
 }
 
 void replace_codes(const std::vector<Code>& new_codes, Range rows, Code* codes) {
-    for (Index row = rows.begin; row < rows.end; ++row) codes[row] = new_codes[codes[row]];
+    const Code* table = new_codes.data();
+    for_each_entry(codes, rows, table, std::ssize(new_codes),
+                   [=](Index row) { codes[row] = table[codes[row]]; });
 }
 
 /// The distinct keys of all the parts, rising.
@@ -302,9 +330,8 @@ void Partition::renumber(const std::vector<Code>& new_codes, Index groups) {
 }
 
 void Partition::count_sizes(Index groups) {
-    sizes_ = count_in_parts(rows_, groups, [codes = codes_.get()](Range rows, Index* sizes) {
-        for (Index row = rows.begin; row < rows.end; ++row) ++sizes[codes[row]];
-    });
+    sizes_ = count_in_parts(
+        rows_, groups, [&](Range rows, Index* sizes) { add_sizes(codes(), rows, groups, sizes); });
 }
 
 void Partition::locate_groups() {
@@ -320,20 +347,28 @@ void Partition::locate_groups() {
     }
     // Shuffled labels show every group early, so most rows are never visited.
     Index unseen = groups() - std::count(sizes_.begin(), sizes_.end(), 0);
-    // A byte for each group stays in the cache for longer than its first row does.
-    std::vector<std::uint8_t> is_seen(sizes_.size());
-    constexpr Index block = 64;
-    std::array<Index, block> new_rows;  // NOLINT(*-member-init): written before it is read.
-    std::uint8_t* seen = is_seen.data();
+    // A bit for each group stays in the cache, and only the rows that may be first go to the table.
+    std::vector<std::uint64_t> seen(sizes_.size() / 64 + 1);
     const Code* all_codes = codes();
+    const auto is_seen = [bits = seen.data()](Code code) {
+        return bits[code >> 6] >> (code & 63) & 1;
+    };
+    const Index block = std::clamp<Index>(groups() / 4, 16, 256);
+    std::array<Index, 256> candidates;  // NOLINT(*-member-init): written before it is read.
     for (Index first = 0; unseen > 0; first += block) {
         Index found = 0;
         for (Index row = first, end = std::min(first + block, rows_); row < end; ++row) {
-            new_rows[found] = row;
-            found += 1 - std::exchange(seen[all_codes[row]], 1);
+            candidates[found] = row;
+            found += is_seen(all_codes[row]) != 0 ? 0 : 1;
         }
-        for (Index at = 0; at < found; ++at) first_rows_[all_codes[new_rows[at]]] = new_rows[at];
-        unseen -= found;
+        // Backwards, so that of two candidates the earlier stays.
+        while (found > 0) {
+            const Index row = candidates[--found];
+            const Code code = all_codes[row];
+            unseen -= is_seen(code) != 0 ? 0 : 1;
+            seen[code >> 6] |= std::uint64_t{1} << (code & 63);
+            first_rows_[code] = row;
+        }
     }
 }
 

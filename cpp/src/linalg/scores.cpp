@@ -14,35 +14,48 @@ const double* padded_copy(const double* values, Index count, Workspace& workspac
     return copy;
 }
 
-/// Some columns of the groups' means, laid out so that a row of data meets few cache lines.
-kernels::Centres compact_centres(Tile shifts, Tile offsets, Index first, Index count,
-                                 Workspace& workspace) {
+/// The groups' means, laid out so that a row of data meets few cache lines.
+kernels::Centres compact_centres(Tile shifts, Tile offsets, Workspace& workspace) {
+    const Index count = shifts.columns;
     const bool is_common = shifts.stride == 0;
     const Index stride = line_friendly_stride(is_common ? count : 2 * count);
     auto* table = workspace.take<double>(shifts.rows * stride);
     const kernels::Centres centres = is_common
-                                         ? kernels::Centres{shifts[0] + first, 0, table, stride}
+                                         ? kernels::Centres{shifts.data, 0, table, stride}
                                          : kernels::Centres{table, stride, table + count, stride};
     for (Index group = 0; group < shifts.rows; ++group) {
-        if (!is_common) std::copy_n(shifts[group] + first, count, centres.shift(group));
-        std::copy_n(offsets[group] + first, count, centres.offset(group));
+        for (Index j = 0; j < count; ++j) {
+            if (!is_common) centres.shift(group)[j] = shifts[group][j];
+            centres.offset(group)[j] = offsets[group][j];
+        }
     }
     return centres;
+}
+
+Tile all_but_last(Tile table) {
+    return {table.data, table.rows, table.columns - 1, table.stride};
+}
+
+Tile last_column(Tile table) {
+    return {table.data + table.columns - 1, table.rows, 1, table.stride};
 }
 
 kernels::Rows centred_rows(const ScoredRows& given, Workspace& workspace) {
     const Index width = given.a.columns;
     kernels::Rows rows{given.a, given.b, given.weights};
+    auto* zeros = workspace.zeros<double>(width);
     if (given.groups == nullptr) {
-        auto* zeros = workspace.zeros<double>(width);
         rows.a_centres = rows.b_centres = {zeros, 0, zeros, 0};
         return rows;
     }
     rows.codes = given.groups->codes();
     rows.groups = given.groups->groups();
-    const Tile shifts = given.shifts;
-    rows.a_centres = compact_centres(shifts, given.offsets, 0, width, workspace);
-    rows.b_centres = compact_centres(shifts, given.offsets, width, 1, workspace);
+    rows.a_centres =
+        given.offsets.columns == 1
+            ? kernels::Centres{given.shifts.data, 0, zeros, 0}
+            : compact_centres(all_but_last(given.shifts), all_but_last(given.offsets), workspace);
+    rows.b_centres =
+        compact_centres(last_column(given.shifts), last_column(given.offsets), workspace);
     return rows;
 }
 

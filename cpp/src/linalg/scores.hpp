@@ -13,9 +13,9 @@ struct ScoredRows {
     Matrix a;  ///< At least one row and one column.
     Matrix b;
     Numbers weights;
-    const Partition* groups;     ///< Null if the rows are centred already.
-    Tile shifts;                 ///< A row per group, as wide as [A b]. Any stride, 0 included.
-    Tile offsets;                ///< The same. A group's mean is its shift plus its offset.
+    const Partition* groups;  ///< Null if the rows are centred already.
+    Tile shifts;              ///< A row per group, as wide as [A b]. Any stride, 0 included.
+    Tile offsets;  ///< The same, or for b alone if all share a shift. A mean is shift plus offset.
     const double* coefficients;  ///< One per column of [A b].
     const double* scales;        ///< One per column of A.
 };

@@ -77,6 +77,7 @@ class Backend(Protocol):
         """A centred row's score is ``weight * ([a b] @ coefficients) * a * scales``.
 
         Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle.
+        One row of `shifts` serves all the groups, and then `offsets` may be those of `b` alone.
         """
 
     # Lists.

@@ -8,14 +8,14 @@ from .._groups._groups import Groups
 from .._inputs._options import Options
 from .._linalg._centres import Centres
 from .._linalg._ranges import are_safe_squares
-from .._linalg._row_sums import with_root
+from .._linalg._row_sums import row_blocks, with_root
 from .._results._solutions import GroupedSolution, SummedSolution
 from ._block_fit import Reduced
 from ._scores import Rows
 from ._standard_errors import Counts, Sandwich, Scatter, StandardErrors, count_clusters
 
-# Groups that cross the clusters nearly always show it within so many rows.
-_FIRST_ROWS = 4096
+# The means of so many groups no longer fit in the cache beside the clusters' sums.
+_MANY_GROUPS = 2000
 
 
 def _live_rows(weights: Array | None) -> Array | None:
@@ -31,17 +31,17 @@ def _live_sizes(groups: Groups, is_live: Array | None) -> Array:
 
 def _is_nested(groups: Groups, clusters: Groups, is_live: Array | None) -> bool:
     """Whether each group's rows of some weight lie in one cluster."""
-    if groups is clusters:
-        return True
     inner, outer = groups.codes, clusters.codes
+    if groups is clusters or (groups.n_groups == clusters.n_groups and (inner == outer).all()):
+        return True
     owners = outer[groups._handle.first_rows]
     if is_live is not None:
         inner, outer = inner[is_live], outer[is_live]
         owners[inner] = outer
-    head = slice(_FIRST_ROWS)
-    return np.array_equal(owners[inner[head]], outer[head]) and (
-        np.array_equal(inner, outer) or np.array_equal(owners.take(inner), outer)
-    )
+    for block in row_blocks(inner[:, None]):
+        if not np.array_equal(owners.take(inner[block]), outer[block]):
+            return False
+    return True
 
 
 def errors_of_reduced(
@@ -85,14 +85,20 @@ def errors_of_one_factor(
     sizes = _live_sizes(groups, is_live)
     found.fit.n_singletons = int(np.count_nonzero(sizes == 1))
     counts = Counts(int(sizes.sum()), Rank(int(np.count_nonzero(sizes)), True))
+    is_nested = clusters is not None and _is_nested(groups, clusters, is_live)
     if clusters is not None:
         n_clusters = count_clusters(_live_sizes(clusters, is_live))
-        beside = Rank(1, True) if _is_nested(groups, clusters, is_live) else counts.intercepts
+        beside = Rank(1, True) if is_nested else counts.intercepts
         counts = Counts(counts.rows, counts.intercepts, n_clusters, beside)
 
     sums = found.sums
     root = with_root(sums, rows.z, groups, rows.weights, rows.p).matrix
     means = sums.shifts + sums.offsets
     scatter = Scatter.about_means(root, means, sums.totals, len(rows.z), epsilons)
-    rows = rows._replace(centres=Centres(sums.shifts, sums.offsets))
+    offsets = sums.offsets
+    if is_nested and len(sums.shifts) == 1 and len(offsets) >= _MANY_GROUPS:
+        # A group's residuals add up to 0, so its sum of scores is the same about any point. Only
+        # the residuals then need its mean.
+        offsets = offsets @ np.append(-found.fit.slopes.x, 1)[:, None]
+    rows = rows._replace(centres=Centres(sums.shifts, offsets))
     return Sandwich(scatter, found.fit, options).estimate(kind, rows, clusters, counts)

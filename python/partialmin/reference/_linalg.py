@@ -39,8 +39,8 @@ def sum_scores(
 ) -> Array:
     rows = np.column_stack([a, b]).astype(float, copy=False)
     if groups is not None and shifts is not None and offsets is not None:
-        rows -= np.broadcast_to(shifts, offsets.shape)[groups.codes]
-        rows -= offsets[groups.codes]
+        rows -= shifts if len(shifts) == 1 else shifts[groups.codes]
+        rows[:, -offsets.shape[1] :] -= offsets[groups.codes]
     residuals = rows @ coefficients * (1 if weights is None else weights)
     scores = residuals[:, None] * rows[:, :-1] * scales
     if clusters is not None:

@@ -83,7 +83,9 @@ void PARTIALMIN_ISA::add_scores(const Rows& rows, const Scoring& scoring, Tile s
         with_constant<16>(width,
                           [&](auto count) { score_stretch(stretch, own, count, tile, sums); });
         if (scoring.clusters != nullptr) return;
-        scoring.as_triangle ? fold_into_triangle(tile, sums) : add_tile_gram(tile, sums);
+        if (scoring.as_triangle) return fold_into_triangle(tile, sums);
+        width <= widest_narrow ? add_narrow_gram<false>(tile.matrix(), {}, sums)
+                               : add_lower_gram(tile, sums);
     });
 }
 
