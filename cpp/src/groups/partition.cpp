@@ -169,6 +169,32 @@ void replace_codes(const std::vector<Code>& new_codes, Range rows, Code* codes) 
                    [=](Index row) { codes[row] = table[codes[row]]; });
 }
 
+/// A bit for each group stays in the cache, and only the rows that may be first go to the table.
+void find_many_first_rows(const Code* codes, Index rows, Index unseen,
+                          std::vector<Index>& first_rows) {
+    std::vector<std::uint64_t> seen(first_rows.size() / 64 + 1);
+    const auto is_seen = [bits = seen.data()](Code code) {
+        return bits[code >> 6] >> (code & 63) & 1;
+    };
+    constexpr Index block = 256;
+    std::array<Index, block> candidates;  // NOLINT(*-member-init): written before it is read.
+    for (Index first = 0; unseen > 0; first += block) {
+        Index found = 0;
+        for (Index row = first, end = std::min(first + block, rows); row < end; ++row) {
+            candidates[found] = row;
+            found += is_seen(codes[row]) != 0 ? 0 : 1;
+        }
+        // Backwards, so that of two candidates the earlier stays.
+        while (found > 0) {
+            const Index row = candidates[--found];
+            const Code code = codes[row];
+            unseen -= is_seen(code) != 0 ? 0 : 1;
+            seen[code >> 6] |= std::uint64_t{1} << (code & 63);
+            first_rows[code] = row;
+        }
+    }
+}
+
 /// The distinct keys of all the parts, rising.
 std::vector<Index> merge_keys(const std::vector<std::vector<KeyNumbering::Entry>>& parts) {
     std::vector<Index> keys;
@@ -223,17 +249,12 @@ std::optional<Partition> Partition::factorize(Numbers labels, Index rows) {
     return partition;
 }
 
-std::optional<Partition> Partition::factorize_text(const TextReader& read, Index rows) {
+std::optional<Partition> Partition::factorize_text(const TextReader& reader, Index rows) {
     Partition partition(rows);
-    TextNumbering numbering;
-    std::array<std::string_view, TextNumbering::block> room;
-    for (Index first = 0; first < rows; first += TextNumbering::block) {
-        const std::span texts(room.data(), std::min(TextNumbering::block, rows - first));
-        if (numbering.count() > most_groups - TextNumbering::block || !read(first, texts))
-            return {};
-        numbering.number(texts, partition.codes_.get() + first);
-    }
-    partition.renumber(numbering.ranks(), numbering.count());
+    const std::optional<std::vector<Code>> ranks =
+        number_texts(reader, rows, partition.codes_.get());
+    if (!ranks) return {};
+    partition.renumber(*ranks, std::ssize(*ranks));
     partition.locate_groups();
     return partition;
 }
@@ -347,28 +368,15 @@ void Partition::locate_groups() {
     }
     // Shuffled labels show every group early, so most rows are never visited.
     Index unseen = groups() - std::count(sizes_.begin(), sizes_.end(), 0);
-    // A bit for each group stays in the cache, and only the rows that may be first go to the table.
-    std::vector<std::uint64_t> seen(sizes_.size() / 64 + 1);
-    const Code* all_codes = codes();
-    const auto is_seen = [bits = seen.data()](Code code) {
-        return bits[code >> 6] >> (code & 63) & 1;
-    };
-    const Index block = std::clamp<Index>(groups() / 4, 16, 256);
-    std::array<Index, 256> candidates;  // NOLINT(*-member-init): written before it is read.
-    for (Index first = 0; unseen > 0; first += block) {
-        Index found = 0;
-        for (Index row = first, end = std::min(first + block, rows_); row < end; ++row) {
-            candidates[found] = row;
-            found += is_seen(all_codes[row]) != 0 ? 0 : 1;
-        }
-        // Backwards, so that of two candidates the earlier stays.
-        while (found > 0) {
-            const Index row = candidates[--found];
-            const Code code = all_codes[row];
-            unseen -= is_seen(code) != 0 ? 0 : 1;
-            seen[code >> 6] |= std::uint64_t{1} << (code & 63);
-            first_rows_[code] = row;
-        }
+    if (groups() > few_groups) {
+        find_many_first_rows(codes(), rows_, unseen, first_rows_);
+        return;
+    }
+    for (Index row = 0; unseen > 0; ++row) {
+        Index& first = first_rows_[codes_[row]];
+        const Index is_new = first < 0 ? 1 : 0;
+        first += is_new * (row + 1);
+        unseen -= is_new;
     }
 }
 

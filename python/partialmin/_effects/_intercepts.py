@@ -24,8 +24,10 @@ def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
     if fitted.weights is None:
         return _of_matrix(fitted, groups, unseen)
     if not isinstance(fitted.values, tuple):
-        factor = _Factor(fitted.values, fitted.weights)
-        return factor.values_at(_find_levels(fitted, as_groups(groups), unseen, "groups"))
+        factor, new = _Factor(fitted.values, fitted.weights), as_groups(groups)
+        return factor.values_at(_match_labels(fitted, new, unseen, "groups")).take(
+            new.codes, axis=0
+        )
     refuse_list_of_arrays(groups)
     given = groups._factors if isinstance(groups, PreparedBlock) else read_factors(groups, "groups")
     if given is None:
@@ -39,12 +41,12 @@ def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
         )
     zones = fitted.is_zoned or [None] * len(order)
     levels = [
-        _find_levels(
+        _match_labels(
             Intercepts(None, labels, weights, is_zoned=is_zoned),
             given.groups[at],
             unseen,
             given.describe(at, "groups"),
-        )
+        ).take(given.groups[at].codes)
         for at, labels, weights, is_zoned in zip(
             order, fitted.labels, fitted.weights, zones, strict=True
         )
@@ -52,14 +54,18 @@ def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
     return _add_factors(fitted, levels, unseen)
 
 
-def _find_levels(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> Array:
-    """Each row's position among the fitted labels, or -1 for an unseen one."""
+def _match_labels(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> Array:
+    """Each label's position among the fitted ones, or -1 for an unseen one that has rows."""
     if len(fitted.labels) > 0 and groups.n_rows > 0:
-        check_same_kind(fitted.labels[0], groups.labels[0], name, "the fit")
+        if not fitted.labels.dtype.kind == groups.labels.dtype.kind != "O":
+            check_same_kind(fitted.labels[0], groups.labels[0], name, "the fit")
         check_same_zoning(fitted.is_zoned, groups._is_zoned, name, "the fit")
     known = np.flatnonzero(fitted.weights > 0)
-    positions = np.append(known, -1)[positions_in(fitted.labels[known], groups.labels)]
-    strangers = groups.labels[(positions < 0) & (groups.sizes > 0)]
+    found = positions_in(fitted.labels[known], groups.labels)
+    if found.min(initial=0) >= 0:
+        return known.take(found)
+    positions: Array = np.where(groups.sizes > 0, np.append(known, -1)[found], 0)
+    strangers = groups.labels[positions < 0]
     if len(strangers) > 0 and (unseen == "raise" or len(known) == 0):
         way_out = (
             "pass unseen='mean' to use the mean one" if len(known) else "it had no weight at all"
@@ -68,8 +74,7 @@ def _find_levels(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> 
             f"{name} has {len(strangers)} label(s) that the fit has no intercept for, "
             f"such as {strangers[:1].tolist()[0]!r}; {way_out}"
         )
-    levels: Array = positions.take(groups.codes)
-    return levels
+    return positions
 
 
 class _Factor(NamedTuple):
@@ -84,8 +89,10 @@ class _Factor(NamedTuple):
 
     def values_at(self, levels: Array) -> Array:
         """Level -1 gets the weighted mean."""
+        if len(self.values) > 0 and levels.min(initial=0) >= 0:
+            return self.values.take(levels, axis=0)
         mean = np.zeros(self.values.shape[1:])
-        if (levels < 0).any():
+        if len(self.values) > 0:
             mean = np.average(self.values, axis=0, weights=self.shares)
         return np.concatenate([self.values, [mean]]).take(levels, axis=0)
 

@@ -33,12 +33,20 @@ struct Stretch {
     Centres b_centres;
     bool is_far;  ///< Whether the centres outgrow the first-level cache.
 
+    /// The same, with what is known of the shifts as constants, which shortens the loops.
+    template <bool HasOneShift>
+    [[nodiscard]] PARTIALMIN_INLINE Stretch assuming() const {
+        Stretch known = *this;
+        known.a_centres.shift_stride = HasOneShift ? 0 : a_centres.stride;
+        known.b_centres.shift_stride = HasOneShift ? 0 : b_centres.stride;
+        return known;
+    }
+
     /// Starts to fetch a later row, and its centres.
     template <class Width>
     PARTIALMIN_INLINE void look_ahead(Index row, Width width) const {
         prefetch_stream(a + row * stride, stride, width);
         if (!is_far) return;
-        prefetch<2>(b + row, column_lead);
         const Code later = codes[row + lookahead];
         if (a_centres.shift_stride != 0) {
             prefetch_values(a_centres.shift(later), 0, 2 * width);
