@@ -128,6 +128,7 @@ def calls_at(rows):
     p, groups, out = Z[:, 0] + Z[:, 1] ** 2, pm.Groups(codes), np.empty_like(Z)
     scores, labels, lists = sample_lists(rows // 10, 2, 18)
     colliding, grad = np.random.default_rng(0).integers(rows // 10, size=rows) << 32, scores.copy()
+    scattered = np.random.default_rng(1).integers(2**63, size=rows // 10)[colliding >> 32]
     return {
         "a read": lambda: Z.max(),
         "a copy": lambda: np.copyto(out, Z),
@@ -135,6 +136,7 @@ def calls_at(rows):
         "grouped_nnls": lambda: pm.grouped_nnls(Z, p, codes),
         "listwise_loss": lambda: pm.listwise_loss(scores, labels, lists, out=grad),
         "Groups of multiples of 2^32": lambda: pm.Groups(colliding),
+        "Groups of random ids": lambda: pm.Groups(scattered),
     }
 
 

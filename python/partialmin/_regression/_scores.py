@@ -57,11 +57,11 @@ class Influence(NamedTuple):
             rows.z,
             rows.p,
             rows.weights,
-            rows.groups and rows.groups._partition(),
+            None if rows.groups is None else rows.groups._partition(),
             shifts,
             offsets,
             self.to_residual / scales,
             self.column_scales / scales[:-1],
-            clusters and clusters._partition(),
+            None if clusters is None else clusters._partition(),
             as_triangle,
         )

@@ -69,7 +69,9 @@ void shift_and_add_stretch(const Stretch& rows, Tile tile) {
         add_to_tally<IsWeighted>(tally, shifted, IsWeighted ? weights[row] : 1);
         return shifted;
     };
-    transform_rows(rows, tile, tile.columns - 1, of_a, of_b);
+    constexpr int most_unrolled = widest_narrow < 16 ? 16 : 1;  // Narrow rows never come here.
+    with_constant<most_unrolled>(
+        tile.columns - 1, [&](auto width) { transform_rows(rows, tile, width, of_a, of_b); });
 }
 
 /// Shifts the rows, and adds them to their groups' sums.
@@ -135,6 +137,8 @@ void add_gram(const Rows& rows, Tile scratch, Tile gram) {
     const bool readable =
         a.dtype == Dtype::float64 && rows.b.dtype == Dtype::float64 && a.has_adjacent_columns();
     if (!narrow || !readable || rows.weights) {
+        // Short tiles let the rows that were prefetched arrive while the last ones are multiplied.
+        if (rows.codes != nullptr && a.columns <= 16) scratch.rows = min<Index>(scratch.rows, 48);
         for_each_tile(rows, scratch, shift_and_add, [&](Tile tile) { add_tile_gram(tile, gram); });
         return;
     }
