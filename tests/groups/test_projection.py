@@ -138,3 +138,14 @@ def test_residuals_beside_values_that_are_not_finite(backend, dtype):
 def test_bad_input_is_named(backend, function, Z, options, error, message):
     with pytest.raises(error, match=message):
         function(Z, [0, 0, 1], **options)
+
+
+@pytest.mark.parametrize(("columns", "dtype"), [(2, "f8"), (5, "f8"), (12, "f4"), (22, "f8")])
+@pytest.mark.slow
+def test_an_output_beyond_the_caches_equals_one_written_in_place(isa, columns, dtype):
+    rows = 26 * 2**20 // (columns * np.dtype(dtype).itemsize)
+    Z = np.resize(np.random.default_rng(0).random((1009, columns), dtype), (rows, columns))
+    groups = pm.Groups(np.arange(rows) % 3001)
+    for function in (pm.project, pm.demean):
+        expected = Z.copy()
+        assert np.array_equal(function(Z, groups), function(expected, groups, out=expected))

@@ -35,8 +35,8 @@ void sort_by_key(Entry* entries, Index count, Entry* spare) {
     const auto distance = [from = lowest.key](const Entry& entry) {
         return static_cast<std::uint64_t>(entry.key) - static_cast<std::uint64_t>(from);
     };
-    const int bits = std::min<int>(most_bits, std::bit_width(static_cast<std::uint64_t>(count)));
-    const int dropped = std::max<int>(std::bit_width(distance(highest)), bits) - bits;
+    const int bits = std::min(most_bits, 64 - std::countl_zero(static_cast<std::uint64_t>(count)));
+    const int dropped = std::max(64 - std::countl_zero(distance(highest)) - bits, 0);
     std::vector<Code> ends((std::size_t{1} << bits) + 1);
     for (Index at = 0; at < count; ++at) ++ends[(distance(entries[at]) >> dropped) + 1];
     std::partial_sum(ends.begin(), ends.end(), ends.begin());

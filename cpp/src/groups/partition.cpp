@@ -199,11 +199,11 @@ void find_many_first_rows(const Code* codes, Index rows, Index unseen,
 std::vector<Index> merge_keys(const std::vector<std::vector<KeyNumbering::Entry>>& parts) {
     std::vector<Index> keys;
     for (const std::vector<KeyNumbering::Entry>& entries : parts) {
-        const Index before = std::ssize(keys);
-        keys.resize(keys.size() + entries.size());
-        std::ranges::transform(entries, keys.begin() + before, &KeyNumbering::Entry::key);
-        std::inplace_merge(keys.begin(), keys.begin() + before, keys.end());
-        keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+        std::vector<Index> own(entries.size());
+        std::ranges::transform(entries, own.begin(), &KeyNumbering::Entry::key);
+        std::vector<Index> both(keys.size() + own.size());
+        both.erase(std::ranges::set_union(keys, own, both.begin()).out, both.end());
+        keys = std::move(both);
     }
     return keys;
 }
