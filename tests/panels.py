@@ -1,4 +1,4 @@
-"""Workers over ten years, in firms that are well or poorly connected by their moves."""
+"""Workers in firms that their moves connect well or poorly, and trips between cells of a map."""
 
 import numpy as np
 
@@ -25,3 +25,12 @@ def panel(kind, n, *, shuffled=False, seed=0):
         order = rng.permutation(n)
         factors = [rng.permutation(labels.max() + 1)[labels[order]] for labels in factors]
     return np.transpose(factors)
+
+
+def trips(n, shape, *, reach=1, seed=0):
+    """An (n, 2) table of origin and destination, which are within `reach` along each axis."""
+    rng = np.random.default_rng(seed)
+    origins = rng.integers(shape, size=(n, len(shape)))
+    moves = rng.integers(-reach, reach + 1, size=origins.shape)
+    ends = (origins.T, (origins + moves).T)
+    return np.transpose([np.ravel_multi_index(cells, shape, mode="clip") for cells in ends])

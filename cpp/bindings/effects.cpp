@@ -1,11 +1,18 @@
 // Only the package's own code calls these, with arrays that it has made itself. So an argument that
 // does not fit is an error here, and not a reason to decline.
 #include "bindings.hpp"
+#include "effects/columns.hpp"
+#include "effects/exact_elimination.hpp"
+#include "effects/laplacians.hpp"
 #include "effects/levels.hpp"
-#include "effects/sparse_cholesky.hpp"
 
 namespace partialmin::bindings {
 namespace {
+
+struct LayoutHandle {
+    static constexpr char name[] = "partialmin.CellLayout";
+    std::shared_ptr<const CellLayout> layout;
+};
 
 struct CellsHandle : Cells {
     static constexpr char name[] = "partialmin.Cells";
@@ -14,7 +21,6 @@ struct CellsHandle : Cells {
 
 struct CholeskyHandle : SparseCholesky {
     static constexpr char name[] = "partialmin.SparseCholesky";
-    using SparseCholesky::SparseCholesky;
 };
 
 struct MatrixHandle : SparseMatrix {
@@ -32,9 +38,14 @@ Array table_of(py::handle object, Index rows) {
     return *array;
 }
 
+const double* vector_of(py::handle object, Index size) {
+    const Array vector = table_of(object, size);
+    if (vector.columns() != 1) refuse();
+    return static_cast<const double*>(vector.matrix().data);
+}
+
 const double* weights_of(py::handle object, Index rows) {
-    return object.is_none() ? nullptr
-                            : static_cast<const double*>(table_of(object, rows).matrix().data);
+    return object.is_none() ? nullptr : vector_of(object, rows);
 }
 
 std::vector<const Partition*> factors_of(py::handle records) {
@@ -97,19 +108,62 @@ py::object connect_levels(py::handle records, py::handle weights_object) {
     return sets;
 }
 
+/// Two tables of one shape.
+std::pair<Array, Array> pair_of(py::handle a_object, py::handle b_object) {
+    const auto rows = static_cast<Index>(py::len(a_object));
+    std::pair tables(table_of(a_object, rows), table_of(b_object, rows));
+    if (tables.first.columns() != tables.second.columns()) refuse();
+    return tables;
+}
+
+py::object columns_dot(py::handle a_object, py::handle b_object) {
+    const auto [a, b] = pair_of(a_object, b_object);
+    py::object products = Array::create(Dtype::float64, a.columns());
+    {
+        CoreCall call(a.rows() * a.columns());
+        dot_columns(a.matrix(), b.matrix(), Array::data_of<double>(products), call.workspace());
+    }
+    return products;
+}
+
+py::object columns_mix(py::handle a_object, py::handle kept_object, py::handle b_object,
+                       py::handle added_object) {
+    const auto [a, b] = pair_of(a_object, b_object);
+    if (!a.is_writable_block()) refuse();
+    const double* kept = vector_of(kept_object, a.columns());
+    const double* added = vector_of(added_object, a.columns());
+    {
+        const CoreCall call(a.rows() * a.columns());
+        mix_columns(a.mutable_matrix(), kept, b.matrix(), added);
+    }
+    return py::none();
+}
+
 py::object diagonal_of(const Cells& cells, py::handle handle) {
     return Array::expose(cells.diagonal(), Dtype::float64, cells.levels(), handle);
 }
 
 /// The first factor is the one to eliminate.
-py::object cells_create(py::handle records, py::handle weights_object) {
+py::object cells_lay_out(py::handle records, py::handle weights_object) {
     const auto factors = factors_of(records);
     if (factors.size() < 2) refuse();
     const double* weights = weights_of(weights_object, factors[0]->rows());
+    auto owned = std::make_unique<LayoutHandle>();
+    {
+        const CoreCall call(5 * factors[0]->rows());
+        owned->layout = std::make_shared<CellLayout>(factors, weights);
+    }
+    return make_handle(std::move(owned));
+}
+
+py::object cells_create(py::handle layout_handle, py::handle weights_object) {
+    const auto& layout = required_behind<LayoutHandle>(layout_handle).layout;
+    const double* weights = weights_of(weights_object, layout->rows());
+    if (layout->takes_weights() != (weights != nullptr)) refuse();
     std::unique_ptr<CellsHandle> owned;
     {
-        const CoreCall call(10 * factors[0]->rows());
-        owned = std::make_unique<CellsHandle>(*factors[0], Factors(factors).subspan(1), weights);
+        const CoreCall call(5 * layout->rows());
+        owned = std::make_unique<CellsHandle>(layout, weights);
     }
     const Cells& cells = *owned;
     const py::object handle = make_handle(std::move(owned));
@@ -128,12 +182,12 @@ py::object cells_multiply(py::handle handle, py::handle x_object) {
         [&](MutableMatrix out, Workspace& workspace) { cells.multiply(x, out, workspace); });
 }
 
-py::object cells_means(py::handle handle, py::handle x_object) {
+py::object cells_extend(py::handle handle, py::handle x_object) {
     const Cells& cells = required_behind<CellsHandle>(handle);
     const Matrix x = table_of(x_object, cells.levels()).matrix();
     return filled_table(
-        cells.groups(), x.columns, 2 * cells.count(),
-        [&](MutableMatrix out, Workspace& workspace) { cells.find_means(x, out, workspace); });
+        cells.groups() + x.rows, x.columns, 2 * cells.count(),
+        [&](MutableMatrix out, Workspace& workspace) { cells.extend(x, out, workspace); });
 }
 
 py::object cells_cost_to_form(py::handle handle, py::handle widest) {
@@ -163,6 +217,29 @@ py::object cells_form(py::handle cells_handle, py::handle widest_object, py::han
         .done();
 }
 
+py::object record_of(SparseCholesky triangle) {
+    auto owned = std::make_unique<CholeskyHandle>(CholeskyHandle{std::move(triangle)});
+    const SparseCholesky& cholesky = *owned;
+    return Exchanged<"SparseCholesky">()
+        .set<"handle">(make_handle(std::move(owned)))
+        .set<"entries">(py::int_(cholesky.entries()))
+        .set<"nullity">(py::int_(cholesky.nullity))
+        .set<"is_complete">(py::bool_(cholesky.is_complete()))
+        .done();
+}
+
+py::object cells_sample(py::handle handle) {
+    const Cells& cells = required_behind<CellsHandle>(handle);
+    std::vector<SparseCholesky> triangles;
+    {
+        const CoreCall call(50 * cells.count());
+        triangles = sample_laplacians(cells);
+    }
+    py::list records;
+    for (SparseCholesky& triangle : triangles) records.append(record_of(std::move(triangle)));
+    return records;
+}
+
 template <class T>
 using Vector = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
@@ -177,18 +254,12 @@ py::object cholesky_create(py::handle rows, py::handle sizes_object, py::handle 
     const SparseView matrix{offsets.size() - 1, offsets.data(), columns.data(), values.data()};
     require(matrix.size == sizes.size() && offsets.data()[matrix.size] == columns.size() &&
             columns.size() == values.size());
-    std::unique_ptr<CholeskyHandle> owned;
+    SparseCholesky cholesky;
     {
         const CoreCall call(10 * values.size());
-        owned = std::make_unique<CholeskyHandle>(matrix, sizes.data(), most_steps, most_entries);
+        cholesky = eliminate_exactly(matrix, sizes.data(), most_steps, most_entries);
     }
-    const SparseCholesky& cholesky = *owned;
-    return Exchanged<"SparseCholesky">()
-        .set<"handle">(make_handle(std::move(owned)))
-        .set<"entries">(py::int_(cholesky.entries()))
-        .set<"nullity">(py::int_(cholesky.nullity()))
-        .set<"is_complete">(py::bool_(cholesky.is_complete()))
-        .done();
+    return record_of(std::move(cholesky));
 }
 
 py::object cholesky_solve(py::handle handle, py::handle b_object) {
@@ -205,9 +276,13 @@ void bind_effects(py::module_& module) {
     define<sum_levels, "rows, factors, weights">(module, "sum_levels");
     define<subtract_levels, "rows, factors, effects">(module, "subtract_levels");
     define<connect_levels, "factors, weights">(module, "connect_levels");
-    define<cells_create, "factors, weights">(module, "cells_create");
+    define<columns_dot, "a, b">(module, "columns_dot");
+    define<columns_mix, "a, kept, b, added">(module, "columns_mix");
+    define<cells_lay_out, "factors, weights">(module, "cells_lay_out");
+    define<cells_create, "layout, weights">(module, "cells_create");
+    define<cells_sample, "handle">(module, "cells_sample");
     define<cells_multiply, "handle, x">(module, "cells_multiply");
-    define<cells_means, "handle, x">(module, "cells_means");
+    define<cells_extend, "handle, x">(module, "cells_extend");
     define<cells_cost_to_form, "handle, widest">(module, "cells_cost_to_form");
     define<cells_form, "handle, widest, most">(module, "cells_form");
     define<cholesky_create, "matrix, sizes, most_steps, most_entries">(module, "cholesky_create");

@@ -1,170 +1,107 @@
 #include "effects/cells.hpp"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 #include <utility>
 
 #include "base/dispatch.hpp"
-#include "base/huge_pages.hpp"
-#include "base/thread_pool.hpp"
+#include "effects/columns.hpp"
 
 namespace partialmin {
 
-struct Cells::Scratch {
-    std::vector<Index> recent;    ///< The last cell with each hash. A miss only costs a merge.
-    std::vector<double> tallies;  ///< Each level's weight within a group; otherwise 0.
-};
-
-Cells::Cells(const Partition& groups, Factors factors, const double* weights)
-    : factors_(std::ssize(factors)),
-      offsets_(groups.groups() + 1),
-      cell_levels_(with_huge_pages(new Code[groups.rows() * factors_], groups.rows() * factors_)),
-      weights_(with_huge_pages(new double[groups.rows()], groups.rows())),
-      heaviest_levels_(groups.groups() * factors_),
-      inverse_totals_(groups.groups()) {
-    sort_rows(groups, factors, weights);
-    diagonal_.resize(levels_ + 1);
-    Scratch scratch{std::vector<Index>(4096, -1), std::vector<double>(levels_)};
-    for (Index group = 0, row = 0; group < groups.groups(); row += groups.sizes()[group++]) {
-        const Index first = offsets_[group];
-        const Index last = row + groups.sizes()[group];
-        if (weights == nullptr) std::fill(weights_.get() + row, weights_.get() + last, 1.0);
-        const Index end = merge_group(row, last, first, scratch);
-        if (end > first) finish_group(group, first, end, scratch);
-        offsets_[group + 1] = end - first > 1 ? end : first;
-        largest_group_ = std::max(largest_group_, end - first);
+Cells::Cells(std::shared_ptr<const CellLayout> layout, const double* weights)
+    : layout_(std::move(layout)),
+      weights_(make_room<double>(layout_->rows() + lookahead)),
+      group_weights_(make_room<kernels::GroupWeight>(groups())),
+      diagonal_(levels() + 1) {
+    const int parts = affordable_parts();
+    std::vector<std::vector<double>> diagonals(parts);
+    parallel_for(parts, [&](int part) {
+        diagonals[part].resize(levels());
+        std::vector<double> tallies(levels());
+        const Range own = layout_->share_of_groups(part, parts);
+        for (Index group = own.begin; group < own.end; ++group) {
+            layout_->weigh_cells(group, weights, weights_.get());
+            weigh_group(group, diagonals[part].data(), tallies.data());
+        }
+    });
+    for (const std::vector<double>& own : diagonals) {
+        std::transform(own.begin(), own.end(), diagonal_.begin(), diagonal_.begin(), std::plus());
     }
 }
 
-void Cells::sort_rows(const Partition& groups, Factors factors, const double* weights) {
-    std::vector<Index> cursors(groups.groups());
-    std::exclusive_scan(groups.sizes(), groups.sizes() + groups.groups(), cursors.begin(), Index{});
-    constexpr Index block = 256;
-    std::array<Index, block> places{};
-    for (Index first = 0; first < groups.rows(); first += block) {
-        const Index count = std::min(block, groups.rows() - first);
-        for (Index i = 0; i < count; ++i) {
-            places[i] = groups.offsets() ? first + i : cursors[groups.codes()[first + i]]++;
-            __builtin_prefetch(levels_of(places[i]));
-        }
-        Index start = 0;
-        for (Index k = 0; k < factors_; start += factors[k++]->groups()) {
-            const Code* codes = factors[k]->codes() + first;
-            for (Index i = 0; i < count; ++i) {
-                levels_of(places[i])[k] = static_cast<Code>(start + codes[i]);
-            }
-        }
-        if (weights == nullptr) continue;
-        for (Index i = 0; i < count; ++i) weights_[places[i]] = weights[first + i];
+/// `tallies` is 0 before and after. In between it holds each level's weight within the group.
+void Cells::weigh_group(Index group, double* diagonal, double* tallies) {
+    const auto [first, last] = layout_->cells_of(group);
+    const double* weights = weights_.get();
+    Index heaviest = first;
+    double most = 0;
+    double total = 0;
+    for (Index cell = first; cell < last; ++cell) {
+        heaviest = weights[cell] > most ? cell : heaviest;
+        most = std::max(most, weights[cell]);
+        total += weights[cell];
     }
-    for (const Partition* factor : factors) levels_ += factor->groups();
-}
-
-/// Moves rows [first, last) down to `to`, as cells, and returns where those end.
-Index Cells::merge_group(Index first, Index last, Index to, Scratch& scratch) {
-    Index end = to;
-    for (Index row = first; row < last; ++row) {
-        const double weight = weights_[row];
-        if (weight == 0) continue;
-        const Code* levels = levels_of(row);
-        std::size_t hash = 0;
-        for (Index k = 0; k < factors_; ++k) hash = hash * 61 + levels[k];
-        Index& cell = scratch.recent[hash & (scratch.recent.size() - 1)];
-        const auto are_equal = [](Code a, Code b) { return a == b; };  // Spares a call of memcmp.
-        if (cell >= to && cell < end &&
-            std::equal(levels, levels + factors_, levels_of(cell), are_equal)) {
-            weights_[cell] += weight;
-            continue;
-        }
-        cell = end++;
-        if (cell == row) continue;
-        weights_[cell] = weight;
-        for (Index k = 0; k < factors_; ++k) levels_of(cell)[k] = levels[k];
-    }
-    return end;
-}
-
-void Cells::finish_group(Index group, Index first, Index last, Scratch& scratch) {
-    const Index heaviest =
-        std::max_element(weights_.get() + first, weights_.get() + last) - weights_.get();
-    if (heaviest != first) {
-        std::swap(weights_[first], weights_[heaviest]);
-        std::swap_ranges(levels_of(first), levels_of(first + 1), levels_of(heaviest));
-    }
-    const double total = std::accumulate(weights_.get() + first, weights_.get() + last, 0.0);
-    const double inverse = inverse_totals_[group] = 1 / total;
-    for (Index k = 0; k < factors_; ++k) {
-        const Code heaviest_level = heaviest_levels_[group * factors_ + k] = levels_of(first)[k];
+    const double inverse = last > first ? 1 / total : 0;
+    group_weights_[group] = {heaviest, inverse};
+    const Index factors = layout_->factors();
+    for (Index k = 0; k < factors && last > first; ++k) {
+        if (layout_->shared_levels(group)[k] != levels()) continue;
+        const Code* levels = layout_->levels_of(0) + k;
+        for (Index cell = first; cell < last; ++cell)
+            tallies[levels[cell * factors]] += weights[cell];
+        const Code heaviest_level = levels[heaviest * factors];
+        const double own = std::exchange(tallies[heaviest_level], 0);
         // Summed apart, since subtracting that level's weight from the total could leave nothing.
         double others = 0;
-        double own = 0;
         for (Index cell = first; cell < last; ++cell) {
-            const Code level = levels_of(cell)[k];
-            if (level == heaviest_level) {
-                own += weights_[cell];
-            } else {
-                others += weights_[cell];
-                scratch.tallies[level] += weights_[cell];
-            }
+            const Code level = levels[cell * factors];
+            const double tally = std::exchange(tallies[level], 0);
+            others += tally;
+            diagonal[level] += tally * inverse * (total - tally);
         }
-        if (others == 0) {
-            for (Index cell = first; cell < last; ++cell) {
-                levels_of(cell)[k] = static_cast<Code>(levels_);
-            }
-            continue;
-        }
-        diagonal_[heaviest_level] += own * inverse * others;
-        for (Index cell = first + 1; cell < last; ++cell) {
-            const Code level = levels_of(cell)[k];
-            const double tally = std::exchange(scratch.tallies[level], 0);
-            diagonal_[level] += tally * inverse * (total - tally);
-        }
+        diagonal[heaviest_level] += own * inverse * others;
     }
+}
+
+int Cells::affordable_parts() const {
+    return parts_for(std::min(3 * count(), 100'000 * count() / (levels() + 1)));
 }
 
 kernels::CellView Cells::view() const {
-    return {levels_,
-            factors_,
-            largest_group_,
-            offsets_.data(),
-            cell_levels_.get(),
-            weights_.get(),
-            inverse_totals_.data()};
+    return {.factors = layout_->factors(),
+            .largest_group = layout_->largest_group(),
+            .ranges = &layout_->cells_of(0),
+            .group_weights = group_weights_.get(),
+            .shared_levels = layout_->shared_levels(0),
+            .cell_levels = layout_->levels_of(0),
+            .weights = weights_.get()};
 }
 
 void Cells::multiply(Matrix x, MutableMatrix out, Workspace& workspace) const {
-    const Index size = levels_ * x.columns;
-    const int parts = parts_for(std::min(count() * factors_, 50'000 * count() / (levels_ + 1)));
+    const Index size = levels() * x.columns;
+    const int parts = affordable_parts();
     auto* spare = workspace.take<double>(size * (parts - 1));
     workspace.for_part(parts - 1);
     parallel_for(parts, [&](int part) {
-        const auto group_at = [&](Index cell) {
-            return std::ranges::lower_bound(offsets_, cell) - offsets_.begin();
-        };
-        const Range cells = share(count(), part, parts);
+        const Range own = layout_->share_of_groups(part, parts);
         MutableMatrix sums = out;
         if (part > 0) sums.data = spare + size * (part - 1);
-        active_kernels().effects->multiply(view(), group_at(cells.begin), group_at(cells.end), x,
-                                           sums, workspace.for_part(part));
+        active_kernels().effects->multiply(view(), own.begin, own.end, x, sums,
+                                           workspace.for_part(part));
     });
-    auto* result = static_cast<double*>(out.data);
-    for (Index part = 1; part < parts; ++part) {
-        std::transform(result, result + size, spare + size * (part - 1), result, std::plus());
-    }
+    add_up(static_cast<double*>(out.data), spare, size, size, parts - 1);
 }
 
-void Cells::find_means(Matrix x, MutableMatrix out, Workspace& workspace) const {
-    active_kernels().effects->find_drifts(view(), x, out, workspace);
-    for (Index group = 0; group < groups(); ++group) {
-        if (inverse_totals_[group] == 0) continue;
-        double* mean = static_cast<double*>(out.data) + group * x.columns;
-        for (Index k = 0; k < factors_; ++k) {
-            const auto* effect = static_cast<const double*>(x.data) +
-                                 heaviest_levels_[group * factors_ + k] * x.columns;
-            for (Index column = 0; column < x.columns; ++column) mean[column] += effect[column];
-        }
-    }
+void Cells::extend(Matrix x, MutableMatrix out, Workspace& workspace) const {
+    const int parts = affordable_parts();
+    workspace.for_part(parts - 1);
+    parallel_for(parts, [&](int part) {
+        const Range own = layout_->share_of_groups(part, parts);
+        active_kernels().effects->centre(view(), own.begin, own.end, x, out,
+                                         workspace.for_part(part));
+    });
+    std::copy_n(static_cast<const double*>(x.data), levels() * x.columns,
+                static_cast<double*>(out.data) + groups() * x.columns);
 }
 
 }  // namespace partialmin

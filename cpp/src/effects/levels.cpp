@@ -4,18 +4,19 @@
 #include <numeric>
 
 #include "base/dispatch.hpp"
-#include "base/thread_pool.hpp"
+#include "effects/columns.hpp"
 
 namespace partialmin {
 namespace {
 
-/// Calls visit(first row, count) for stretches that stay in the cache while each factor has a turn.
-template <class Visitor>
-void for_each_stretch(Range rows, Index columns, const Visitor& visit) {
-    const Index height = std::max<Index>(16, 512 / (columns + 1));
-    for (Index first = rows.begin; first < rows.end; first += height) {
-        visit(first, std::min(height, rows.end - first));
+std::vector<kernels::FactorView> views_of(Factors factors) {
+    std::vector<kernels::FactorView> views;
+    Index first_level = 0;
+    for (const Partition* factor : factors) {
+        views.push_back({factor->codes(), first_level});
+        first_level += factor->groups();
     }
+    return views;
 }
 
 }  // namespace
@@ -28,47 +29,36 @@ Index count_levels(Factors factors) {
 
 void sum_by_level(Matrix rows, Factors factors, const double* weights, MutableMatrix sums,
                   double* squares, Workspace& workspace) {
-    const kernels::Effects& kernel = *active_kernels().effects;
+    const std::vector<kernels::FactorView> views = views_of(factors);
     const Index width = rows.columns;
     const Index size = sums.rows * width;
     const Index stride = padded(size + width);
     const int parts = parts_for(std::min(rows.rows * width, 25'000 * rows.rows / (sums.rows + 1)));
-    auto* partial = workspace.zeros<double>(stride * parts);
+    auto* partial = workspace.take<double>(stride * parts);
     parallel_for(parts, [&](int part) {
         MutableMatrix own = sums;
-        own.data = partial + stride * part;
+        if (part > 0) own.data = partial + stride * part;
+        double* own_squares = part > 0 ? partial + stride * part + size : squares;
+        std::fill_n(static_cast<double*>(own.data), size, 0.0);
+        std::fill_n(own_squares, width, 0.0);
         for_each_stretch(share(rows.rows, part, parts), width, [&](Index first, Index count) {
-            const Matrix stretch = rows.block(first, 0, count, width);
-            const double* w = weights != nullptr ? weights + first : nullptr;
-            kernel.add_squares(stretch, w, partial + stride * part + size);
-            Index start = 0;
-            for (const Partition* factor : factors) {
-                kernel.add_by_level(stretch, factor->codes() + first, w,
-                                    own.block(start, 0, factor->groups(), width));
-                start += factor->groups();
-            }
+            active_kernels().effects->add_by_level(rows, first, first + count, views.data(),
+                                                   std::ssize(views), weights, own, own_squares);
         });
     });
-    for (Index part = 1; part < parts; ++part) {
-        std::transform(partial, partial + stride, partial + stride * part, partial, std::plus());
-    }
-    std::copy_n(partial, size, static_cast<double*>(sums.data));
-    std::copy_n(partial + size, width, squares);
+    add_up(static_cast<double*>(sums.data), partial + stride, size, stride, parts - 1);
+    add_up(squares, partial + stride + size, width, stride, parts - 1);
 }
 
 void subtract_by_level(MutableMatrix rows, Factors factors, Matrix effects) {
-    const Index width = rows.columns;
-    const int parts = parts_for(rows.rows * width);
+    const std::vector<kernels::FactorView> views = views_of(factors);
+    const int parts = parts_for(rows.rows * rows.columns);
     parallel_for(parts, [&](int part) {
-        for_each_stretch(share(rows.rows, part, parts), width, [&](Index first, Index count) {
-            Index start = 0;
-            for (const Partition* factor : factors) {
+        for_each_stretch(
+            share(rows.rows, part, parts), rows.columns, [&](Index first, Index count) {
                 active_kernels().effects->subtract_by_level(
-                    rows.block(first, 0, count, width), factor->codes() + first,
-                    effects.block(start, 0, factor->groups(), width));
-                start += factor->groups();
-            }
-        });
+                    rows, first, first + count, views.data(), std::ssize(views), effects);
+            });
     });
 }
 

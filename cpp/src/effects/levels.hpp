@@ -1,7 +1,7 @@
 // Rows against the levels of several factors, which are numbered one factor after another.
 #pragma once
 
-#include "effects/cells.hpp"
+#include "effects/cell_layout.hpp"
 
 namespace partialmin {
 

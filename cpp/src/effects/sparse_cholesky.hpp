@@ -1,39 +1,31 @@
 #pragma once
 
+#include "base/dispatch.hpp"
 #include "effects/sparse_matrix.hpp"
 #include "kernels/effects/table.hpp"
 
 namespace partialmin {
 
-/// A preconditioner for a semidefinite matrix: Cholesky's elimination, least degree first, for as
-/// long as it is affordable. Of what then remains, only the diagonal is kept.
-///
-/// Chains, trees and bands are what make iterations crawl, and they cost little to eliminate. What
-/// would fill in is well connected, and needs no help.
-class SparseCholesky {
-public:
-    /// Entry (i, j) must be accurate to 1e-13 of the root of sizes[i] * sizes[j].
-    /// Takes about `most_steps` at most, and stores about `most_entries` at most.
-    SparseCholesky(SparseView matrix, const double* sizes, Index most_steps, Index most_entries);
+/// A pivot up to this share of the terms behind it is rounding.
+constexpr double least_pivot = 1e-13;
 
-    [[nodiscard]] Index size() const { return std::ssize(inverse_diagonal_); }
-    [[nodiscard]] Index entries() const { return std::ssize(lower_.values); }
-    [[nodiscard]] bool is_complete() const { return std::ssize(pivots_) == size(); }
+/// A preconditioner L D L'. Of the rows that were not eliminated, only the diagonal is kept.
+struct SparseCholesky {
+    std::vector<Code> pivots;
+    SparseMatrix lower;  ///< Row k is the triangle's column for pivot k, less its 1.
+    std::vector<double> inverse_diagonal;
+    Index nullity = 0;  ///< How many pivots were rounding. Rows of zeros do not count.
 
-    /// How many of the eliminated rows depend on earlier ones. Rows of zeros do not count.
-    [[nodiscard]] Index nullity() const { return nullity_; }
+    [[nodiscard]] Index size() const { return std::ssize(inverse_diagonal); }
+    [[nodiscard]] Index entries() const { return std::ssize(lower.values); }
+    [[nodiscard]] bool is_complete() const { return std::ssize(pivots) == size(); }
 
-    void solve(Matrix b, MutableMatrix out, Workspace& workspace) const;
-
-private:
-    class BucketQueue;
-    struct Pivot;
-    class Elimination;
-
-    std::vector<Code> pivots_;
-    SparseMatrix lower_;  ///< Row k is the triangle's column for pivot k, less its 1.
-    std::vector<double> inverse_diagonal_;
-    Index nullity_ = 0;
+    void solve(Matrix b, MutableMatrix out, Workspace& workspace) const {
+        const kernels::CholeskyView view{std::ssize(pivots),   pivots.data(),
+                                         lower.offsets.data(), lower.columns.data(),
+                                         lower.values.data(),  inverse_diagonal.data()};
+        active_kernels().effects->solve(view, b, out, workspace);
+    }
 };
 
 }  // namespace partialmin

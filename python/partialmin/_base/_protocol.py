@@ -175,9 +175,21 @@ class Backend(Protocol):
     def connect_levels(self, factors: _Factors, weights: _Optional, /) -> Array:
         """Each level's connected set. Rows of weight 0 connect nothing."""
 
-    def cells_create(self, factors: _Factors, weights: _Optional, /) -> Cells: ...
+    def columns_dot(self, a: Array, b: Array, /) -> Array: ...
+    def columns_mix(self, a: Array, kept: Array, b: Array, added: Array, /) -> None:
+        """Sets `a` to ``a * kept + b * added``, which have a multiplier for each column."""
+
+    def cells_lay_out(self, factors: _Factors, weights: _Optional, /) -> Any:
+        """Serves any weights with the same zeros, or if there are none, only none."""
+
+    def cells_create(self, layout: Any, weights: _Optional, /) -> Cells: ...
+    def cells_sample(self, handle: Any, /) -> list[SparseCholesky]:
+        """Triangles whose inverses add up to about that of the complement."""
+
     def cells_multiply(self, handle: Any, x: Array, /) -> Array: ...
-    def cells_means(self, handle: Any, x: Array, /) -> Array: ...
+    def cells_extend(self, handle: Any, x: Array, /) -> Array:
+        """The effects of the first factor that go with `x`, and then `x`."""
+
     def cells_cost_to_form(self, handle: Any, widest: int, /) -> int: ...
     def cells_form(self, handle: Any, widest: int, most: int, /) -> SparseRows | Declined:
         """Groups of over `widest` cells may be left out. Over `most` entries are out of range."""

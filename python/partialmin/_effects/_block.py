@@ -16,7 +16,7 @@ from .._results._storage import Fields, Stored
 
 _DEFAULT_MAXITER = 10_000
 _PROBES_AT_ONCE = 8
-STRONGEST = 4  # Of the preconditioners.
+STRONGEST = 5  # Of the preconditioners.
 
 
 class Removal(NamedTuple):

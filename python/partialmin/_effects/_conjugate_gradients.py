@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._base._types import EPSILON, Array
+from ..reference._door import engine
 
 # Sums over many rows may be wrong by this share of what the effects explain.
 _REACH = 1e-11
@@ -28,11 +29,6 @@ _STEPS_WITHOUT_A_RATE = 5
 _LEAST_RATE = 1e-3
 
 
-def _dot(a: Array, b: Array) -> Array:
-    products: Array = np.ones(len(a)) @ (a * b)
-    return products
-
-
 class ConjugateGradients:
     """Solves S x = b, where column j of the rows behind `b` has the sum of squares `squares[j]`.
 
@@ -50,9 +46,11 @@ class ConjugateGradients:
         negligible: Array,
     ) -> None:
         self._multiply, self._precondition = multiply, precondition
+        self._dot, self._mix = engine().columns_dot, engine().columns_mix
         self._squares, self._tol, self._negligible = squares, tol, negligible
-        self.x, self._gradient, self._direction = np.zeros_like(b), b, precondition(b)
-        self._slope = self._least_slope = _dot(b, self._direction)
+        self.x, self._gradient, self._direction = np.zeros(b.shape), b.copy(), precondition(b)
+        self._ones = np.ones_like(squares)
+        self._slope = self._least_slope = self._dot(b, self._direction)
         self._explained = np.zeros_like(squares)
         # The slope understates the error by up to the inverse of the least eigenvalue. The trace
         # of the inverse of the Lanczos matrix stands for that, and needs only scalars.
@@ -105,25 +103,25 @@ class ConjugateGradients:
 
     def step(self) -> None:
         image = self._multiply(self._direction)
-        curvature = _dot(self._direction, image)
+        curvature = self._dot(self._direction, image)
         self.is_active &= ~self._is_flat(curvature)
         length = np.where(self.is_active, self._slope / curvature, 0)
-        gradient = self._gradient - length * image
-        preconditioned = self._precondition(gradient)
-        slope = _dot(gradient, preconditioned)
+        self._mix(self._gradient, self._ones, image, -length)
+        preconditioned = self._precondition(self._gradient)
+        slope = self._dot(self._gradient, preconditioned)
         self.is_active &= ~(self._rebounds(slope) | self._overshoots(length))
-        self._advance(np.where(self.is_active, length, 0), gradient, preconditioned, slope)
+        self._advance(np.where(self.is_active, length, 0), preconditioned, slope)
         self._stop_those_done()
 
-    def _advance(self, length: Array, gradient: Array, preconditioned: Array, slope: Array) -> None:
+    def _advance(self, length: Array, preconditioned: Array, slope: Array) -> None:
         turn = np.where(self.is_active, slope / self._slope, 0)
-        self.x += length * self._direction
+        self._mix(self.x, self._ones, self._direction, length)
         self._explained += length * self._slope
         self._trace += length * self._stretch
         self._stretch = 1 + turn * self._stretch
-        self._direction = preconditioned + turn * self._direction
-        self._direction[:, ~self.is_active] = 0
-        self._gradient, self._slope = gradient, slope
+        self._mix(self._direction, turn, preconditioned, 1.0 * self.is_active)
+        self._direction[:, ~np.isfinite(slope)] = 0
+        self._slope = slope
         self._least_slope = np.minimum(self._least_slope, slope)
 
     def steps_to_go(self) -> float:

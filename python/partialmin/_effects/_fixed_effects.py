@@ -56,7 +56,7 @@ class FixedEffects(Block):
         maxiter: int | None = None,
     ) -> None:
         structure = Structure(read_factors(factors, "factors", weights))
-        self._prepare(structure, weights, tol, maxiter)
+        self._prepare(structure, weights, tol, maxiter, is_kept=True)
 
     @classmethod
     def _of(
@@ -75,6 +75,7 @@ class FixedEffects(Block):
         tol: float,
         maxiter: int | None,
         strength: int = 0,
+        is_kept: bool = False,
     ) -> Self:
         """All that is made here depends on the weights. What does not is in the `structure`."""
         self._factors, self._row_index = structure.factors, structure.factors.row_index
@@ -82,7 +83,8 @@ class FixedEffects(Block):
         self._structure = structure.under(self._weights)
         self._solvers, self._is_iterative = None, len(self.factors) > 1 and self._n_rows > 0
         if self._is_iterative:
-            self._solvers = Solvers(partial(FactorSystem, structure, self._weights), strength)
+            make_system = partial(FactorSystem, self._structure, self._weights)
+            self._solvers = Solvers(make_system, strength, is_kept)
         return self
 
     @property
@@ -188,4 +190,5 @@ class FixedEffects(Block):
     def _restore(self, fields: Fields) -> None:
         factors, names = fields["factors"], fields["names"]
         named = factors if names is None else dict(zip(names, factors, strict=True))
-        self._prepare(Structure(read_factors(named, "factors")), **self._restore_options(fields))
+        structure = Structure(read_factors(named, "factors"))
+        self._prepare(structure, **self._restore_options(fields), is_kept=True)

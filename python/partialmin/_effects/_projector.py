@@ -19,7 +19,8 @@ from .._results._storage import Fields
 from ._block import STRONGEST, Block, Rank, Removal
 from ._dense import DenseSolver
 from ._indicators import flag_nested_factors
-from ._iterative import Solvers, eliminate_sparsely, entry_budget
+from ._iterative import Solvers
+from ._preconditioners import eliminate_sparsely, entry_budget
 from ._systems import MatrixSystem
 
 # A sparse matrix with no more cells than this gets the dense method, and its accuracy.
@@ -115,7 +116,7 @@ class Projector(Block):
         self._solver: Solvers | DenseSolver
         if is_sparse(matrix):
             scaled = matrix.multiply(self._scales).tocsr()
-            self._solver = Solvers(partial(MatrixSystem, scaled, self._weights), strength)
+            self._solver = Solvers(partial(MatrixSystem, scaled, self._weights), strength, True)
         else:
             self._solver = DenseSolver(matrix * self._scales, self._weights, epsilons)
         return self

@@ -1,7 +1,10 @@
 """What several factors are by their labels alone, and so share under any weights."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -9,12 +12,20 @@ from .._base._scalars import as_count
 from .._base._types import Array
 from .._groups._groups import Groups, total_weights
 from .._groups._tables import Factors
+from ..reference._door import engine
 from ._block import Rank
 from ._connections import Connections
-from ._levels import split_levels
+from ._levels import partitions_of, split_levels
 
 # Peeling a long chain would take as many rounds as it has rows.
 _MOST_PEELINGS = 100
+
+
+@dataclass
+class Layout:
+    """The rows sorted by the largest factor, and merged into cells."""
+
+    handle: Any
 
 
 class Structure:
@@ -26,12 +37,22 @@ class Structure:
         self._order = sorted(range(len(groups)), key=lambda at: -groups[at].n_groups)
         self.by_size = [groups[at] for at in self._order]
         self._rank: Rank | None = None
+        # A fit keeps its structure, but has no more use for these.
+        self._layouts: WeakValueDictionary[tuple[object, bool], Layout] = WeakValueDictionary()
 
     def under(self, weights: Array | None) -> "Structure":
         """Itself, with all that it has worked out, unless other rows have weight 0."""
         is_live = None if weights is None or weights.all() else 1.0 * (weights != 0)
         is_same = is_live is self.is_live or np.array_equal(is_live, self.is_live)  # type: ignore[arg-type]
         return self if is_same else Structure(self.factors, is_live)
+
+    def lay_out(self, weights: Array | None) -> Layout:
+        """For weights that it is `under`. One layout serves them all, while a solver holds it."""
+        key = engine(), weights is None
+        if (layout := self._layouts.get(key)) is None:
+            handle = engine().cells_lay_out(partitions_of(self.by_size), weights)
+            layout = self._layouts[key] = Layout(handle)
+        return layout
 
     def subset(self, positions: Sequence[int]) -> "Structure":
         groups = self.factors.groups

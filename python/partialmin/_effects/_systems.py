@@ -1,17 +1,42 @@
 """The normal equations of several factors, and those of a sparse matrix."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._base._backend import Declined
-from .._base._exchange import LevelSums, SparseRows
+from .._base._exchange import LevelSums, SparseCholesky, SparseRows
 from .._base._types import Array
 from .._groups._groups import Groups
 from .._groups._means import group_means, read_and_project
 from ..reference._door import engine
-from ._levels import partitions_of, subtract_levels, sum_levels
+from ._levels import subtract_levels, sum_levels
 from ._structure import Structure
+
+
+class System(Protocol):
+    """Normal equations S x = b for a block, of which some part may be eliminated exactly."""
+
+    diagonal: Array
+    entries: int  # How many terms a product with S has.
+    terms: Array  # How many rows each effect has.
+    can_sample: bool
+
+    def multiply(self, x: Array) -> Array: ...
+
+    def cost_to_form(self) -> int: ...
+
+    def form(self, most: int) -> SparseRows | None:
+        """Something close to S of about `most` entries at most; or None."""
+
+    def sample(self) -> list[SparseCholesky]:
+        """Triangles whose inverses add up to about that of S, at a near linear cost."""
+
+    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
+        """Sets `rows` to what the exact part leaves of `z`. Their sums by level are b."""
+
+    def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
+        """This and `gather` add to the `effects` what they take from the rows."""
 
 
 def remove_means(
@@ -33,9 +58,12 @@ class FactorSystem:
     # factors are well connected; either way iterations soon make up for leaving them out.
     _WIDEST = (512, 32, 2)
 
+    can_sample = True
+
     def __init__(self, structure: Structure, weights: Array | None) -> None:
         self._factors, self._weights, self._engine = structure.by_size, weights, engine()
-        cells = self._engine.cells_create(partitions_of(self._factors), weights)
+        self._layout = structure.lay_out(weights)
+        cells = self._engine.cells_create(self._layout.handle, weights)
         self._cells, self.diagonal, self.terms = cells.handle, cells.diagonal, structure.terms
         self.entries = cells.count * (len(self._factors) - 1)
 
@@ -43,24 +71,29 @@ class FactorSystem:
         return self._engine.cells_multiply(self._cells, x)
 
     def cost_to_form(self) -> int:
-        return self._engine.cells_cost_to_form(self._cells, self._WIDEST[0])
+        return 3 * self._engine.cells_cost_to_form(self._cells, self._WIDEST[0])
 
     def form(self, most: int) -> SparseRows | None:
         attempts = (self._engine.cells_form(self._cells, widest, most) for widest in self._WIDEST)
         return next((rows for rows in attempts if not isinstance(rows, Declined)), None)
+
+    def sample(self) -> list[SparseCholesky]:
+        return self._engine.cells_sample(self._cells)
 
     def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
         remove_means(z, rows, self._factors[0], self._weights, effects)
         return sum_levels(rows, self._factors[1:], self._weights)
 
     def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
-        change = np.vstack([-self._engine.cells_means(self._cells, x), x])
+        change = self._engine.cells_extend(self._cells, x)
         subtract_levels(rows, self._factors, change)
         if effects is not None:
             effects += change
 
 
 class MatrixSystem:
+    can_sample = False  # That takes a graph.
+
     def __init__(self, matrix: Any, weights: Array | None) -> None:
         self._matrix = matrix
         self._weights = np.ones((matrix.shape[0], 1)) if weights is None else weights[:, None]
@@ -100,6 +133,9 @@ class MatrixSystem:
         left_out = self._matrix.power(2).T @ (self._weights[:, 0] * ~is_kept)
         whole = ((gram + gram.T) / 2 + scipy.sparse.diags_array(left_out)).tocsr()
         return SparseRows(whole.indptr, whole.indices, whole.data, whole.diagonal())
+
+    def sample(self) -> list[SparseCholesky]:
+        return []
 
     def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
         rows[:] = z

@@ -13,57 +13,96 @@ PARTIALMIN_INLINE double* row_of(MutableMatrix matrix, Index row) {
     return static_cast<double*>(matrix.data) + row * matrix.row_stride;
 }
 
-void add_by_level(Matrix rows, const Code* codes, const double* weights, MutableMatrix sums) {
-    for_each_piece(rows.columns, [=]<int N>(Index at) {
-        for (Index row = 0; row < rows.rows; ++row) {
-            const auto values = load<double, N>(row_of(rows, row) + at);
-            double* sum = row_of(sums, codes[row]) + at;
-            store(sum, load<double, N>(sum) + (weights ? weights[row] * values : values));
-        }
+/// The row of `table` for a row's level. Only the first factor is likely to outgrow the cache.
+template <class Table>
+PARTIALMIN_INLINE auto* entry_for(Table table, const FactorView* factors, Index k, Index row,
+                                  Index column) {
+    const FactorView factor = factors[k];
+    if (k == 0) prefetch(row_of(table, factor.codes[row + lookahead]) + column);
+    return row_of(table, factor.first_level + factor.codes[row]) + column;
+}
+
+void add_by_level(Matrix rows, Index first, Index last, const FactorView* factors, Index count,
+                  const double* weights, MutableMatrix sums, double* squares) {
+    with_constant<2>(count, [=](auto n_factors) {
+        for_each_piece(rows.columns, [=]<int N>(Index at) {
+            Vec<double, N> sum_of_squares{};
+            for (Index row = first; row < last; ++row) {
+                prefetch(row_of(rows, row) + at, scan_lead);
+                const auto values = load<double, N>(row_of(rows, row) + at);
+                const auto weighted = weights ? weights[row] * values : values;
+                sum_of_squares += weighted * values;
+                for (Index k = 0; k < n_factors; ++k) {
+                    double* sum = entry_for(sums, factors, k, row, at);
+                    store(sum, load<double, N>(sum) + weighted);
+                }
+            }
+            store(squares + at, load<double, N>(squares + at) + sum_of_squares);
+        });
     });
 }
 
-void add_squares(Matrix rows, const double* weights, double* squares) {
-    for_each_piece(rows.columns, [=]<int N>(Index at) {
+void subtract_by_level(MutableMatrix rows, Index first, Index last, const FactorView* factors,
+                       Index count, Matrix effects) {
+    with_constant<3>(count, [=](auto n_factors) {
+        for_each_piece(rows.columns, [=]<int N>(Index at) {
+            for (Index row = first; row < last; ++row) {
+                prefetch(row_of(rows, row) + at, scan_lead);
+                auto values = load<double, N>(row_of(rows, row) + at);
+                for (Index k = 0; k < n_factors; ++k) {
+                    values -= load<double, N>(entry_for(effects, factors, k, row, at));
+                }
+                store(row_of(rows, row) + at, values);
+            }
+        });
+    });
+}
+
+void add_products(Matrix a, Matrix b, double* products) {
+    for_each_piece(a.columns, [=]<int N>(Index at) {
         Vec<double, N> sum{};
-        for (Index row = 0; row < rows.rows; ++row) {
-            prefetch(row_of(rows, row) + at, scan_lead);
-            const auto values = load<double, N>(row_of(rows, row) + at);
-            sum += (weights ? weights[row] * values : values) * values;
+        for (Index row = 0; row < a.rows; ++row) {
+            sum += load<double, N>(row_of(a, row) + at) * load<double, N>(row_of(b, row) + at);
         }
-        store(squares + at, load<double, N>(squares + at) + sum);
+        store(products + at, load<double, N>(products + at) + sum);
     });
 }
 
-void subtract_by_level(MutableMatrix rows, const Code* codes, Matrix effects) {
-    for_each_piece(rows.columns, [=]<int N>(Index at) {
-        for (Index row = 0; row < rows.rows; ++row) {
-            double* values = row_of(rows, row) + at;
-            prefetch(values, scan_lead);
-            const auto effect = load<double, N>(row_of(effects, codes[row]) + at);
-            store(values, load<double, N>(values) - effect);
+void mix(MutableMatrix a, const double* kept, Matrix b, const double* added) {
+    for_each_piece(a.columns, [=]<int N>(Index at) {
+        const auto of_a = load<double, N>(kept + at);
+        const auto of_b = load<double, N>(added + at);
+        for (Index row = 0; row < a.rows; ++row) {
+            double* own = row_of(a, row) + at;
+            store(own, of_a * load<double, N>(own) + of_b * load<double, N>(row_of(b, row) + at));
         }
     });
 }
 
-/// Calls body(table, column) for each panel of x. The table has a vector for each row, and a spare
-/// one of zeros. Whole, aligned vectors cost the same whatever the number of columns in them.
-template <int N = lanes<double>, class Body>
+/// Calls body(table, column) for each panel of x. The table has Slots vectors for each row, and for
+/// a spare one: the row's values, then zeros. Whole, aligned vectors cost the same whatever the
+/// number of columns in them.
+template <int Slots = 1, int N = lanes<double>, class Body>
 void for_each_panel(Matrix x, Workspace& workspace, const Body& body, Index column = 0) {
     for (; x.columns - column > N / 2; column += N) {
         const Workspace::Scope scope(workspace);
-        auto* table = workspace.zeros<double>((x.rows + 1) * N);
+        auto* table = workspace.take<double>((x.rows + 1) * Slots * N);
         const Index count = min<Index>(N, x.columns - column);
-        for (Index row = 0; row < x.rows; ++row) {
+        for (Index row = 0; row <= x.rows; ++row) {
+            double* entry = table + row * Slots * N;
+            for (Index slot = 0; slot < Slots; ++slot) store(entry + slot * N, Vec<double, N>{});
+            if (row == x.rows) break;
             if (count == N) {
-                store(table + row * N, load<double, N>(row_of(x, row) + column));
+                store(entry, load<double, N>(row_of(x, row) + column));
             } else {
-                copy(table + row * N, row_of(x, row) + column, count);
+                for (Index at = 0; at < min<Index>(count, N); ++at) {
+                    entry[at] = row_of(x, row)[column + at];
+                }
             }
         }
         body.template operator()<N>(table, column);
     }
-    if constexpr (N > 1) for_each_panel<N / 2>(x, workspace, body, column);
+    if constexpr (N > 1) for_each_panel<Slots, N / 2>(x, workspace, body, column);
 }
 
 template <int N>
@@ -71,66 +110,88 @@ PARTIALMIN_INLINE void put(MutableMatrix out, Index row, Index column, Vec<doubl
     if (column + N <= out.columns) return store(row_of(out, row) + column, values);
     double buffer[N];
     store(buffer, values);
-    copy(row_of(out, row) + column, buffer, out.columns - column);
-}
-
-/// Notes how far each cell's sum lies above the first cell's, and returns the mean of that.
-/// The first cell is the heaviest, and so its weight multiplies no rounding error.
-template <int N, class Factors>
-PARTIALMIN_INLINE Vec<double, N> find_rises(const CellView& cells, Factors factors, Index group,
-                                            const double* x, double* rises) {
-    const auto sum_at = [&](Index cell) {
-        const Code* levels = cells.cell_levels + cell * factors;
-        auto sum = load<double, N>(x + Index{levels[0]} * N);
-        for (Index k = 1; k < factors; ++k) sum += load<double, N>(x + Index{levels[k]} * N);
-        return sum;
-    };
-    const Index first = cells.offsets[group];
-    const Index count = cells.offsets[group + 1] - first;
-    Vec<double, N> total{};
-    if (count == 0) return total;
-    const auto heaviest = sum_at(first);
-    store(rises, total);
-    for (Index at = 1; at < count; ++at) {
-        const auto rise = sum_at(first + at) - heaviest;
-        store(rises + at * N, rise);
-        total += cells.weights[first + at] * rise;
+    for (Index at = 0; at < min<Index>(out.columns - column, N); ++at) {
+        row_of(out, row)[column + at] = buffer[at];
     }
-    return total * cells.inverse_totals[group];
 }
 
+/// The sum of the table's entries, which are Stride apart, for a level of each factor.
+template <int N, int Stride, class Factors>
+PARTIALMIN_INLINE Vec<double, N> sum_at(const double* table, const Code* levels, Factors factors) {
+    auto sum = load<double, N>(table + Index{levels[0]} * Stride);
+    for (Index k = 1; k < factors; ++k) sum += load<double, N>(table + Index{levels[k]} * Stride);
+    return sum;
+}
+
+/// Notes how far each cell's sum lies above `base`, and returns the mean of that. With the sum of
+/// the heaviest cell for a base, that cell's weight multiplies no rounding error.
+template <int N, int Stride, class Factors>
+PARTIALMIN_INLINE Vec<double, N> find_rises(const CellView& cells, Factors factors, Index group,
+                                            const double* table, Vec<double, N> base,
+                                            double* rises) {
+    const CellRange range = cells.ranges[group];
+    Vec<double, N> total{};
+    for (Index cell = range.first; cell < range.last; ++cell, rises += N) {
+        const Code* levels = cells.cell_levels + cell * factors;
+        prefetch(table + Index{levels[lookahead * factors]} * Stride);
+        const auto rise = sum_at<N, Stride>(table, levels, factors) - base;
+        store(rises, rise);
+        total += cells.weights[cell] * rise;
+    }
+    return total * cells.group_weights[group].inverse_total;
+}
+
+/// A level's total lies beside its x, so that one miss of the cache serves both.
 void multiply(const CellView& view, Index first, Index last, Matrix x, MutableMatrix out,
               Workspace& workspace) {
-    for_each_panel(x, workspace, [&]<int N>(const double* table, Index column) {
+    for_each_panel<2>(x, workspace, [&]<int N>(double* table, Index column) {
         const CellView cells = view;
-        auto* sums = workspace.zeros<double>((x.rows + 1) * N);
+        double* sums = table + N;
         auto* rises = workspace.take<double>(cells.largest_group * N);
         with_constant<3>(cells.factors, [=](auto factors) {
             for (Index group = first; group < last; ++group) {
-                const auto mean = find_rises<N>(cells, factors, group, table, rises);
+                const CellRange range = cells.ranges[group];
+                if (range.first == range.last) continue;
+                prefetch_values(cells.weights, range.first + 256, 16);
+                prefetch_values(cells.cell_levels, (range.first + 256) * factors, 16 * factors);
+                const Index heaviest = cells.group_weights[group].heaviest;
+                const auto base =
+                    sum_at<N, 2 * N>(table, cells.cell_levels + heaviest * factors, factors);
+                const auto mean = find_rises<N, 2 * N>(cells, factors, group, table, base, rises);
+                // Additions to the spare level would each wait for the one before.
+                const bool skips_first = cells.shared_levels[group * factors] != x.rows;
                 const double* rise = rises;
-                for (Index cell = cells.offsets[group]; cell < cells.offsets[group + 1]; ++cell) {
+                for (Index cell = range.first; cell < range.last; ++cell, rise += N) {
                     const auto term = cells.weights[cell] * (load<double, N>(rise) - mean);
-                    rise += N;
                     for (Index k = 0; k < factors; ++k) {
-                        double* sum = sums + Index{cells.cell_levels[cell * factors + k]} * N;
+                        if (k == 0 && skips_first) continue;
+                        double* sum = sums + Index{cells.cell_levels[cell * factors + k]} * 2 * N;
                         store(sum, load<double, N>(sum) + term);
                     }
                 }
             }
         });
         for (Index row = 0; row < x.rows; ++row) {
-            put<N>(out, row, column, load<double, N>(sums + row * N));
+            put<N>(out, row, column, load<double, N>(sums + row * 2 * N));
         }
     });
 }
 
-void find_drifts(const CellView& cells, Matrix x, MutableMatrix out, Workspace& workspace) {
+void centre(const CellView& view, Index first, Index last, Matrix x, MutableMatrix out,
+            Workspace& workspace) {
     for_each_panel(x, workspace, [&]<int N>(const double* table, Index column) {
+        const CellView cells = view;
         auto* rises = workspace.take<double>(cells.largest_group * N);
-        with_constant<3>(cells.factors, [=](auto factors) {
-            for (Index group = 0; group < out.rows; ++group) {
-                put<N>(out, group, column, find_rises<N>(cells, factors, group, table, rises));
+        with_constant<2>(cells.factors, [=](auto factors) {
+            for (Index group = first; group < last; ++group) {
+                auto mean = sum_at<N, N>(table, cells.shared_levels + group * factors, factors);
+                if (cells.ranges[group].first < cells.ranges[group].last) {
+                    const Index heaviest = cells.group_weights[group].heaviest;
+                    const auto base =
+                        sum_at<N, N>(table, cells.cell_levels + heaviest * factors, factors);
+                    mean += base + find_rises<N, N>(cells, factors, group, table, base, rises);
+                }
+                put<N>(out, group, column, 0 - mean);
             }
         });
     });
@@ -164,7 +225,7 @@ void solve(const CholeskyView& view, Matrix b, MutableMatrix out, Workspace& wor
 
 }  // namespace
 
-constinit const Effects PARTIALMIN_ISA::effects = {add_by_level, add_squares, subtract_by_level,
-                                                   multiply,     find_drifts, solve};
+constinit const Effects PARTIALMIN_ISA::effects = {
+    add_by_level, subtract_by_level, add_products, mix, multiply, centre, solve};
 
 }  // namespace partialmin::kernels

@@ -1,13 +1,15 @@
 """Rows against the levels of several factors, which are numbered one factor after another."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from ..._base._exchange import Cells, LevelSums, Partition, SparseRows
+from ..._base._exchange import Cells, LevelSums, Partition, SparseCholesky, SparseRows
 from ..._base._types import Array
 from .._groups._partitions import group_maxima, group_sums
 from .._groups._projection import demean, group_means
+from ._sampled_elimination import eliminate_by_sampling
 
 _Factors = tuple[Partition, ...]
 
@@ -46,6 +48,7 @@ class _Complement:
     def __init__(self, factors: _Factors, weights: Array | None):
         self.groups, self.given_weights = factors[0], weights
         self.all = _indicators(factors)
+        self.counts = [len(factor.sizes) for factor in factors]
         self.others = self.all[:, len(self.groups.sizes) :]
         self.weights = np.ones(len(self.groups.codes)) if weights is None else weights
 
@@ -63,9 +66,13 @@ class _Complement:
         return group_sums(w / np.where(totals > 0, totals, 1) * others, levels, count)
 
 
-def cells_create(factors: _Factors, weights: Array | None) -> Cells:
-    complement = _Complement(factors, weights)
-    diagonal = np.concatenate([complement.diagonal_of(factor) for factor in factors[1:]])
+def cells_lay_out(factors: _Factors, weights: Array | None) -> _Factors:
+    return factors
+
+
+def cells_create(layout: _Factors, weights: Array | None) -> Cells:
+    complement = _Complement(layout, weights)
+    diagonal = np.concatenate([complement.diagonal_of(factor) for factor in layout[1:]])
     return Cells(complement, len(complement.weights), diagonal)
 
 
@@ -75,15 +82,30 @@ def cells_multiply(handle: _Complement, x: Array) -> Array:
     return product
 
 
-def cells_means(handle: _Complement, x: Array) -> Array:
-    return group_means(handle.others @ x, handle.groups, handle.given_weights, None)
+def cells_extend(handle: _Complement, x: Array) -> Array:
+    return np.vstack(
+        [-group_means(handle.others @ x, handle.groups, handle.given_weights, None), x]
+    )
 
 
 def cells_cost_to_form(handle: _Complement, widest: int) -> int:
-    return int(20 * handle.all.nnz)
+    return int(7 * handle.all.nnz)
 
 
 def cells_form(handle: _Complement, widest: int, most: int) -> SparseRows:
     """The normal matrix of all the factors. Eliminating its first rows gives the complement."""
     matrix = (handle.all.T @ handle.all.multiply(handle.weights[:, None])).tocsr()
     return SparseRows(matrix.indptr, matrix.indices, matrix.data, matrix.diagonal())
+
+
+def cells_sample(handle: _Complement) -> list[SparseCholesky]:
+    """Each pair of factors is a graph, in which the rows join their two levels."""
+    import scipy.sparse
+
+    size, factor_of = handle.all.shape[1], np.repeat(np.arange(len(handle.counts)), handle.counts)
+    levels = handle.all.indices.reshape(len(handle.weights), -1).T
+    triangles = []
+    for one, other in itertools.combinations(range(len(levels)), 2):
+        links = scipy.sparse.csr_array((handle.weights, (levels[one], levels[other])), (size, size))
+        triangles.append(eliminate_by_sampling(links + links.T, np.where(factor_of == one, 1, -1)))
+    return triangles

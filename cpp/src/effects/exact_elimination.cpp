@@ -1,4 +1,4 @@
-#include "effects/sparse_cholesky.hpp"
+#include "effects/exact_elimination.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,54 +7,15 @@
 #include <span>
 #include <utility>
 
-#include "base/dispatch.hpp"
 #include "base/hashing.hpp"
 #include "base/interrupt.hpp"
+#include "effects/bucket_queue.hpp"
 
 namespace partialmin {
-
-/// Nodes by integer key. Among equals, the last to be filed comes out first.
-class SparseCholesky::BucketQueue {
-public:
-    explicit BucketQueue(Index size) : heads_(size + 1, -1), nodes_(size) {}
-
-    [[nodiscard]] Code key(Code node) const { return nodes_[node].key; }
-
-    void insert(Code node, Code key) {
-        nodes_[node] = {key, -1, heads_[key]};
-        if (heads_[key] >= 0) nodes_[heads_[key]].previous = node;
-        heads_[key] = node;
-        least_ = std::min(least_, key);
-    }
-
-    void remove(Code node) {
-        const auto [key, previous, next] = nodes_[node];
-        (previous >= 0 ? nodes_[previous].next : heads_[key]) = next;
-        if (next >= 0) nodes_[next].previous = previous;
-    }
-
-    /// Requires a node.
-    Code pop() {
-        while (heads_[least_] < 0) ++least_;
-        const Code node = heads_[least_];
-        remove(node);
-        return node;
-    }
-
-private:
-    struct Node {
-        Code key;
-        Code previous;
-        Code next;
-    };
-
-    std::vector<Code> heads_;
-    std::vector<Node> nodes_;
-    Code least_ = 0;
-};
+namespace {
 
 /// A node's diagonal entry as the elimination goes on, and the size of the terms behind it.
-struct SparseCholesky::Pivot {
+struct Pivot {
     double size = 0;
     double current = 0;
     std::array<double, 4> probes{};  ///< Random vectors that undergo the same elimination.
@@ -66,7 +27,7 @@ struct SparseCholesky::Pivot {
 
     /// The dense test of rank finds the noise of a pivot by a triangular solve, which here would
     /// cost more than the elimination. The probes estimate it instead.
-    [[nodiscard]] bool is_rounding() const { return current <= 1e-13 * mass(); }
+    [[nodiscard]] bool is_rounding() const { return current <= least_pivot * mass(); }
 
     /// A null direction gets a firm pivot, which keeps rounding errors from growing along it.
     [[nodiscard]] double inverse() const {
@@ -76,9 +37,9 @@ struct SparseCholesky::Pivot {
 
 /// Left-looking, with lazy degrees: the queue holds lower bounds, and a node's degree is found only
 /// when it comes up. So a hub costs next to nothing until its neighbours have gone.
-class SparseCholesky::Elimination {
+class ExactElimination {
 public:
-    Elimination(SparseView matrix, const double* sizes, SparseCholesky& cholesky)
+    ExactElimination(SparseView matrix, const double* sizes, SparseCholesky& cholesky)
         : matrix_(matrix),
           cholesky_(cholesky),
           queue_(matrix.size),
@@ -125,7 +86,7 @@ public:
             eliminate(node);
             --left;
         }
-        std::ranges::transform(pivots_, cholesky_.inverse_diagonal_.begin(), &Pivot::inverse);
+        std::ranges::transform(pivots_, cholesky_.inverse_diagonal.begin(), &Pivot::inverse);
     }
 
 private:
@@ -154,7 +115,7 @@ private:
             if (is_absorbed_[link.column]) {
                 *entry = link.previous_unabsorbed;
             } else {
-                count_new(cholesky_.lower_.columns.data(), &cholesky_.lower_.offsets[link.column]);
+                count_new(cholesky_.lower.columns.data(), &cholesky_.lower.offsets[link.column]);
                 entry = &link.previous_unabsorbed;
             }
         }
@@ -168,11 +129,11 @@ private:
             sum_.add(matrix_.columns[at], matrix_.values[at]);
         }
         steps_ += matrix_.offsets[node + 1] - matrix_.offsets[node];
-        const SparseMatrix& lower = cholesky_.lower_;
+        const SparseMatrix& lower = cholesky_.lower;
         for (Index entry = latest_entries_[node]; entry >= 0; entry = links_[entry].previous) {
             const Code k = links_[entry].column;
             is_absorbed_[k] = true;
-            const double multiple = -lower.values[entry] * pivots_[cholesky_.pivots_[k]].current;
+            const double multiple = -lower.values[entry] * pivots_[cholesky_.pivots[k]].current;
             for (Index at = lower.offsets[k]; at < lower.offsets[k + 1]; ++at) {
                 sum_.add(lower.columns[at], multiple * lower.values[at]);
             }
@@ -185,7 +146,7 @@ private:
 
     void eliminate(Code node) {
         const Pivot pivot = pivots_[node];
-        SparseMatrix& lower = cholesky_.lower_;
+        SparseMatrix& lower = cholesky_.lower;
         for (const auto& [row, value] : column_) {
             const double multiple = value / pivot.current;
             Pivot& later = pivots_[row];
@@ -195,15 +156,15 @@ private:
             }
             links_.push_back({std::exchange(latest_entries_[row], cholesky_.entries()),
                               std::exchange(latest_unabsorbed_[row], cholesky_.entries()),
-                              static_cast<Code>(cholesky_.pivots_.size())});
+                              static_cast<Code>(cholesky_.pivots.size())});
             lower.columns.push_back(row);
             lower.values.push_back(multiple);
             queue_.remove(row);
             queue_.insert(row, std::max(queue_.key(row), static_cast<Code>(column_.size())) - 1);
         }
         lower.offsets.push_back(cholesky_.entries());
-        cholesky_.pivots_.push_back(node);
-        cholesky_.nullity_ += pivot.size > 0 && pivot.is_rounding() ? 1 : 0;
+        cholesky_.pivots.push_back(node);
+        cholesky_.nullity += pivot.size > 0 && pivot.is_rounding() ? 1 : 0;
         marks_[node] = gone;
     }
 
@@ -222,17 +183,14 @@ private:
     Index steps_ = 0;
 };
 
-SparseCholesky::SparseCholesky(SparseView matrix, const double* sizes, Index most_steps,
-                               Index most_entries)
-    : inverse_diagonal_(matrix.size) {
-    Elimination(matrix, sizes, *this).run(most_steps, most_entries);
-}
+}  // namespace
 
-void SparseCholesky::solve(Matrix b, MutableMatrix out, Workspace& workspace) const {
-    const kernels::CholeskyView view{std::ssize(pivots_),   pivots_.data(),
-                                     lower_.offsets.data(), lower_.columns.data(),
-                                     lower_.values.data(),  inverse_diagonal_.data()};
-    active_kernels().effects->solve(view, b, out, workspace);
+SparseCholesky eliminate_exactly(SparseView matrix, const double* sizes, Index most_steps,
+                                 Index most_entries) {
+    SparseCholesky cholesky;
+    cholesky.inverse_diagonal.resize(matrix.size);
+    ExactElimination(matrix, sizes, cholesky).run(most_steps, most_entries);
+    return cholesky;
 }
 
 }  // namespace partialmin
