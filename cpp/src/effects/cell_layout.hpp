@@ -50,6 +50,7 @@ public:
     /// Cells are numbered below rows(), with gaps. The `lookahead` numbers after any cell may be
     /// read.
     [[nodiscard]] const kernels::CellRange& cells_of(Index group) const { return cells_[group]; }
+    [[nodiscard]] Index count_of(Index group) const { return cells_[group].last - cells_[group].first; }
     [[nodiscard]] const Code* levels_of(Index cell) const { return &levels_[cell * factors_]; }
 
     /// For each factor, the level that all of the group's rows have, or else the spare one.

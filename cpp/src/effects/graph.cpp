@@ -23,15 +23,14 @@ void Graph::tidy(List& list) {
     Code* places = places_.data();
     Code count = 0;
     for (const Link link : std::span(links, list.count)) {
-        // Without a branch: a link that is dropped goes to the next free place, and is overwritten.
         const Code place = places[link.to];
-        links[count] = {0, link.to, 0};
-        Link& merged = links[std::min<std::uint32_t>(place, count)];
-        merged.weight += link.weight;
-        merged.copies = std::min(merged.copies + link.copies, most_copies);
-        const Code is_new = place == unseen ? 1 : 0;
-        places[link.to] = place + (-is_new & (count - unseen));
-        count += is_new;
+        if (place == unseen) {
+            places[link.to] = count;
+            links[count++] = link;
+        } else if (place != gone) {
+            links[place].weight += link.weight;
+            links[place].copies = std::min(links[place].copies + link.copies, most_copies);
+        }
     }
     list.count = count;
     for (const Link& link : std::span(links, count)) places[link.to] = unseen;

@@ -36,15 +36,22 @@ Graph gather_graph(const Cells& cells, Index size, const AddLinks& add_links) {
 Graph graph_of_factor(const Cells& cells, Index factor) {
     const CellLayout& layout = cells.layout();
     const Range levels = layout.levels_of_factor(factor);
+    const auto varies_in = [&](Index group) {
+        return layout.shared_levels(group)[factor] == layout.levels();
+    };
+    Index count = 0;
+    for (Index group = 0; group < layout.groups(); ++group) {
+        count += varies_in(group) ? layout.count_of(group) : 0;
+    }
     // Where many groups meet the same levels, their errors even out.
-    const Code copies = cells.count() > 16 * levels.size() ? 1 : most_copies;
+    const Code copies = count > 32 * levels.size() ? 1 : most_copies;
     return gather_graph(cells, levels.size(), [&](Range groups, Graph& graph) {
         CliqueSampler sampler;
         SparseSum weights(levels.size());
         std::vector<Link> links;
         for (Index group = groups.begin; group < groups.end; ++group) {
             if (group % 4096 == 0) check_interrupt();
-            if (layout.shared_levels(group)[factor] != layout.levels()) continue;
+            if (!varies_in(group)) continue;
             const auto [first, last] = layout.cells_of(group);
             for (Index cell = first; cell < last; ++cell) {
                 const auto node = static_cast<Code>(layout.levels_of(cell)[factor] - levels.begin);

@@ -11,10 +11,6 @@ namespace partialmin {
 
 namespace {
 
-Index count_cells(const CellLayout& layout, Index group) {
-    return layout.cells_of(group).last - layout.cells_of(group).first;
-}
-
 /// For each level, the groups of at most `widest` cells in which it is not the only one.
 class Memberships {
 public:
@@ -23,7 +19,7 @@ public:
         const auto for_each_membership = [&](const auto& visit) {
             std::ranges::fill(latest, -1);
             for (Code group = 0; group < layout.groups(); ++group) {
-                if (count_cells(layout, group) > widest) continue;
+                if (layout.count_of(group) > widest) continue;
                 const auto [first, last] = layout.cells_of(group);
                 for (const Code level :
                      std::span(layout.levels_of(first), layout.levels_of(last))) {
@@ -73,7 +69,7 @@ void append_rows(SparseMatrix& matrix, const SparseMatrix& more) {
 Index Cells::cost_to_form(Index widest) const {
     Index cost = 0;
     for (Index group = 0; group < groups(); ++group) {
-        const Index cells = count_cells(*layout_, group);
+        const Index cells = layout_->count_of(group);
         if (cells <= widest) cost += cells * cells * layout_->factors() * layout_->factors();
     }
     return cost;
