@@ -38,6 +38,12 @@ Array table_of(py::handle object, Index rows) {
     return *array;
 }
 
+MutableMatrix output_of(py::handle object, Index rows, Index columns) {
+    const Array table = table_of(object, rows);
+    if (!table.is_writable_block() || table.columns() != columns) refuse();
+    return table.mutable_matrix();
+}
+
 const double* vector_of(py::handle object, Index size) {
     const Array vector = table_of(object, size);
     if (vector.columns() != 1) refuse();
@@ -70,19 +76,25 @@ py::object filled_table(Index rows, Index columns, Index cost, const Fill& fill)
     return table;
 }
 
+/// The record that sum(sums, squares, workspace) fills from the rows.
+template <class Sum>
+py::object level_sums(Matrix rows, Index levels, const Sum& sum) {
+    const py::object squares = Array::create(Dtype::float64, rows.columns);
+    const auto fill = [&](MutableMatrix sums, Workspace& workspace) {
+        sum(sums, Array::data_of<double>(squares), workspace);
+    };
+    const py::object sums = filled_table(levels, rows.columns, rows.rows * rows.columns, fill);
+    return Exchanged<"LevelSums">().set<"by_level">(sums).set<"squares">(squares).done();
+}
+
 py::object sum_levels(py::handle rows_object, py::handle records, py::handle weights_object) {
     const auto factors = factors_of(records);
     const Matrix rows = table_of(rows_object, factors[0]->rows()).matrix();
     const double* weights = weights_of(weights_object, rows.rows);
-    const py::object squares = Array::create(Dtype::float64, rows.columns);
-    const auto fill = [&](MutableMatrix sums, Workspace& workspace) {
-        sum_by_level(rows, factors, weights, sums, Array::data_of<double>(squares), workspace);
-    };
-    return Exchanged<"LevelSums">()
-        .set<"by_level">(
-            filled_table(count_levels(factors), rows.columns, rows.rows * rows.columns, fill))
-        .set<"squares">(squares)
-        .done();
+    return level_sums(rows, count_levels(factors),
+                      [&](MutableMatrix sums, double* squares, Workspace& workspace) {
+                          sum_by_level(rows, factors, weights, sums, squares, workspace);
+                      });
 }
 
 py::object subtract_levels(py::handle rows_object, py::handle records, py::handle effects_object) {
@@ -92,7 +104,9 @@ py::object subtract_levels(py::handle rows_object, py::handle records, py::handl
     if (!rows.is_writable_block() || effects.columns() != rows.columns()) refuse();
     {
         const CoreCall call(rows.rows() * rows.columns());
-        subtract_by_level(rows.mutable_matrix(), factors, effects.matrix());
+        const auto* values = static_cast<const double*>(effects.matrix().data);
+        subtract_by_level(rows.matrix(), split_by_factor(factors, values, rows.columns()),
+                          rows.mutable_matrix());
     }
     return py::none();
 }
@@ -159,7 +173,6 @@ py::object cells_lay_out(py::handle records, py::handle weights_object) {
 py::object cells_create(py::handle layout_handle, py::handle weights_object) {
     const auto& layout = required_behind<LayoutHandle>(layout_handle).layout;
     const double* weights = weights_of(weights_object, layout->rows());
-    if (layout->takes_weights() != (weights != nullptr)) refuse();
     std::unique_ptr<CellsHandle> owned;
     {
         const CoreCall call(5 * layout->rows());
@@ -182,12 +195,33 @@ py::object cells_multiply(py::handle handle, py::handle x_object) {
         [&](MutableMatrix out, Workspace& workspace) { cells.multiply(x, out, workspace); });
 }
 
-py::object cells_extend(py::handle handle, py::handle x_object) {
+py::object cells_gather(py::handle handle, py::handle z_object, py::handle weights_object,
+                        py::handle centres_object) {
     const Cells& cells = required_behind<CellsHandle>(handle);
+    const Matrix z = table_of(z_object, cells.layout().rows()).matrix();
+    const double* weights = weights_of(weights_object, z.rows);
+    const MutableMatrix centres = output_of(centres_object, cells.groups(), 2 * z.columns);
+    return level_sums(z, cells.levels(),
+                      [&](MutableMatrix sums, double* squares, Workspace& workspace) {
+                          cells.gather(z, weights, centres, sums, squares, workspace);
+                      });
+}
+
+py::object cells_subtract(py::handle handle, py::handle records, py::handle z_object,
+                          py::handle centres_object, py::handle x_object, py::handle out_object) {
+    const Cells& cells = required_behind<CellsHandle>(handle);
+    const auto factors = factors_of(records);
+    const Matrix z = table_of(z_object, factors[0]->rows()).matrix();
     const Matrix x = table_of(x_object, cells.levels()).matrix();
-    return filled_table(
-        cells.groups() + x.rows, x.columns, 2 * cells.count(),
-        [&](MutableMatrix out, Workspace& workspace) { cells.extend(x, out, workspace); });
+    const MutableMatrix centres = output_of(centres_object, cells.groups(), 2 * z.columns);
+    const MutableMatrix out = output_of(out_object, z.rows, z.columns);
+    require(x.columns == z.columns && factors[0]->groups() == cells.groups() &&
+            count_levels(factors) == cells.groups() + cells.levels());
+    {
+        CoreCall call(z.rows * z.columns);
+        cells.subtract(z, factors, centres, x, out, call.workspace());
+    }
+    return py::none();
 }
 
 py::object cells_cost_to_form(py::handle handle, py::handle widest) {
@@ -282,7 +316,8 @@ void bind_effects(py::module_& module) {
     define<cells_create, "layout, weights">(module, "cells_create");
     define<cells_sample, "handle">(module, "cells_sample");
     define<cells_multiply, "handle, x">(module, "cells_multiply");
-    define<cells_extend, "handle, x">(module, "cells_extend");
+    define<cells_gather, "handle, z, weights, centres">(module, "cells_gather");
+    define<cells_subtract, "handle, factors, z, centres, x, out">(module, "cells_subtract");
     define<cells_cost_to_form, "handle, widest">(module, "cells_cost_to_form");
     define<cells_form, "handle, widest, most">(module, "cells_form");
     define<cholesky_create, "matrix, sizes, most_steps, most_entries">(module, "cholesky_create");

@@ -80,7 +80,7 @@ public:
             cursors[at] = layout_.row_offsets_[groups.begin + at] - rows.begin;
         }
         Index* numbers = layout_.sorted_rows_.get();
-        auto* sorted = workspace.take<Index>(numbers != nullptr ? rows.size() : 0);
+        auto* sorted = workspace.take<Index>(rows.size());
         with_factor_count(layout_.factors_, [=, this](auto factors) {
             const Code* groups_of_rows = layout_.places_.get();
             const Code* from = layout_.levels_.get();
@@ -88,10 +88,10 @@ public:
                 const Index to = cursors[groups_of_rows[row] - groups.begin]++;
                 for (Index k = 0; k < factors; ++k)
                     levels[to * factors + k] = from[row * factors + k];
-                if (numbers != nullptr) sorted[to] = numbers[row];
+                sorted[to] = numbers[row];
             }
         });
-        if (numbers != nullptr) std::copy_n(sorted, rows.size(), numbers + rows.begin);
+        std::copy_n(sorted, rows.size(), numbers + rows.begin);
     }
 
 private:
@@ -124,7 +124,6 @@ private:
                 __builtin_prefetch(groups_of_rows + place + 16);
                 __builtin_prefetch(levels + (place + 16) * factors);
                 groups_of_rows[place] = groups[row];
-                if (numbers == nullptr) continue;
                 __builtin_prefetch(numbers + place + 8);
                 numbers[place] = row;
             }
@@ -225,7 +224,6 @@ private:
 CellLayout::CellLayout(Factors factors, const double* weights)
     : groups_(factors[0]->groups()),
       factors_(std::ssize(factors) - 1),
-      takes_weights_(weights != nullptr),
       row_offsets_(make_room<Index>(groups_ + 1)),
       places_(make_room<Code>(factors[0]->rows() + lookahead)),
       cells_(make_room<kernels::CellRange>(groups_)),
@@ -237,7 +235,7 @@ CellLayout::CellLayout(Factors factors, const double* weights)
     row_offsets_[0] = 0;
     std::partial_sum(factors[0]->sizes(), factors[0]->sizes() + groups_, row_offsets_.get() + 1);
     std::fill_n(&levels_[rows() * factors_], lookahead * factors_, 0);
-    if (weights != nullptr && factors[0]->offsets() == nullptr) {
+    if (factors[0]->offsets() == nullptr) {
         sorted_rows_ = make_room<Index>(rows() + lookahead);
         std::fill_n(&sorted_rows_[rows()], lookahead, 0);
     }

@@ -31,8 +31,8 @@ Room<T> make_room(Index count) {
 /// name the spare level `levels()` instead. A group of one cell keeps none.
 class CellLayout {
 public:
-    /// Requires two factors and fewer than 2^31 - 1 levels. Rows of weight 0 are left out, and the
-    /// layout then serves any weights with the same zeros. Without weights it serves none.
+    /// Requires two factors and fewer than 2^31 - 1 levels. Rows of weight 0 are in no cell, and
+    /// the layout serves any weights with the same zeros.
     CellLayout(Factors factors, const double* weights);
 
     [[nodiscard]] Index rows() const { return row_offsets_[groups_]; }
@@ -41,7 +41,6 @@ public:
     [[nodiscard]] Index levels() const { return first_levels_.back(); }
     [[nodiscard]] Index count() const { return count_; }
     [[nodiscard]] Index largest_group() const { return largest_group_; }
-    [[nodiscard]] bool takes_weights() const { return takes_weights_; }
 
     [[nodiscard]] Range levels_of_factor(Index factor) const {
         return {first_levels_[factor], first_levels_[factor + 1]};
@@ -50,12 +49,18 @@ public:
     /// Cells are numbered below rows(), with gaps. The `lookahead` numbers after any cell may be
     /// read.
     [[nodiscard]] const kernels::CellRange& cells_of(Index group) const { return cells_[group]; }
-    [[nodiscard]] Index count_of(Index group) const { return cells_[group].last - cells_[group].first; }
+    [[nodiscard]] Index count_of(Index group) const {
+        return cells_[group].last - cells_[group].first;
+    }
     [[nodiscard]] const Code* levels_of(Index cell) const { return &levels_[cell * factors_]; }
 
     /// For each factor, the level that all of the group's rows have, or else the spare one.
     [[nodiscard]] const Code* shared_levels(Index group) const {
         return &shared_levels_[group * factors_];
+    }
+
+    [[nodiscard]] kernels::SortedRows sorted_rows() const {
+        return {row_offsets_.get(), sorted_rows_.get(), places_.get()};
     }
 
     /// The groups that fall to a part, so that all parts have about as many rows.
@@ -70,12 +75,11 @@ private:
 
     Index groups_;
     Index factors_;
-    bool takes_weights_;
     Index count_ = 0;
     Index largest_group_ = 0;
     std::vector<Index> first_levels_{0};
     Room<Index> row_offsets_;  ///< Where each group starts among the sorted rows.
-    Room<Index> sorted_rows_;  ///< Null if the rows came sorted, or if there are no weights.
+    Room<Index> sorted_rows_;  ///< Null if the rows came sorted.
     Room<Code> places_;        ///< Each sorted row's cell within its group, or -1.
     Room<kernels::CellRange> cells_;
     Room<Code> levels_;

@@ -1,10 +1,12 @@
 #include "effects/cells.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "base/dispatch.hpp"
 #include "effects/columns.hpp"
+#include "effects/levels.hpp"
 
 namespace partialmin {
 
@@ -80,28 +82,55 @@ kernels::CellView Cells::view() const {
 void Cells::multiply(Matrix x, MutableMatrix out, Workspace& workspace) const {
     const Index size = levels() * x.columns;
     const int parts = affordable_parts();
-    auto* spare = workspace.take<double>(size * (parts - 1));
+    // Where tables cost little the work is cut finer, so that a slow core holds up no other.
+    const int each =
+        parts == 1
+            ? 1
+            : static_cast<int>(std::clamp<Index>(count() / (levels() + 8192) / 10 / parts, 1, 4));
+    const int pieces = each * parts;
+    auto* spare = workspace.take<double>(size * (pieces - 1));
     workspace.for_part(parts - 1);
+    std::atomic<int> next = 0;
     parallel_for(parts, [&](int part) {
-        const Range own = layout_->share_of_groups(part, parts);
-        MutableMatrix sums = out;
-        if (part > 0) sums.data = spare + size * (part - 1);
-        active_kernels().effects->multiply(view(), own.begin, own.end, x, sums,
-                                           workspace.for_part(part));
+        for (int piece = next++; piece < pieces; piece = next++) {
+            const Range own = layout_->share_of_groups(piece, pieces);
+            MutableMatrix sums = out;
+            if (piece > 0) sums.data = spare + size * (piece - 1);
+            active_kernels().effects->multiply(view(), own.begin, own.end, x, sums,
+                                               workspace.for_part(part));
+        }
     });
-    add_up(static_cast<double*>(out.data), spare, size, size, parts - 1);
+    add_up(static_cast<double*>(out.data), spare, size, size, pieces - 1);
 }
 
-void Cells::extend(Matrix x, MutableMatrix out, Workspace& workspace) const {
+void Cells::gather(Matrix z, const double* weights, MutableMatrix centres, MutableMatrix sums,
+                   double* squares, Workspace& workspace) const {
+    const int parts = parts_for(std::min(z.rows * z.columns, 50'000 * z.rows / (levels() + 1)));
+    sum_in_parts(
+        parts, sums, squares, workspace, [&](int part, MutableMatrix own, double* own_squares) {
+            const Range groups = layout_->share_of_groups(part, parts);
+            active_kernels().effects->gather(view(), layout_->sorted_rows(), groups.begin,
+                                             groups.end, z, weights, centres, own, own_squares);
+        });
+}
+
+void Cells::subtract(Matrix z, Factors factors, MutableMatrix centres, Matrix x, MutableMatrix out,
+                     Workspace& workspace) const {
+    const MutableMatrix offsets = centres.block(0, z.columns, groups(), z.columns);
     const int parts = affordable_parts();
     workspace.for_part(parts - 1);
     parallel_for(parts, [&](int part) {
         const Range own = layout_->share_of_groups(part, parts);
-        active_kernels().effects->centre(view(), own.begin, own.end, x, out,
-                                         workspace.for_part(part));
+        active_kernels().effects->subtract_means(view(), own.begin, own.end, x, offsets,
+                                                 workspace.for_part(part));
     });
-    std::copy_n(static_cast<const double*>(x.data), levels() * x.columns,
-                static_cast<double*>(out.data) + groups() * x.columns);
+    auto tables =
+        split_by_factor(factors.subspan(1), static_cast<const double*>(x.data), x.columns);
+    for (const MutableMatrix term : {offsets, centres}) {
+        tables.insert(tables.begin(), {factors[0]->codes(), static_cast<const double*>(term.data),
+                                       term.row_stride, groups()});
+    }
+    subtract_by_level(z, tables, out);
 }
 
 }  // namespace partialmin

@@ -34,9 +34,17 @@ public:
     /// out = S x.
     void multiply(Matrix x, MutableMatrix out, Workspace& workspace) const;
 
-    /// The effects of all the factors: those of the groups that centre H x, and then x.
-    /// A group with no weight gets 0.
-    void extend(Matrix x, MutableMatrix out, Workspace& workspace) const;
+    /// Finds what the groups leave of z, and sets `sums` and `squares` to its weighted sums by
+    /// level and of squares. A group's row of `centres` gets its heaviest row of z, and then how
+    /// far its mean lies above that: two terms keep the digits of a large level. With no weight it
+    /// gets 0.
+    void gather(Matrix z, const double* weights, MutableMatrix centres, MutableMatrix sums,
+                double* squares, Workspace& workspace) const;
+
+    /// Sets `out`, which may be z, to (I - Q)(z - H x). The `centres` of z become those of z - H x.
+    /// The factors must be those of the layout.
+    void subtract(Matrix z, Factors factors, MutableMatrix centres, Matrix x, MutableMatrix out,
+                  Workspace& workspace) const;
 
     /// S, in which groups of over `widest` cells count on the diagonal alone. Empty if that has
     /// more than `most` entries.

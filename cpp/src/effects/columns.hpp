@@ -26,4 +26,24 @@ void mix_columns(MutableMatrix a, const double* kept, Matrix b, const double* ad
 /// Adds to `total` each of `count` vectors of its size, which start `stride` apart.
 void add_up(double* total, const double* vectors, Index size, Index stride, int count);
 
+/// Calls add(part, sums, squares) in parallel, each time on zeros of its own, and totals those.
+/// There is a square for each column.
+template <class Add>
+void sum_in_parts(int parts, MutableMatrix sums, double* squares, Workspace& workspace,
+                  const Add& add) {
+    const Index size = sums.rows * sums.columns;
+    const Tile other_sums = workspace.tile(parts - 1, size);
+    // Each part's squares change with every group, so they lie well apart.
+    const Tile all_squares = workspace.zero_tile(parts, sums.columns + 16);
+    parallel_for(parts, [&](int part) {
+        MutableMatrix own = sums;
+        if (part > 0) own.data = other_sums[part - 1];
+        std::fill_n(static_cast<double*>(own.data), size, 0.0);
+        add(part, own, all_squares[part]);
+    });
+    add_up(static_cast<double*>(sums.data), other_sums.data, size, other_sums.stride, parts - 1);
+    std::fill_n(squares, sums.columns, 0.0);
+    add_up(squares, all_squares.data, sums.columns, all_squares.stride, parts);
+}
+
 }  // namespace partialmin

@@ -7,19 +7,6 @@
 #include "effects/columns.hpp"
 
 namespace partialmin {
-namespace {
-
-std::vector<kernels::FactorView> views_of(Factors factors) {
-    std::vector<kernels::FactorView> views;
-    Index first_level = 0;
-    for (const Partition* factor : factors) {
-        views.push_back({factor->codes(), first_level});
-        first_level += factor->groups();
-    }
-    return views;
-}
-
-}  // namespace
 
 Index count_levels(Factors factors) {
     Index levels = 0;
@@ -29,35 +16,29 @@ Index count_levels(Factors factors) {
 
 void sum_by_level(Matrix rows, Factors factors, const double* weights, MutableMatrix sums,
                   double* squares, Workspace& workspace) {
-    const std::vector<kernels::FactorView> views = views_of(factors);
-    const Index width = rows.columns;
-    const Index size = sums.rows * width;
-    const Index stride = padded(size + width);
-    const int parts = parts_for(std::min(rows.rows * width, 25'000 * rows.rows / (sums.rows + 1)));
-    auto* partial = workspace.take<double>(stride * parts);
-    parallel_for(parts, [&](int part) {
-        MutableMatrix own = sums;
-        if (part > 0) own.data = partial + stride * part;
-        double* own_squares = part > 0 ? partial + stride * part + size : squares;
-        std::fill_n(static_cast<double*>(own.data), size, 0.0);
-        std::fill_n(own_squares, width, 0.0);
-        for_each_stretch(share(rows.rows, part, parts), width, [&](Index first, Index count) {
-            active_kernels().effects->add_by_level(rows, first, first + count, views.data(),
-                                                   std::ssize(views), weights, own, own_squares);
+    const int parts =
+        parts_for(std::min(rows.rows * rows.columns, 25'000 * rows.rows / (sums.rows + 1)));
+    sum_in_parts(
+        parts, sums, squares, workspace, [&](int part, MutableMatrix own, double* own_squares) {
+            const auto tables =
+                split_by_factor(factors, static_cast<double*>(own.data), own.columns);
+            for_each_stretch(
+                share(rows.rows, part, parts), rows.columns, [&](Index first, Index count) {
+                    active_kernels().effects->add_by_level(rows, first, first + count,
+                                                           tables.data(), std::ssize(tables),
+                                                           weights, own_squares);
+                });
         });
-    });
-    add_up(static_cast<double*>(sums.data), partial + stride, size, stride, parts - 1);
-    add_up(squares, partial + stride + size, width, stride, parts - 1);
 }
 
-void subtract_by_level(MutableMatrix rows, Factors factors, Matrix effects) {
-    const std::vector<kernels::FactorView> views = views_of(factors);
+void subtract_by_level(Matrix rows, std::span<const kernels::LevelTable<const double>> tables,
+                       MutableMatrix out) {
     const int parts = parts_for(rows.rows * rows.columns);
     parallel_for(parts, [&](int part) {
         for_each_stretch(
             share(rows.rows, part, parts), rows.columns, [&](Index first, Index count) {
-                active_kernels().effects->subtract_by_level(
-                    rows, first, first + count, views.data(), std::ssize(views), effects);
+                active_kernels().effects->subtract_by_level(rows, first, first + count,
+                                                            tables.data(), std::ssize(tables), out);
             });
     });
 }

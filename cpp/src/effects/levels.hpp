@@ -9,8 +9,20 @@ namespace partialmin {
 void sum_by_level(Matrix rows, Factors factors, const double* weights, MutableMatrix sums,
                   double* squares, Workspace& workspace);
 
-/// Takes from each row the effects of its levels.
-void subtract_by_level(MutableMatrix rows, Factors factors, Matrix effects);
+/// Each factor's part of a table that has a row for every level.
+template <class T>
+std::vector<kernels::LevelTable<T>> split_by_factor(Factors factors, T* values, Index stride) {
+    std::vector<kernels::LevelTable<T>> tables;
+    for (const Partition* factor : factors) {
+        tables.push_back({factor->codes(), values, stride, factor->groups()});
+        values += factor->groups() * stride;
+    }
+    return tables;
+}
+
+/// Sets `out`, which may be `rows`, to each row less its entry of one table after another.
+void subtract_by_level(Matrix rows, std::span<const kernels::LevelTable<const double>> tables,
+                       MutableMatrix out);
 
 /// Numbers the sets of levels that rows of some weight connect, in the order of their first levels.
 void find_connected_sets(Factors factors, const double* weights, Code* sets);

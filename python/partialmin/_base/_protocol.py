@@ -180,15 +180,22 @@ class Backend(Protocol):
         """Sets `a` to ``a * kept + b * added``, which have a multiplier for each column."""
 
     def cells_lay_out(self, factors: _Factors, weights: _Optional, /) -> Any:
-        """Serves any weights with the same zeros, or if there are none, only none."""
+        """Serves any weights with the same zeros."""
 
     def cells_create(self, layout: Any, weights: _Optional, /) -> Cells: ...
     def cells_sample(self, handle: Any, /) -> list[SparseCholesky]:
         """Triangles whose inverses add up to about that of the complement."""
 
     def cells_multiply(self, handle: Any, x: Array, /) -> Array: ...
-    def cells_extend(self, handle: Any, x: Array, /) -> Array:
-        """The effects of the first factor that go with `x`, and then `x`."""
+    def cells_gather(
+        self, handle: Any, z: Array, weights: _Optional, centres: Array, /
+    ) -> LevelSums:
+        """Of `z` less its group means, whose two terms it writes side by side in `centres`."""
+
+    def cells_subtract(
+        self, handle: Any, factors: _Factors, z: Array, centres: Array, x: Array, out: Array, /
+    ) -> None:
+        """Takes from `z` the effects `x` and then the group means, to which `centres` change."""
 
     def cells_cost_to_form(self, handle: Any, widest: int, /) -> int: ...
     def cells_form(self, handle: Any, widest: int, most: int, /) -> SparseRows | Declined:

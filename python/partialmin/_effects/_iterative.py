@@ -57,17 +57,20 @@ class IterativeSolver:
         """Each round starts from the true residuals, which mends the rounding of the last."""
         system, rows = self._system, np.empty(z.shape)
         effects = np.zeros((len(system.terms), z.shape[1])) if keeps_effects else None
-        sums = system.gather(z, rows, effects)
+        if not (z.dtype == float and z.flags.c_contiguous and z.flags.aligned):
+            rows[:] = z
+            z = rows
+        sums, exact = system.gather(z)
         initial = sums.squares
         is_open = initial < 1e140
         strict = max(tol * self._caution, _LEAST_TOL)
         for count in range(_MOST_ROUNDS):
             if count > 0:
-                sums = system.gather(rows, rows, effects)
+                sums, exact = system.gather(z := rows)
             b, squares = np.where(is_open, sums.by_level, 0), np.where(is_open, sums.squares, 0)
             negligible = np.where(is_open, EPSILON**2 * initial, 0)
             run, steps = self._solve(b, squares, strict, negligible, maxiter)
-            system.subtract(rows, run.x, effects)
+            system.subtract(z, exact, run.x, rows, effects)
             is_open &= ~run.is_accurate
             if not is_open.any() or (maxiter := maxiter - steps) == 0:
                 break

@@ -38,7 +38,7 @@ class Structure:
         self.by_size = [groups[at] for at in self._order]
         self._rank: Rank | None = None
         # A fit keeps its structure, but has no more use for these.
-        self._layouts: WeakValueDictionary[tuple[object, bool], Layout] = WeakValueDictionary()
+        self._layouts: WeakValueDictionary[object, Layout] = WeakValueDictionary()
 
     def under(self, weights: Array | None) -> "Structure":
         """Itself, with all that it has worked out, unless other rows have weight 0."""
@@ -46,12 +46,11 @@ class Structure:
         is_same = is_live is self.is_live or np.array_equal(is_live, self.is_live)  # type: ignore[arg-type]
         return self if is_same else Structure(self.factors, is_live)
 
-    def lay_out(self, weights: Array | None) -> Layout:
-        """For weights that it is `under`. One layout serves them all, while a solver holds it."""
-        key = engine(), weights is None
-        if (layout := self._layouts.get(key)) is None:
-            handle = engine().cells_lay_out(partitions_of(self.by_size), weights)
-            layout = self._layouts[key] = Layout(handle)
+    def lay_out(self) -> Layout:
+        """One layout serves all the weights, for as long as a solver holds it."""
+        if (layout := self._layouts.get(engine())) is None:
+            handle = engine().cells_lay_out(partitions_of(self.by_size), self.is_live)
+            layout = self._layouts[engine()] = Layout(handle)
         return layout
 
     def subset(self, positions: Sequence[int]) -> "Structure":

@@ -7,10 +7,8 @@ import numpy as np
 from .._base._backend import Declined
 from .._base._exchange import LevelSums, SparseCholesky, SparseRows
 from .._base._types import Array
-from .._groups._groups import Groups
-from .._groups._means import group_means, read_and_project
 from ..reference._door import engine
-from ._levels import subtract_levels, sum_levels
+from ._levels import partitions_of
 from ._structure import Structure
 
 
@@ -32,23 +30,17 @@ class System(Protocol):
     def sample(self) -> list[SparseCholesky]:
         """Triangles whose inverses add up to about that of S, at a near linear cost."""
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
-        """Sets `rows` to what the exact part leaves of `z`. Their sums by level are b."""
+    def gather(self, z: Array) -> tuple[LevelSums, Array]:
+        """The sums of what the exact part leaves of `z`, which by level are b; and that part."""
 
-    def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
-        """This and `gather` add to the `effects` what they take from the rows."""
+    def subtract(self, z: Array, exact: Array, x: Array, out: Array, effects: Array | None) -> None:
+        """Sets `out`, which may be `z`, to what is left of it. Adds to `effects` what was taken."""
 
 
-def remove_means(
-    z: Array, rows: Array, groups: Groups, weights: Array | None, effects: Array | None
-) -> None:
-    """Sets `rows` to `z` less its group means, and adds those to the first `effects`."""
-    if z.dtype != rows.dtype:
-        rows[:] = z
-        z = rows
-    if effects is not None:
-        effects[: groups.n_groups] += group_means(z, groups, weights=weights)
-    read_and_project("demean", z, groups, groups, weights, rows)
+def _empty_on_a_line(rows: int, columns: int) -> Array:
+    """A table that starts on a cache line, so that a row at random takes as few as it can."""
+    room = np.empty(rows * columns + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: rows * columns].reshape(rows, columns)
 
 
 class FactorSystem:
@@ -62,7 +54,7 @@ class FactorSystem:
 
     def __init__(self, structure: Structure, weights: Array | None) -> None:
         self._factors, self._weights, self._engine = structure.by_size, weights, engine()
-        self._layout = structure.lay_out(weights)
+        self._layout = structure.lay_out()
         cells = self._engine.cells_create(self._layout.handle, weights)
         self._cells, self.diagonal, self.terms = cells.handle, cells.diagonal, structure.terms
         self.entries = cells.count * (len(self._factors) - 1)
@@ -80,15 +72,16 @@ class FactorSystem:
     def sample(self) -> list[SparseCholesky]:
         return self._engine.cells_sample(self._cells)
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
-        remove_means(z, rows, self._factors[0], self._weights, effects)
-        return sum_levels(rows, self._factors[1:], self._weights)
+    def gather(self, z: Array) -> tuple[LevelSums, Array]:
+        centres = _empty_on_a_line(self._factors[0].n_groups, 2 * z.shape[1])
+        return self._engine.cells_gather(self._cells, z, self._weights, centres), centres
 
-    def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
-        change = self._engine.cells_extend(self._cells, x)
-        subtract_levels(rows, self._factors, change)
+    def subtract(self, z: Array, exact: Array, x: Array, out: Array, effects: Array | None) -> None:
+        self._engine.cells_subtract(self._cells, partitions_of(self._factors), z, exact, x, out)
         if effects is not None:
-            effects += change
+            for term in np.hsplit(exact, 2):
+                effects[: len(exact)] += term
+            effects[len(exact) :] += x
 
 
 class MatrixSystem:
@@ -137,12 +130,11 @@ class MatrixSystem:
     def sample(self) -> list[SparseCholesky]:
         return []
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
-        rows[:] = z
-        weighted = rows * self._weights
-        return LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, rows))
+    def gather(self, z: Array) -> tuple[LevelSums, Array]:
+        weighted = z * self._weights
+        return LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, z)), z[:0]
 
-    def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
-        rows -= self._matrix @ x
+    def subtract(self, z: Array, exact: Array, x: Array, out: Array, effects: Array | None) -> None:
+        np.subtract(z, self._matrix @ x, out=out)
         if effects is not None:
             effects += x

@@ -4,11 +4,12 @@ from ._effects._columns import columns_dot as columns_dot
 from ._effects._columns import columns_mix as columns_mix
 from ._effects._levels import cells_cost_to_form as cells_cost_to_form
 from ._effects._levels import cells_create as cells_create
-from ._effects._levels import cells_extend as cells_extend
 from ._effects._levels import cells_form as cells_form
+from ._effects._levels import cells_gather as cells_gather
 from ._effects._levels import cells_lay_out as cells_lay_out
 from ._effects._levels import cells_multiply as cells_multiply
 from ._effects._levels import cells_sample as cells_sample
+from ._effects._levels import cells_subtract as cells_subtract
 from ._effects._levels import connect_levels as connect_levels
 from ._effects._levels import subtract_levels as subtract_levels
 from ._effects._levels import sum_levels as sum_levels

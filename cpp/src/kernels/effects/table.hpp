@@ -6,9 +6,13 @@
 
 namespace partialmin::kernels {
 
-struct FactorView {
+/// A row of doubles for each level of a factor, and each row's level.
+template <class T>
+struct LevelTable {
     const Code* codes;
-    Index first_level;  ///< Among the levels of all the factors.
+    T* values;
+    Index stride;
+    Index levels;
 };
 
 struct CellRange {
@@ -32,6 +36,13 @@ struct CellView {
     const double* weights;
 };
 
+/// The rows behind some cells, sorted by group.
+struct SortedRows {
+    const Index* offsets;
+    const Index* numbers;  ///< Null if the rows came sorted.
+    const Code* places;    ///< Each one's cell within its group, or -1.
+};
+
 /// L D L', where column k of L has a 1 in row pivots[k], and rows that are no pivot have no column.
 struct CholeskyView {
     Index columns;
@@ -46,23 +57,29 @@ struct CholeskyView {
 struct Effects {
     /// Adds each weighted row in [first, last) to the sums of its levels, and its squares to
     /// theirs.
-    void (*add_by_level)(Matrix rows, Index first, Index last, const FactorView*, Index factors,
-                         const double* weights, MutableMatrix sums, double* squares);
-    void (*subtract_by_level)(MutableMatrix rows, Index first, Index last, const FactorView*,
-                              Index factors, Matrix effects);
+    void (*add_by_level)(Matrix rows, Index first, Index last, const LevelTable<double>* sums,
+                         Index tables, const double* weights, double* squares);
+    void (*subtract_by_level)(Matrix rows, Index first, Index last,
+                              const LevelTable<const double>* effects, Index tables,
+                              MutableMatrix out);
 
     /// As dot_columns and mix_columns.
     void (*add_products)(Matrix a, Matrix b, double* products);
     void (*mix)(MutableMatrix a, const double* kept, Matrix b, const double* added);
+
+    /// As Cells::gather for groups [first, last), but adds to the sums and squares.
+    void (*gather)(const CellView&, const SortedRows&, Index first, Index last, Matrix z,
+                   const double* weights, MutableMatrix centres, MutableMatrix sums,
+                   double* squares);
 
     /// Gives each cell of groups [first, last) its levels' sum of x, centres that within the group,
     /// and totals it by level.
     void (*multiply)(const CellView&, Index first, Index last, Matrix x, MutableMatrix out,
                      Workspace&);
 
-    /// Sets the row of each of those groups to minus its mean of that sum.
-    void (*centre)(const CellView&, Index first, Index last, Matrix x, MutableMatrix out,
-                   Workspace&);
+    /// Takes from the row of each of those groups its mean of that sum.
+    void (*subtract_means)(const CellView&, Index first, Index last, Matrix x, MutableMatrix out,
+                           Workspace&);
 
     void (*solve)(const CholeskyView&, Matrix b, MutableMatrix out, Workspace&);
 };

@@ -48,7 +48,7 @@ class _Complement:
     def __init__(self, factors: _Factors, weights: Array | None):
         self.groups, self.given_weights = factors[0], weights
         self.all = _indicators(factors)
-        self.counts = [len(factor.sizes) for factor in factors]
+        self.factors = factors
         self.others = self.all[:, len(self.groups.sizes) :]
         self.weights = np.ones(len(self.groups.codes)) if weights is None else weights
 
@@ -82,10 +82,21 @@ def cells_multiply(handle: _Complement, x: Array) -> Array:
     return product
 
 
-def cells_extend(handle: _Complement, x: Array) -> Array:
-    return np.vstack(
-        [-group_means(handle.others @ x, handle.groups, handle.given_weights, None), x]
-    )
+def cells_gather(handle: _Complement, z: Array, weights: Array | None, centres: Array) -> LevelSums:
+    rows = z.copy()
+    for term in np.hsplit(centres, 2):
+        term[:] = group_means(rows, handle.groups, weights, None)
+        rows -= term[handle.groups.codes]
+    return sum_levels(rows, handle.factors[1:], weights)
+
+
+def cells_subtract(
+    handle: _Complement, factors: _Factors, z: Array, centres: Array, x: Array, out: Array
+) -> None:
+    shifts, offsets = np.hsplit(centres, 2)
+    effects, codes = handle.others @ x, factors[0].codes
+    offsets -= group_means(effects, handle.groups, handle.given_weights, None)
+    out[:] = z - shifts[codes] - offsets[codes] - effects
 
 
 def cells_cost_to_form(handle: _Complement, widest: int) -> int:
@@ -102,7 +113,8 @@ def cells_sample(handle: _Complement) -> list[SparseCholesky]:
     """Each pair of factors is a graph, in which the rows join their two levels."""
     import scipy.sparse
 
-    size, factor_of = handle.all.shape[1], np.repeat(np.arange(len(handle.counts)), handle.counts)
+    counts = [len(factor.sizes) for factor in handle.factors]
+    size, factor_of = sum(counts), np.repeat(np.arange(len(counts)), counts)
     levels = handle.all.indices.reshape(len(handle.weights), -1).T
     triangles = []
     for one, other in itertools.combinations(range(len(levels)), 2):
