@@ -328,5 +328,46 @@ def test_new_weights_share_what_depends_on_the_labels_unless_other_rows_drop_out
     weighted, cut = effects._with_weights(weights), effects._with_weights(weights * (weights != 5))
 
     assert weighted._structure is effects._structure
+    assert weighted._structure.lay_out() is effects._solvers.current()._system._layout
     assert cut._with_weights(2 * cut.weights)._structure is cut._structure
     assert (effects.rank, weighted.rank, cut.rank) == (4, 4, 3)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_reweighted_cells_give_the_bits_of_fresh_ones(isa, threads, shuffled):
+    table, rng = panel("sticky", 200_000, shuffled=shuffled)[:, :2], np.random.default_rng(0)
+    z, is_live = rng.normal(size=200_000), rng.random(200_000) < 0.9
+    first, second = rng.exponential(size=(2, 200_000)) * is_live
+    threads(3)
+
+    got = pm.demean(z, pm.FixedEffects(table, weights=first)._with_weights(second))
+
+    assert_array_equal(got, pm.demean(z, table, weights=second))
+    assert leftover_means(got, table, second) < 1e-8
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_threads_share_groups_of_very_unequal_sizes(isa, threads, shuffled):
+    rng, n = np.random.default_rng(0), 300_000
+    large = np.sort(np.where(rng.random(n) < 0.8, 700, rng.integers(1000, size=n)))
+    table = np.c_[rng.permutation(large) if shuffled else large, rng.integers(30, size=(n, 3))]
+    factors = [pm.Groups.from_codes(table[:, 0], 5000), *table.T[1:]]
+    threads(5)
+
+    residuals = pm.demean(rng.normal(size=(n, 3)), pm.FixedEffects(factors))
+
+    assert leftover_means(residuals, table) < 1e-9
+
+
+def test_absorbed_columns_leave_a_wide_fit_as_it_was(backend):
+    rng, n = np.random.default_rng(0), 3000
+    table, Z, p = rng.integers([300, 20], size=(n, 2)), rng.normal(size=(n, 70)), rng.normal(size=n)
+    first, second = (rng.normal(size=(300, 3))[labels] for labels in table.T)
+    wider = np.c_[Z, first, first + second, np.zeros(n)]
+
+    fit, plain = (pm.grouped_nnls(of, p, table, cov="robust") for of in (wider, Z))
+
+    assert fit.unidentified == tuple(range(70, 77))
+    assert_allclose(fit.coef, np.r_[plain.coef, np.zeros(7)], atol=1e-10)
+    assert_allclose(fit.stderr, np.r_[plain.stderr, np.full(7, np.nan)], rtol=1e-8)
+    assert_allclose(np.concatenate(fit.intercepts), np.concatenate(plain.intercepts), atol=1e-8)

@@ -1,6 +1,7 @@
 """Least squares on a large sparse block: iterate, and eliminate only when that would pay."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,12 @@ _MOST_ROUNDS = 6
 
 # How many calls a block that the user has prepared is taken to serve.
 _CALLS_WHEN_KEPT = 10
+
+
+class _Round(NamedTuple):
+    squares: Array  # Of what the exact part left.
+    is_open: Array  # Flags the columns that are not yet accurate.
+    steps: int
 
 
 class IterativeSolver:
@@ -53,27 +60,44 @@ class IterativeSolver:
                 return run, steps
             self._preconditioner = ladder.build(stronger, current)
 
+    def _take_round(
+        self,
+        z: Array,
+        out: Array,
+        effects: Array | None,
+        tol: float,
+        most: int,
+        initial: Array | None,
+    ) -> _Round:
+        """Writes what it leaves of `z` in `out`. A later round takes the first's squares."""
+        sums, exact = self._system.gather(z)
+        is_safe = sums.squares < 1e140
+        b, squares = np.where(is_safe, sums.by_level, 0), np.where(is_safe, sums.squares, 0)
+        negligible = EPSILON**2 * (squares if initial is None else initial)
+        run, steps = self._solve(b, squares, tol, negligible, most)
+        self._system.subtract(z, exact, run.x, out, effects)
+        return _Round(sums.squares, is_safe & ~run.is_accurate, steps)
+
     def remove(self, z: Array, keeps_effects: bool, tol: float, maxiter: int) -> Removal:
-        """Each round starts from the true residuals, which mends the rounding of the last."""
-        system, rows = self._system, np.empty(z.shape)
-        effects = np.zeros((len(system.terms), z.shape[1])) if keeps_effects else None
+        """A column that needs it starts again from its true residuals, which mends rounding."""
+        rows, levels = np.empty(z.shape), len(self._system.terms)
+        effects = np.zeros((levels, z.shape[1])) if keeps_effects else None
         if not (z.dtype == float and z.flags.c_contiguous and z.flags.aligned):
             rows[:] = z
             z = rows
-        sums, exact = system.gather(z)
-        initial = sums.squares
-        is_open = initial < 1e140
         strict = max(tol * self._caution, _LEAST_TOL)
-        for count in range(_MOST_ROUNDS):
-            if count > 0:
-                sums, exact = system.gather(z := rows)
-            b, squares = np.where(is_open, sums.by_level, 0), np.where(is_open, sums.squares, 0)
-            negligible = np.where(is_open, EPSILON**2 * initial, 0)
-            run, steps = self._solve(b, squares, strict, negligible, maxiter)
-            system.subtract(z, exact, run.x, rows, effects)
-            is_open &= ~run.is_accurate
+        initial, is_open, steps = self._take_round(z, rows, effects, strict, maxiter, None)
+        for _ in range(_MOST_ROUNDS - 1):
             if not is_open.any() or (maxiter := maxiter - steps) == 0:
                 break
+            at = np.flatnonzero(is_open)
+            part = rows if is_open.all() else rows.take(at, axis=1)
+            more = None if effects is None else np.zeros((levels, part.shape[1]))
+            _, is_open[at], steps = self._take_round(part, part, more, strict, maxiter, initial[at])
+            if part is not rows:
+                rows[:, at] = part
+            if effects is not None:
+                effects[:, at] += more
         noise = 1e-12 * np.sqrt(initial)
         return Removal(rows, effects, initial, noise, ~is_open & (tol >= _LEAST_TOL))
 

@@ -37,7 +37,8 @@ def reduce_rows(
     x, weights = np.empty((len(z), z.shape[1] + 1)), block._weights
     x[:, :-1], x[:, -1] = z, p
     scales, raw_squares = np.ones(x.shape[1]), _squares(x, weights)
-    if not are_safe_squares(raw_squares):
+    is_zero = raw_squares == 0  # Unless that is underflow, such a column needs no care.
+    if x[:, is_zero].any() or not are_safe_squares(raw_squares[~is_zero]):
         check_finite(z, "Z", names)
         check_finite(p, "p")
         if (needed := range_scales(column_peaks(x))) is not None:
