@@ -134,8 +134,9 @@ def test_units_decide_nothing(backend, weight):
     assert_allclose(got / units, np.tile(pm.demean(z, table, weights=weights), 6), atol=1e-9)
 
 
-def test_timestamps_keep_their_digits(backend):
-    table = panel("easy", 5000)
+@pytest.mark.parametrize("columns", [[0, 1, 2], [1, 2]], ids=["small groups", "large groups"])
+def test_timestamps_keep_their_digits(backend, columns):
+    table = panel("easy", 5000)[:, columns]
     seconds = np.random.default_rng(0).integers(1024, size=5000) / 1024
 
     assert_allclose(pm.demean(1.7e9 + seconds, table), pm.demean(seconds, table), atol=1e-12)

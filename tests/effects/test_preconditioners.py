@@ -8,6 +8,7 @@ import partialmin as pm
 from panels import panel, trips
 from partialmin._effects._levels import partitions_of
 from partialmin.reference._door import engine
+from support import on_reference
 
 ROWS = 30_000
 
@@ -27,28 +28,36 @@ def spatial(variant, rng):
     }[variant]()
 
 
-def planted_residuals(table, weights, rng):
+def planted_residuals(weights, rng):
     """Orthogonal to every indicator: each pair of equal rows gets opposite weighted values."""
-    values = rng.normal(size=(len(table), 2))
+    values = rng.normal(size=(len(weights), 2))
     return np.r_[values, -values] / np.r_[weights, weights][:, None]
+
+
+def check_spatial(variant, is_weighted):
+    rng = np.random.default_rng(0)
+    table = spatial(variant, rng)
+    weights = rng.lognormal(size=ROWS) if is_weighted else np.ones(ROWS)
+    expected, table = planted_residuals(weights, rng), np.r_[table, table]
+    spanned = sum(rng.normal(size=(of.max() + 1, 2))[of] for of in table.T)
+    effects = pm.FixedEffects(table, maxiter=150)._with_weights(np.r_[weights, weights])
+
+    assert_allclose(pm.demean(expected + spanned, effects), expected, atol=1e-7)
+    assert effects._solvers.strength <= 1
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize(
     "variant", ["grid", "strip", "wide", "cube", "islands", "month", "day", "traveller", "county"]
 )
-def test_spatial_data_is_solved_in_few_steps_without_an_exact_elimination(
-    backend, variant, is_weighted
-):
-    rng = np.random.default_rng(0)
-    table = spatial(variant, rng)
-    weights = rng.lognormal(size=ROWS) if is_weighted else np.ones(ROWS)
-    expected, table = planted_residuals(table, weights, rng), np.r_[table, table]
-    spanned = sum(rng.normal(size=(of.max() + 1, 2))[of] for of in table.T)
-    effects = pm.FixedEffects(table, maxiter=150)._with_weights(np.r_[weights, weights])
+def test_spatial_data_needs_few_steps_and_no_exact_elimination(isa, variant, is_weighted):
+    check_spatial(variant, is_weighted)
 
-    assert_allclose(pm.demean(expected + spanned, effects), expected, atol=1e-7)
-    assert effects._solvers.strength <= 1
+
+@pytest.mark.parametrize("variant", ["grid", "traveller"])
+@pytest.mark.slow
+def test_the_reference_solves_spatial_data_likewise(variant):
+    on_reference(check_spatial, variant, True)
 
 
 def sampled(table, weights=None):
@@ -80,7 +89,7 @@ def test_sampling_stops_at_a_well_connected_graph_and_at_no_other(isa, has_a_bot
 
 
 @pytest.mark.parametrize("link", [1, 1e-6, 1e-12, 1e-16, 1e-40, 1e-300])
-def test_a_light_link_between_two_maps_disturbs_neither(backend, link):
+def test_a_light_link_between_two_maps_disturbs_neither(isa, link):
     half, rng = trips(ROWS // 2, (40, 40)), np.random.default_rng(0)
     table, z = np.r_[half, half + 1600, [[0, 1600]]], rng.normal(size=ROWS + 1)
 

@@ -9,14 +9,13 @@ from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._groups._groups import Groups, total_weights
-from .._groups._means import group_means, read_and_project
 from .._groups._tables import Factors, read_factors
 from .._results._storage import Fields
 from ._block import Block, Rank, Removal
 from ._iterative import Solvers
 from ._levels import connect_levels, split_levels, subtract_levels, sum_levels
 from ._structure import Structure
-from ._systems import FactorSystem
+from ._systems import FactorSystem, remove_means
 
 
 @public
@@ -132,13 +131,7 @@ class FixedEffects(Block):
     def _remove_one_factor(self, z: Array, keeps_effects: bool) -> Removal:
         rows, levels = np.empty(z.shape), sum(factor.n_groups for factor in self.factors)
         effects = np.zeros((levels, z.shape[1])) if keeps_effects else None
-        if z.dtype != rows.dtype:
-            rows[:] = z
-            z = rows
-        groups, weights = self.factors[0], self._weights
-        if effects is not None:
-            effects[: groups.n_groups] = group_means(z, groups, weights=weights)
-        read_and_project("demean", z, groups, groups, weights, rows)
+        remove_means(z, rows, self.factors[0], self._weights, effects)
         squares = sum_levels(rows, self.factors[:1], self._weights).squares
         noise = 8 * EPSILON * np.sqrt(squares)
         return Removal(rows, effects, squares, noise, np.ones(z.shape[1], bool))

@@ -70,21 +70,19 @@ class IterativeSolver:
         initial: Array | None,
     ) -> _Round:
         """Writes what it leaves of `z` in `out`. A later round takes the first's squares."""
-        sums, exact = self._system.gather(z)
+        gathered = self._system.gather(z, out, effects)
+        sums = gathered.sums
         is_safe = sums.squares < 1e140
         b, squares = np.where(is_safe, sums.by_level, 0), np.where(is_safe, sums.squares, 0)
         negligible = EPSILON**2 * (squares if initial is None else initial)
         run, steps = self._solve(b, squares, tol, negligible, most)
-        self._system.subtract(z, exact, run.x, out, effects)
+        self._system.subtract(gathered, run.x, out, effects)
         return _Round(sums.squares, is_safe & ~run.is_accurate, steps)
 
     def remove(self, z: Array, keeps_effects: bool, tol: float, maxiter: int) -> Removal:
         """A column that needs it starts again from its true residuals, which mends rounding."""
         rows, levels = np.empty(z.shape), len(self._system.terms)
         effects = np.zeros((levels, z.shape[1])) if keeps_effects else None
-        if not (z.dtype == float and z.flags.c_contiguous and z.flags.aligned):
-            rows[:] = z
-            z = rows
         strict = max(tol * self._caution, _LEAST_TOL)
         initial, is_open, steps = self._take_round(z, rows, effects, strict, maxiter, None)
         for _ in range(_MOST_ROUNDS - 1):

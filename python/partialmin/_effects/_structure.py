@@ -26,6 +26,7 @@ class Layout:
     """The rows sorted by the largest factor, and merged into cells."""
 
     handle: Any
+    is_sorted: bool  # Whether the rows came in that order.
 
 
 class Structure:
@@ -49,8 +50,10 @@ class Structure:
     def lay_out(self) -> Layout:
         """One layout serves all the weights, for as long as a solver holds it."""
         if (layout := self._layouts.get(engine())) is None:
-            handle = engine().cells_lay_out(partitions_of(self.by_size), self.is_live)
-            layout = self._layouts[engine()] = Layout(handle)
+            factors = partitions_of(self.by_size)
+            is_sorted = np.array_equal(np.diff(factors[0].first_rows), factors[0].sizes[:-1])
+            handle = engine().cells_lay_out(factors, self.is_live)
+            layout = self._layouts[engine()] = Layout(handle, is_sorted)
         return layout
 
     def subset(self, positions: Sequence[int]) -> "Structure":

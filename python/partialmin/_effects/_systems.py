@@ -1,15 +1,25 @@
 """The normal equations of several factors, and those of a sparse matrix."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .._base._backend import Declined
 from .._base._exchange import LevelSums, SparseCholesky, SparseRows
 from .._base._types import Array
+from .._groups._groups import Groups
+from .._groups._means import group_means, read_and_project
 from ..reference._door import engine
-from ._levels import partitions_of
+from ._levels import partitions_of, sum_levels
 from ._structure import Structure
+
+
+class Gathered(NamedTuple):
+    """What the exact part leaves of some columns: `rows`, less the two terms of their `centres`."""
+
+    sums: LevelSums  # By level they are b.
+    rows: Array
+    centres: Array
 
 
 class System(Protocol):
@@ -30,11 +40,31 @@ class System(Protocol):
     def sample(self) -> list[SparseCholesky]:
         """Triangles whose inverses add up to about that of S, at a near linear cost."""
 
-    def gather(self, z: Array) -> tuple[LevelSums, Array]:
-        """The sums of what the exact part leaves of `z`, which by level are b; and that part."""
+    def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
+        """It may use `out`, which may be `z`."""
 
-    def subtract(self, z: Array, exact: Array, x: Array, out: Array, effects: Array | None) -> None:
-        """Sets `out`, which may be `z`, to what is left of it. Adds to `effects` what was taken."""
+    def subtract(self, gathered: Gathered, x: Array, out: Array, effects: Array | None) -> None:
+        """Sets `out` to the residuals. This and `gather` add to `effects` what they take."""
+
+
+def remove_means(
+    z: Array, rows: Array, groups: Groups, weights: Array | None, effects: Array | None
+) -> None:
+    """Sets `rows` to `z` less its group means, and adds those to the first `effects`."""
+    if z.dtype != rows.dtype:
+        rows[:] = z
+        z = rows
+    if effects is not None:
+        effects[: groups.n_groups] += group_means(z, groups, weights=weights)
+    read_and_project("demean", z, groups, groups, weights, rows)
+
+
+def _as_doubles(z: Array, room: Array) -> Array:
+    """In C order."""
+    if z.dtype == float and z.flags.c_contiguous and z.flags.aligned:
+        return z
+    room[:] = z
+    return room
 
 
 def _empty_on_a_line(rows: int, columns: int) -> Array:
@@ -49,6 +79,9 @@ class FactorSystem:
     # A group's share of the matrix costs the square of its cells. Few are large, or else the
     # factors are well connected; either way iterations soon make up for leaving them out.
     _WIDEST = (512, 32, 2)
+
+    # Shuffled rows are fetched group by group, unless groups are large, and so few.
+    _LARGE_GROUP = 24
 
     can_sample = True
 
@@ -72,16 +105,23 @@ class FactorSystem:
     def sample(self) -> list[SparseCholesky]:
         return self._engine.cells_sample(self._cells)
 
-    def gather(self, z: Array) -> tuple[LevelSums, Array]:
-        centres = _empty_on_a_line(self._factors[0].n_groups, 2 * z.shape[1])
-        return self._engine.cells_gather(self._cells, z, self._weights, centres), centres
+    def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
+        groups, weights = self._factors[0], self._weights
+        centres = _empty_on_a_line(groups.n_groups, 2 * z.shape[1])
+        if not self._layout.is_sorted and len(z) > self._LARGE_GROUP * groups.n_groups:
+            remove_means(z, out, groups, weights, effects)
+            centres[:] = 0
+            return Gathered(sum_levels(out, self._factors[1:], weights), out, centres)
+        z = _as_doubles(z, out)
+        return Gathered(self._engine.cells_gather(self._cells, z, weights, centres), z, centres)
 
-    def subtract(self, z: Array, exact: Array, x: Array, out: Array, effects: Array | None) -> None:
-        self._engine.cells_subtract(self._cells, partitions_of(self._factors), z, exact, x, out)
+    def subtract(self, gathered: Gathered, x: Array, out: Array, effects: Array | None) -> None:
+        factors, centres = partitions_of(self._factors), gathered.centres
+        self._engine.cells_subtract(self._cells, factors, gathered.rows, centres, x, out)
         if effects is not None:
-            for term in np.hsplit(exact, 2):
-                effects[: len(exact)] += term
-            effects[len(exact) :] += x
+            for term in np.hsplit(centres, 2):
+                effects[: len(centres)] += term
+            effects[len(centres) :] += x
 
 
 class MatrixSystem:
@@ -130,11 +170,13 @@ class MatrixSystem:
     def sample(self) -> list[SparseCholesky]:
         return []
 
-    def gather(self, z: Array) -> tuple[LevelSums, Array]:
+    def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
+        z = _as_doubles(z, out)
         weighted = z * self._weights
-        return LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, z)), z[:0]
+        sums = LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, z))
+        return Gathered(sums, z, z[:0])
 
-    def subtract(self, z: Array, exact: Array, x: Array, out: Array, effects: Array | None) -> None:
-        np.subtract(z, self._matrix @ x, out=out)
+    def subtract(self, gathered: Gathered, x: Array, out: Array, effects: Array | None) -> None:
+        np.subtract(gathered.rows, self._matrix @ x, out=out)
         if effects is not None:
             effects += x
