@@ -121,10 +121,10 @@ private:
             for (Index row = first; row < last; ++row) {
                 const Index place = places[row - first] = cursors[groups[row] >> shift]++;
                 // There are too many streams for the processor to follow by itself.
-                __builtin_prefetch(groups_of_rows + place + 16);
-                __builtin_prefetch(levels + (place + 16) * factors);
+                __builtin_prefetch(groups_of_rows + place + 16, 0, 2);
+                __builtin_prefetch(levels + (place + 16) * factors, 0, 2);
                 groups_of_rows[place] = groups[row];
-                __builtin_prefetch(numbers + place + 8);
+                __builtin_prefetch(numbers + place + 8, 0, 2);
                 numbers[place] = row;
             }
             place_levels({first, last}, levels, [&](Index row) { return places[row - first]; });
@@ -236,8 +236,8 @@ CellLayout::CellLayout(Factors factors, const double* weights)
     std::partial_sum(factors[0]->sizes(), factors[0]->sizes() + groups_, row_offsets_.get() + 1);
     std::fill_n(&levels_[rows() * factors_], lookahead * factors_, 0);
     if (factors[0]->offsets() == nullptr) {
-        sorted_rows_ = make_room<Index>(rows() + lookahead);
-        std::fill_n(&sorted_rows_[rows()], lookahead, 0);
+        sorted_rows_ = make_room<Index>(rows() + kernels::sorted_lookahead);
+        std::fill_n(&sorted_rows_[rows()], kernels::sorted_lookahead, 0);
     }
     const int parts = parts_for(4 * rows());
     const bool has_zeros =
@@ -284,7 +284,7 @@ void CellLayout::weigh_cells(Index group, const double* weights, double* totals)
     const auto weight_of = [&](Index row) {
         if (weights == nullptr) return 1.0;
         if (sorted_rows_ == nullptr) return weights[row];
-        __builtin_prefetch(weights + sorted_rows_[row + lookahead]);
+        __builtin_prefetch(weights + sorted_rows_[row + kernels::sorted_lookahead], 0, 2);
         return weights[sorted_rows_[row]];
     };
     if (last - first == rows.size()) {

@@ -83,11 +83,9 @@ void Cells::multiply(Matrix x, MutableMatrix out, Workspace& workspace) const {
     const Index size = levels() * x.columns;
     const int parts = affordable_parts();
     // Where tables cost little the work is cut finer, so that a slow core holds up no other.
-    const int each =
-        parts == 1
-            ? 1
-            : static_cast<int>(std::clamp<Index>(count() / (levels() + 8192) / 10 / parts, 1, 4));
-    const int pieces = each * parts;
+    const Index affordable = count() / (10 * (levels() + 8192) * parts);
+    const int pieces =
+        parts == 1 ? 1 : parts * static_cast<int>(std::clamp<Index>(affordable, 1, 4));
     auto* spare = workspace.take<double>(size * (pieces - 1));
     workspace.for_part(parts - 1);
     std::atomic<int> next = 0;

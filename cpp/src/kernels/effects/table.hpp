@@ -36,6 +36,9 @@ struct CellView {
     const double* weights;
 };
 
+/// The numbers of sorted rows go on for so many more.
+constexpr Index sorted_lookahead = 64;
+
 /// The rows behind some cells, sorted by group.
 struct SortedRows {
     const Index* offsets;
