@@ -13,8 +13,7 @@ namespace partialmin {
 
 using Factors = std::span<const Partition* const>;
 
-/// Unlike a vector it is not zeroed first, so the thread that fills a page is the first to touch
-/// it.
+/// Unlike a vector it is not zeroed first, so each page is first touched by its own thread.
 template <class T>
 using Room = std::unique_ptr<T[]>;  // NOLINT(*-avoid-c-arrays)
 
@@ -24,8 +23,7 @@ Room<T> make_room(Index count) {
 }
 
 /// The rows sorted by the first factor, whose levels are "groups", with those that have the same
-/// levels of the other factors merged into cells. Those levels are numbered one factor after
-/// another.
+/// levels of the other factors merged into cells. Those are numbered one factor after another.
 ///
 /// A factor that is constant within a group drops out when the group is centred, so there the cells
 /// name the spare level `levels()` instead. A group of one cell keeps none.
@@ -46,8 +44,7 @@ public:
         return {first_levels_[factor], first_levels_[factor + 1]};
     }
 
-    /// Cells are numbered below rows(), with gaps. The `lookahead` numbers after any cell may be
-    /// read.
+    /// Cells are numbered below rows(), with gaps. Any has `lookahead` readable ones after it.
     [[nodiscard]] const kernels::CellRange& cells_of(Index group) const { return cells_[group]; }
     [[nodiscard]] Index count_of(Index group) const {
         return cells_[group].last - cells_[group].first;

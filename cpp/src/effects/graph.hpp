@@ -25,7 +25,7 @@ struct Link {
 /// those to a node that has gone are dropped. So each change costs a constant time on average.
 class Graph {
 public:
-    explicit Graph(Index size) : lists_(size), places_(size, unseen) {}
+    explicit Graph(Index size = 0) : lists_(size), places_(size, unseen) {}
 
     [[nodiscard]] Code size() const { return static_cast<Code>(lists_.size()); }
     [[nodiscard]] bool has(Code node) const { return places_[node] != gone; }

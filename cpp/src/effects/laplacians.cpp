@@ -14,7 +14,7 @@ constexpr Index few_levels = 32;
 template <class AddLinks>
 Graph gather_graph(const Cells& cells, Index size, const AddLinks& add_links) {
     const int parts = cells.affordable_parts();
-    std::vector<std::optional<Graph>> pieces(parts);
+    std::vector<Graph> pieces(parts);
     parallel_for(parts, [&](int part) {
         Graph piece(size);
         add_links(cells.layout().share_of_groups(part, parts), piece);
@@ -22,8 +22,8 @@ Graph gather_graph(const Cells& cells, Index size, const AddLinks& add_links) {
     });
     Graph graph(size);
     for (Code node = 0; node < size; ++node) {
-        for (std::optional<Graph>& piece : pieces) {
-            for (const Link& link : piece->links_of(node)) {
+        for (Graph& piece : pieces) {
+            for (const Link& link : piece.links_of(node)) {
                 graph.add(node, link);
                 graph.add(link.to, {link.weight, node, link.copies});
             }

@@ -153,7 +153,7 @@ std::span<const Link> CliqueSampler::heaviest_first(std::span<const Link> links)
     constexpr std::size_t few = 64;
     if (links.size() > few) {
         sorted_.assign(links.begin(), links.end());
-        std::ranges::stable_sort(sorted_, std::greater(), &Link::weight);
+        std::ranges::sort(sorted_, std::greater(), &Link::weight);
         return sorted_;
     }
     // A link's place is the count of heavier ones, which takes no branch. Positions break ties.

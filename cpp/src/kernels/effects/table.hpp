@@ -58,8 +58,7 @@ struct CholeskyView {
 
 /// Every matrix here holds doubles, and has adjacent columns.
 struct Effects {
-    /// Adds each weighted row in [first, last) to the sums of its levels, and its squares to
-    /// theirs.
+    /// Adds each weighted row in [first, last) to the sums of its levels, and totals squares.
     void (*add_by_level)(Matrix rows, Index first, Index last, const LevelTable<double>* sums,
                          Index tables, const double* weights, double* squares);
     void (*subtract_by_level)(Matrix rows, Index first, Index last,
