@@ -1,17 +1,50 @@
 """The normal equations of several factors, and those of a sparse matrix."""
 
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .._base._backend import Declined
-from .._base._exchange import LevelSums, SparseRows
+from .._base._exchange import LevelSums, SparseCholesky, SparseRows
 from .._base._types import Array
 from .._groups._groups import Groups
 from .._groups._means import group_means, read_and_project
 from ..reference._door import engine
-from ._levels import partitions_of, subtract_levels, sum_levels
+from ._levels import partitions_of, sum_levels
 from ._structure import Structure
+
+
+class Gathered(NamedTuple):
+    """What the exact part leaves of some columns: `rows`, less the two terms of their `centres`."""
+
+    sums: LevelSums  # By level they are b.
+    rows: Array
+    centres: Array
+
+
+class System(Protocol):
+    """Normal equations S x = b for a block, of which some part may be eliminated exactly."""
+
+    diagonal: Array
+    entries: int  # How many terms a product with S has.
+    terms: Array  # How many rows each effect has.
+    can_sample: bool
+
+    def multiply(self, x: Array) -> Array: ...
+
+    def cost_to_form(self) -> int: ...
+
+    def form(self, most: int) -> SparseRows | None:
+        """Something close to S of about `most` entries at most; or None."""
+
+    def sample(self) -> list[SparseCholesky]:
+        """Triangles whose inverses add up to about that of S, at a near linear cost."""
+
+    def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
+        """It may use `out`, which may be `z`."""
+
+    def subtract(self, gathered: Gathered, x: Array, out: Array, effects: Array | None) -> None:
+        """Sets `out` to the residuals. This and `gather` add to `effects` what they take."""
 
 
 def remove_means(
@@ -26,6 +59,20 @@ def remove_means(
     read_and_project("demean", z, groups, groups, weights, rows)
 
 
+def _as_doubles(z: Array, room: Array) -> Array:
+    """In C order."""
+    if z.dtype == float and z.flags.c_contiguous and z.flags.aligned:
+        return z
+    room[:] = z
+    return room
+
+
+def _empty_on_a_line(rows: int, columns: int) -> Array:
+    """A table that starts on a cache line, so that a row at random takes as few as it can."""
+    room = np.empty(rows * columns + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: rows * columns].reshape(rows, columns)
+
+
 class FactorSystem:
     """The first factor is eliminated exactly."""
 
@@ -33,9 +80,15 @@ class FactorSystem:
     # factors are well connected; either way iterations soon make up for leaving them out.
     _WIDEST = (512, 32, 2)
 
+    # Shuffled rows are fetched group by group, unless groups are large, and so few.
+    _LARGE_GROUP = 24
+
+    can_sample = True
+
     def __init__(self, structure: Structure, weights: Array | None) -> None:
         self._factors, self._weights, self._engine = structure.by_size, weights, engine()
-        cells = self._engine.cells_create(partitions_of(self._factors), weights)
+        self._layout = structure.lay_out()
+        cells = self._engine.cells_create(self._layout.handle, weights)
         self._cells, self.diagonal, self.terms = cells.handle, cells.diagonal, structure.terms
         self.entries = cells.count * (len(self._factors) - 1)
 
@@ -43,24 +96,37 @@ class FactorSystem:
         return self._engine.cells_multiply(self._cells, x)
 
     def cost_to_form(self) -> int:
-        return self._engine.cells_cost_to_form(self._cells, self._WIDEST[0])
+        return 3 * self._engine.cells_cost_to_form(self._cells, self._WIDEST[0])
 
     def form(self, most: int) -> SparseRows | None:
         attempts = (self._engine.cells_form(self._cells, widest, most) for widest in self._WIDEST)
         return next((rows for rows in attempts if not isinstance(rows, Declined)), None)
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
-        remove_means(z, rows, self._factors[0], self._weights, effects)
-        return sum_levels(rows, self._factors[1:], self._weights)
+    def sample(self) -> list[SparseCholesky]:
+        return self._engine.cells_sample(self._cells)
 
-    def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
-        change = np.vstack([-self._engine.cells_means(self._cells, x), x])
-        subtract_levels(rows, self._factors, change)
+    def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
+        groups, weights = self._factors[0], self._weights
+        centres = _empty_on_a_line(groups.n_groups, 2 * z.shape[1])
+        if not self._layout.is_sorted and len(z) > self._LARGE_GROUP * groups.n_groups:
+            remove_means(z, out, groups, weights, effects)
+            centres[:] = 0
+            return Gathered(sum_levels(out, self._factors[1:], weights), out, centres)
+        z = _as_doubles(z, out)
+        return Gathered(self._engine.cells_gather(self._cells, z, weights, centres), z, centres)
+
+    def subtract(self, gathered: Gathered, x: Array, out: Array, effects: Array | None) -> None:
+        factors, centres = partitions_of(self._factors), gathered.centres
+        self._engine.cells_subtract(self._cells, factors, gathered.rows, centres, x, out)
         if effects is not None:
-            effects += change
+            for term in np.hsplit(centres, 2):
+                effects[: len(centres)] += term
+            effects[len(centres) :] += x
 
 
 class MatrixSystem:
+    can_sample = False  # That takes a graph.
+
     def __init__(self, matrix: Any, weights: Array | None) -> None:
         self._matrix = matrix
         self._weights = np.ones((matrix.shape[0], 1)) if weights is None else weights[:, None]
@@ -101,12 +167,16 @@ class MatrixSystem:
         whole = ((gram + gram.T) / 2 + scipy.sparse.diags_array(left_out)).tocsr()
         return SparseRows(whole.indptr, whole.indices, whole.data, whole.diagonal())
 
-    def gather(self, z: Array, rows: Array, effects: Array | None) -> LevelSums:
-        rows[:] = z
-        weighted = rows * self._weights
-        return LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, rows))
+    def sample(self) -> list[SparseCholesky]:
+        return []
 
-    def subtract(self, rows: Array, x: Array, effects: Array | None) -> None:
-        rows -= self._matrix @ x
+    def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
+        z = _as_doubles(z, out)
+        weighted = z * self._weights
+        sums = LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, z))
+        return Gathered(sums, z, z[:0])
+
+    def subtract(self, gathered: Gathered, x: Array, out: Array, effects: Array | None) -> None:
+        np.subtract(gathered.rows, self._matrix @ x, out=out)
         if effects is not None:
             effects += x
