@@ -1,10 +1,15 @@
 """The reference as a `Backend`."""
 
+from ._effects._columns import columns_dot as columns_dot
+from ._effects._columns import columns_mix as columns_mix
 from ._effects._levels import cells_cost_to_form as cells_cost_to_form
 from ._effects._levels import cells_create as cells_create
 from ._effects._levels import cells_form as cells_form
-from ._effects._levels import cells_means as cells_means
+from ._effects._levels import cells_gather as cells_gather
+from ._effects._levels import cells_lay_out as cells_lay_out
 from ._effects._levels import cells_multiply as cells_multiply
+from ._effects._levels import cells_sample as cells_sample
+from ._effects._levels import cells_subtract as cells_subtract
 from ._effects._levels import connect_levels as connect_levels
 from ._effects._levels import subtract_levels as subtract_levels
 from ._effects._levels import sum_levels as sum_levels
@@ -17,6 +22,7 @@ from ._groups._projection import demean as demean
 from ._groups._projection import group_means as group_means
 from ._groups._projection import project as project
 from ._linalg import sum_rows as sum_rows
+from ._linalg import sum_scores as sum_scores
 from ._lists._flattened import flattened_loss as flattened_loss
 from ._lists._metrics import measure_lists as measure_lists
 from ._lists._segments import listwise_hessian_diagonal as listwise_hessian_diagonal
@@ -36,6 +42,7 @@ from ._nnls._repeated import solver_start as solver_start
 from ._optimize import sweep_coordinates as sweep_coordinates
 from ._ranker import ranker_sums as ranker_sums
 from ._regression._grouped import grouped_nnls as grouped_nnls
+from ._regression._grouped import grouped_nnls_with_sums as grouped_nnls_with_sums
 from ._regression._stream import stream_add as stream_add
 from ._regression._stream import stream_create as stream_create
 from ._regression._stream import stream_keys as stream_keys
