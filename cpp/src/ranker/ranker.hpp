@@ -12,4 +12,8 @@ namespace partialmin {
 RankerSums sum_ranker(const RankerProblem& problem, const Partition& lists, Index every,
                       Workspace& workspace);
 
+/// The loss and gradient alone, with fewer digits where values are large beside their spread.
+RankerSlope slope_of_ranker(const RankerProblem& problem, const Partition& lists,
+                            Workspace& workspace);
+
 }  // namespace partialmin

@@ -123,6 +123,15 @@ class StreamState:
 
 
 @exchanged
+class RankerSlope:
+    """The fields of `RankerSums` that a search needs at every step."""
+
+    loglik: float
+    weight: float
+    gradient: Array
+
+
+@exchanged
 class RankerSums:
     """Sums over lists, with v a list's weight, Y its label total and P its probabilities."""
 

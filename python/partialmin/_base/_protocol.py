@@ -23,6 +23,7 @@ from ._exchange import (
     LevelSums,
     Metric,
     Partition,
+    RankerSlope,
     RankerSums,
     Refusal,
     RowSums,
@@ -244,6 +245,18 @@ class Backend(Protocol):
         /,
     ) -> int:
         """Changes `x` and `gradient`, fills the start of `gains`, and returns how far."""
+
+    def ranker_slope(
+        self,
+        x: Array,
+        labels: Array,
+        lists: Partition,
+        exposure: _Optional,
+        list_weights: _Optional,
+        coef: Array,
+        /,
+    ) -> RankerSlope | Declined:
+        """Of rows in list order. Values that are large beside their spread cost it digits."""
 
     def ranker_sums(
         self,

@@ -11,6 +11,7 @@ from .._base._types import ArrayLike
 from .._results._status import warn_not_converged
 from ..optimize._schedules import BoldDriver, Schedule, check_schedule
 from ._fit import RankerFit
+from ._large_data import from_samples
 from ._lists import Lists, WeightType
 from ._minibatches import by_minibatches
 from ._newton import NEWTON_LIMITS, by_newton
@@ -60,7 +61,7 @@ def fit_ranker(
     method : {"newton", "flattened"}
         Newton's method is much the faster. "flattened" takes shuffled mini-batches of items.
     maxiter : int, optional
-        Newton steps, 200 by default, or passes over the items, 500 by default.
+        Steps, 200 by default, or for "flattened" passes over the items, 500 by default.
     tol : float, optional
         Stop when a Newton step would change the scores by less than this, in root mean square.
         The default is 1e-10, or 1e-6 for "flattened".
@@ -89,7 +90,9 @@ def fit_ranker(
     lists = Lists(X, y, groups, exposure, list_weights, weight_type)
     with np.errstate(all="ignore"):  # A step that overflows is seen, and taken back.
         objective = Objective(lists, lower, upper, l2)
-        if method == "newton":
+        if method == "newton" and objective.samples:
+            outcome = from_samples(objective, lists, maxiter, tol, progress)
+        elif method == "newton":
             outcome = by_newton(objective, maxiter, tol, progress)
         else:
             schedule = schedule or BoldDriver(0.2)

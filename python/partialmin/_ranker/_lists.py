@@ -7,7 +7,7 @@ from typing import Literal, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 
 from .._base._backend import Declined
-from .._base._exchange import RankerSums
+from .._base._exchange import RankerSlope, RankerSums
 from .._base._scalars import check_choice
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._groups._groups import as_groups, check_covers, list_order
@@ -101,6 +101,13 @@ class Lists:
             self._weights_are_counts,
         )
         return None if isinstance(sums, Declined) else sums
+
+    def slope(self, coef: Array) -> RankerSlope:
+        slope = engine().ranker_slope(
+            self.x, self.y, self.groups._partition(), self.exposure, self.weights, coef
+        )
+        assert not isinstance(slope, Declined)
+        return slope
 
     def peaks(self) -> Array:
         return finite_peaks(self._as_given, "X", self.names)

@@ -32,8 +32,7 @@ def by_minibatches(
     schedule: Schedule,
     rng: np.random.Generator,
 ) -> Outcome:
-    objective = objective.sampling(1)
-    best = point = objective.at(objective.origin)
+    best = point = objective.first_point()
     check_start(objective, point)
     history, rate = [point.value], schedule.a0
     for done in steps(maxiter + 1, progress, "fit_ranker"):

@@ -1,7 +1,6 @@
 """Newton's method in a trust region."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,10 +12,10 @@ from ._objective import Objective, Point
 from ._separation import Remainder
 
 NEWTON_LIMITS = (200, 1e-10)  # The default maxiter and tol.
-_TINY_STEP = 1e-8
+TINY_STEP = 1e-8
 
 # Regular data needs fewer steps than this, and is spared the search for a separation.
-_PATIENCE = 14
+PATIENCE = 14
 
 # Some coefficients rest only on items whose probability is below the loss's rounding, and their
 # steps never shorten. But the loss also stays level while the steps wear down an outlier, by a
@@ -25,26 +24,7 @@ _PLATEAU = 80
 
 
 def by_newton(objective: Objective, maxiter: int, tol: float, progress: bool) -> Outcome:
-    """Large data starts from the fit to a sample, so that few passes touch all of it."""
-    if objective.every == 1:
-        return settle(
-            objective, iterate(objective, objective.first_point(), maxiter, tol, progress)
-        )
-    sample = iterate(objective, objective.first_point(), min(maxiter, _PATIENCE - 2), 3e-3)
-    start, whole = objective.origin, objective.sampling(1)
-    if sample.status == Status.OPTIMAL:
-        start = sample.point.coef
-        if objective.every >= 16:
-            wider = objective.sampling(round(objective.every / 10))
-            step = wider.newton_step(wider.at(start))
-            start = wider.advance(start, step) if wider.size(step) < 1 else start
-    # The error after a step is about its square, so a tiny one needs no pass to confirm it.
-    outcome = settle(
-        whole, iterate(whole, whole.at(start), maxiter, max(tol, _TINY_STEP), progress)
-    )
-    if outcome.status != Status.OPTIMAL or tol > _TINY_STEP:
-        return outcome
-    return outcome._replace(point=_coast(whole, outcome.point))
+    return settle(objective, iterate(objective, objective.first_point(), maxiter, tol, progress))
 
 
 def settle(objective: Objective, outcome: Outcome) -> Outcome:
@@ -58,16 +38,6 @@ def settle(objective: Objective, outcome: Outcome) -> Outcome:
     limit = describe_limit(objective, rest, point, objective.separation)
     history = [*outcome.history[:-1], point.value]
     return Outcome(point, Status.UNBOUNDED, outcome.iterations, history, limit)
-
-
-def _coast(objective: Objective, point: Point) -> Point:
-    """The point after one more step, according to the quadratic model."""
-    step = objective.newton_step(point)
-    return point._replace(
-        coef=objective.advance(point.coef, step),
-        gradient=point.gradient + point.hessian @ step,
-        sums=replace(point.sums, loglik=point.sums.loglik - point.sums.gradient @ step),
-    )
 
 
 def check_start(objective: Objective, point: Point) -> None:
@@ -86,7 +56,7 @@ def iterate(
         is_level = (
             done >= _PLATEAU
             and history[-1 - _PLATEAU] - point.value <= point.rounding()
-            and objective.decrement(point, step) <= max(tol, _TINY_STEP)
+            and objective.decrement(point, step) <= max(tol, TINY_STEP)
         )
         if is_level or objective.is_negligible(point, step, tol):
             # A coefficient that stops a hair short of its bound would be given an error.
@@ -96,7 +66,7 @@ def iterate(
             return Outcome(point, Status.OPTIMAL, done, history)
         if done == maxiter:
             break
-        if done > 0 and done % _PATIENCE == 0:
+        if done > 0 and done % PATIENCE == 0:
             if objective.separation is not None:
                 return Outcome(point, Status.UNBOUNDED, done, history)
             point = _go_to_distant_bounds(objective, point)

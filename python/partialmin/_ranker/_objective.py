@@ -57,21 +57,11 @@ class Objective:
     def __init__(self, data: Data, lower: Any, upper: Any, l2: Any) -> None:
         options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2)
         self.data, self.scales, self.l2 = data, None, options["l2"]
-        self.every = min(data.n_rows // (8192 + 400 * data.width), 64)
-        zeros = np.zeros(data.width)
-        sums = data.sums(zeros, None, self.every) if self.every >= 4 else None
-        # Columns that are independent in a sample are independent.
-        if sums is None or not are_safe_squares(np.diag(sums.hessian)) or self._diagnose(sums):
-            self.every = 1
-            sums = self._sums(zeros)
-            if not are_safe_squares(np.diag(sums.hessian)):
-                self.scales = range_scales(data.peaks())
-                sums = sums if self.scales is None else self._sums(zeros)
-            _check_weight(sums)
-            self._diagnose(sums)
-        self._at_zero = sums
+        self.every = 1
+        self.samples: list[int] = []  # The values of `every` whose lists tell all that the rest do.
+        self._at_zero, self._every_at_zero = self._survey()
         self._denoiser = self._find_denoiser()
-        self.metric = self._denoised_square(sums.hessian) / sums.weight
+        self.metric = self._denoised_square(self._at_zero.hessian) / self._at_zero.weight
 
         self.units = np.ones(data.width) if self.scales is None else self.scales
         self.root_penalty = math.sqrt(options["l2"]) * self.units
@@ -80,6 +70,29 @@ class Objective:
         # A column that the penalty dwarfs beyond the range of floats is as good as void.
         self._is_pinned = self.is_void | (self.root_penalty > 1e150)
         self.root_penalty[self.root_penalty > 1e150] = 0
+
+    def _survey(self) -> tuple[RankerSums, int]:
+        """Finds the columns' range and rank. Returns the sums at zero that it used, and their `every`."""
+        zeros, ranks = np.zeros(self.data.width), {}
+        candidates = _sample_sizes(self.data)
+        for at, every in enumerate(candidates):
+            sums = self.data.sums(zeros, None, every)
+            if sums is None or not _is_in_range(sums):
+                continue
+            # Columns that are independent in a sample are independent.
+            if not self._diagnose(sums):
+                self.samples = candidates[at:]
+                return sums, every
+            ranks[every] = self._directions.rank
+        sums = self._sums(zeros)
+        if not _is_in_range(sums):
+            self.scales = range_scales(self.data.peaks())
+            sums = sums if self.scales is None else self._sums(zeros)
+        _check_weight(sums)
+        self._diagnose(sums)
+        if self.scales is None:
+            self.samples = [every for every in ranks if ranks[every] == self._directions.rank > 0]
+        return sums, 1
 
     def _diagnose(self, sums: RankerSums) -> bool:
         """Whether any column is unidentified."""
@@ -130,7 +143,8 @@ class Objective:
         return sums
 
     def first_point(self) -> Point:
-        return self.at(self.origin, None if self.origin.any() else self._at_zero)
+        is_known = self.every == self._every_at_zero and not self.origin.any()
+        return self.at(self.origin, self._at_zero if is_known else None)
 
     def at(self, coef: Array, sums: RankerSums | None = None) -> Point:
         sums = sums or self._sums(coef)
@@ -221,6 +235,17 @@ class Objective:
         rounding = 8 * EPSILON * math.sqrt(point.sums.weight)
         slope = np.linalg.norm(slopes @ whitening) + rounding
         return whitening.shape[1] >= rank and bool(longest_gap * slope < 0.5)
+
+
+def _sample_sizes(data: Data) -> list[int]:
+    """A small sample for the first steps, and a wider one for a Hessian, as values of `every`."""
+    every = min(data.n_rows // (4096 + 128 * data.width), 64)
+    return [every, 6] if every >= 12 else [min(every, 6)] if every >= 4 else []
+
+
+def _is_in_range(sums: RankerSums) -> bool:
+    """A column that is constant within lists shows its range by its values alone."""
+    return are_safe_squares(np.where(sums.gap_squares == 0, sums.raw_squares, np.diag(sums.hessian)))
 
 
 def _check_weight(sums: RankerSums) -> None:

@@ -3,11 +3,32 @@
 import numpy as np
 
 from .._base._backend import Declined
-from .._base._exchange import Partition, RankerSums
+from .._base._exchange import Partition, RankerSlope, RankerSums
 from .._base._types import Array
 from .._inputs._relevance import origin_rows
 from ._groups._partitions import group_sums
 from ._lists._segments import segment_log_softmax, unless_zero, weigh_lists
+
+
+@np.errstate(all="ignore")
+def ranker_slope(
+    x: Array,
+    labels: Array,
+    lists: Partition,
+    exposure: Array | None,
+    list_weights: Array | None,
+    coef: Array,
+) -> RankerSlope:
+    logs = 0 if exposure is None else np.log(exposure.astype(float))
+    log_p = segment_log_softmax(x @ coef + logs, lists, None, None)
+    weights = weigh_lists(lists, list_weights, "sum")
+    rewards = weights[lists.codes] * labels
+    masses = group_sums(rewards, lists.codes, len(weights))
+    return RankerSlope(
+        loglik=float(unless_zero(rewards, log_p).sum()),
+        weight=float(masses.sum()),
+        gradient=(masses[lists.codes] * np.exp(log_p) - rewards) @ x,
+    )
 
 
 @np.errstate(all="ignore")

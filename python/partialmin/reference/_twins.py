@@ -34,6 +34,7 @@ from ._nnls._repeated import solver_create as solver_create
 from ._nnls._repeated import solver_solve as solver_solve
 from ._nnls._repeated import solver_start as solver_start
 from ._optimize import sweep_coordinates as sweep_coordinates
+from ._ranker import ranker_slope as ranker_slope
 from ._ranker import ranker_sums as ranker_sums
 from ._regression._grouped import grouped_nnls as grouped_nnls
 from ._regression._stream import stream_add as stream_add

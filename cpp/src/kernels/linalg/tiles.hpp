@@ -9,6 +9,9 @@ namespace PARTIALMIN_ISA {
 /// Adds the lower triangle of tile' tile to `gram`. Entries near it get their share too.
 void add_lower_gram(Tile tile, Tile gram);
 
+/// The same, while it fetches so many bytes that the caller will read next. They need not be valid.
+void add_lower_gram(Tile tile, Tile gram, const void* next, Index bytes);
+
 /// Replaces `triangle` by the QR triangle of itself stacked on `tile`, which is spent.
 void fold_into_triangle(Tile tile, Tile triangle);
 

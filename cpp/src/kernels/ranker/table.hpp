@@ -1,4 +1,4 @@
-// The kernel of the linear ranker.
+// The kernels of the linear ranker.
 #pragma once
 
 #include "base/workspace.hpp"
@@ -7,11 +7,13 @@
 
 namespace partialmin::kernels {
 
+/// Each adds a range of lists to the sums, with scratch that follows the longest list.
 struct Ranker {
-    /// Adds lists [first, last) to the sums, of whose matrices only the lower triangles count.
-    /// Scratch follows the longest list.
-    void (*add)(const RankerProblem&, const Index* offsets, Index first, Index last, RankerSums&,
-                Workspace&);
+    /// Of the matrices, only the lower triangles count.
+    void (*add_sums)(const RankerProblem&, ListRange, RankerSums&, Workspace&);
+
+    /// Takes no scales.
+    void (*add_slope)(const RankerProblem&, ListRange, RankerSlope&, Workspace&);
 };
 
 }  // namespace partialmin::kernels
