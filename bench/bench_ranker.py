@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.optimize
 import torch
 import xlogit
@@ -39,17 +40,24 @@ def by_xlogit(X, y, lists, size):
     return model.coeff_
 
 
-@pytest.mark.parametrize(
-    ("variant", "d"), [("", 16), ("5 features", 5), ("40 features", 40), ("Fortran", 16)]
-)
-def test_ranker(race, variant, d):
-    X, y, lists = choices(100_000, 10, d)
+@pytest.mark.parametrize("variant", ["", "5 features", "Fortran", "correlated"])
+def test_ranker(race, variant):
+    X, y, lists = choices(100_000, 10, 5 if variant == "5 features" else 16)
+    if variant == "correlated":
+        X = X @ np.linalg.cholesky(scipy.linalg.toeplitz(0.9 ** np.arange(16))).T
     X = np.asfortranarray(X) if variant == "Fortran" else X
     peers = {"SciPy L-BFGS": lambda: by_lbfgs(X, y, 10)}
     if not variant:
         peers["xlogit"] = lambda: by_xlogit(X, y, lists, 10)
     name, ours = f"ranker {variant}", lambda: pm.fit_ranker(X, y, lists).coef
-    race(name, ours, peers, target=None if variant else 3, tolerance=1e-3, threaded=True)
+    race(name, ours, peers, target=None if variant else 4, tolerance=1e-3, threaded=True)
+
+
+def test_ranker_wide(race):
+    X, y, lists = choices(50_000, 10, 40)
+    peers = {"SciPy L-BFGS": lambda: by_lbfgs(X, y, 10)}
+    name, ours = "ranker-wide", lambda: pm.fit_ranker(X, y, lists).coef
+    race(name, ours, peers, target=4, tolerance=1e-3, threaded=True)
 
 
 @pytest.mark.parametrize("variant", ["", "tensor of ids"])

@@ -8,7 +8,7 @@ import scipy.linalg
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import partialmin as pm
-from racing import format_time
+from racing import format_time, time_in_turns
 
 
 def labelled(n, d, n_classes, trend=0.3, seed=0):
@@ -42,7 +42,14 @@ def test_scoring(race, variant, d):
     X = np.asfortranarray(X) if variant == "Fortran" else X
     peers = {"NumPy lstsq": lambda: by_lstsq(X, y), "scikit-learn LDA": lambda: by_lda(X, y)}
     name, ours = f"scoring {variant}", lambda: pm.optimal_scoring(X, y).scores
-    race(name, ours, peers, target=None if variant else 10, threaded=True)
+    race(name, ours, peers, target=None if variant else 20, threaded=True)
+
+
+@pytest.mark.parametrize("n_classes", [100, 1500])
+def test_many_classes(note, n_classes):
+    X, y = labelled(30_000, 16, n_classes, trend=0)
+    (seconds,) = time_in_turns({"ours": lambda: pm.optimal_scoring(X, y)}).values()
+    note(f"Free scores of {n_classes:,} classes, 30,000 x 16", format_time(seconds))
 
 
 @pytest.mark.parametrize("n_classes", [11, 20])

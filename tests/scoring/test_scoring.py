@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -253,3 +254,39 @@ def test_every_way_to_state_an_order_agrees(backend):
 def test_bad_input_is_explained(backend, changes, message):
     with pytest.raises(ValueError, match=message):
         pm.optimal_scoring(**{"X": np.arange(6.0), "y": [0, 1, 2] * 2} | changes)
+
+
+@pytest.mark.parametrize("noise", [3, 1e-3])
+@pytest.mark.parametrize("n_classes", [4, 5, 6, 7, 300])
+def test_more_classes_than_features_give_the_discriminants(backend, n_classes, noise):
+    rng = np.random.default_rng(n_classes)
+    y = np.r_[np.arange(n_classes), rng.integers(n_classes, size=2000)]
+    X = rng.normal(size=(n_classes, 3))[y] + noise * rng.normal(size=(len(y), 3))
+    counts, centred = np.bincount(y), X - X.mean(axis=0)
+    means = pm.group_means(centred, y)
+    within = centred - means[y]
+    shares, directions = scipy.linalg.eigh(within.T @ within, centred.T @ centred)
+    wanted = means @ directions
+
+    fit = pm.optimal_scoring(np.c_[X, X[:, 0] - X[:, 1]], y, n_components=None)
+
+    assert_allclose(fit.rss, shares, rtol=1e-7)
+    assert_allclose(np.abs(counts @ (fit.scores * wanted)), np.sqrt(counts @ wanted**2))
+
+
+def test_many_classes_that_all_fit_alike_are_equally_spaced(backend):
+    fit = pm.optimal_scoring(np.tile([[1, 2], [-1, -2]], (200, 1)), np.arange(400) // 2)
+
+    assert_allclose(np.diff(fit.scores), np.ptp(fit.scores) / 199)
+
+
+def test_free_scores_take_no_square_of_the_classes():
+    X, y = np.random.default_rng(0).normal(size=(8000, 4)), np.arange(8000) % 4000
+    pm.optimal_scoring(X[:20], y[:20] % 2)  # Its imports do not count.
+    tracemalloc.start()
+
+    pm.optimal_scoring(X, y, n_components=None)
+
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000**2 / 2

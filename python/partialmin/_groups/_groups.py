@@ -241,13 +241,3 @@ def total_weights(groups: Groups, weights: Array | None) -> Array:
         groups.sizes if weights is None else np.bincount(groups.codes, weights, groups.n_groups)
     )
     return totals.astype(float)
-
-
-def list_order(groups: Groups) -> tuple[Array | None, Groups]:
-    """The rows sorted stably by group, or None if they are so already, and their groups then."""
-    codes, rows = groups.codes, groups.n_rows
-    if not (codes[1:] < codes[:-1]).any():
-        return None, groups
-    # Several times as fast as a stable argsort.
-    order = np.sort(codes * np.int64(rows) + np.arange(rows)) % rows
-    return order, Groups.from_sizes(groups.sizes)

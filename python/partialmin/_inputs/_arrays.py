@@ -109,7 +109,7 @@ def check_finite(array: Array, name: str, columns: Sequence[Hashable] | None = N
 
 
 def check_weights(array: Array | None, name: str, relevant: Array | bool = True) -> None:
-    if array is not None:
+    if array is not None and not (array.min(initial=0) >= 0 and array.max(initial=0) < np.inf):
         wrong = ~(np.isfinite(array) & (array >= 0))
         refuse(wrong & relevant, array, name, "be finite and non-negative")
 

@@ -49,7 +49,7 @@ def fit_ranker(
     Parameters
     ----------
     X : (n, d) array-like or data frame
-        Rows in list order are read where they lie. Others are first copied into that order.
+        It is read where it lies if the rows of each list are adjacent, and is otherwise copied.
     y, groups, exposure, list_weights
         As in `listwise_loss`.
     weight_type : {"sampling", "frequency"}

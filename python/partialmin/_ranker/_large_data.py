@@ -19,8 +19,9 @@ from ._lists import Lists
 from ._newton import PATIENCE, TINY_STEP, iterate, settle
 from ._objective import Objective, Point
 
-# A sample's own error is about this, so its fit need be no closer. One more step follows.
-_SAMPLE_TOL = 0.2
+# A sample's fit need be no closer than its own error, and one more step follows. The wider sample
+# is dear, and mostly takes only that step.
+_FIRST_TOL, _WIDER_TOL = 0.02, 0.2
 
 _MOST_BFGS_STEPS = 12
 
@@ -33,7 +34,7 @@ def from_samples(
     history: list[float] = []
     # Newton's method gets further in few steps, so it has the first claim on them.
     budget = min(maxiter - PATIENCE, _MOST_BFGS_STEPS)
-    if model is not None and budget > 0:
+    if model is not None and budget > 0 and _repays_bfgs(lists):
         coef, history = _by_bfgs(whole, lists, coef, model, budget, max(tol, TINY_STEP), progress)
     # The error after a step is about its square, so a tiny one needs no pass to confirm it.
     last = iterate(whole, whole.at(coef), maxiter - len(history), max(tol, TINY_STEP), progress)
@@ -44,13 +45,18 @@ def from_samples(
     return outcome._replace(point=_coast(whole, outcome.point))
 
 
+def _repays_bfgs(lists: Lists) -> bool:
+    """About five gradients replace two Hessians, so one of those must cost over 2.5 of these."""
+    return lists.width > 8 and lists.x.size >= 500_000
+
+
 def _fit_samples(objective: Objective, maxiter: int) -> tuple[Array, Point | None]:
     """The fit to the widest sample that has one, and the last point on the way to it."""
     coef, model = objective.origin, None
     for every in objective.samples:
         sample = objective.sampling(every)
-        start = sample.first_point() if model is None else sample.at(coef)
-        found = iterate(sample, start, min(maxiter, PATIENCE - 2), _SAMPLE_TOL)
+        start, tol = (sample.at(coef), _WIDER_TOL) if model else (sample.first_point(), _FIRST_TOL)
+        found = iterate(sample, start, min(maxiter, PATIENCE - 2), tol)
         if found.status == Status.OPTIMAL:
             model = found.point
             coef = sample.advance(model.coef, sample.newton_step(model))

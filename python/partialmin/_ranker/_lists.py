@@ -10,7 +10,7 @@ from .._base._backend import Declined
 from .._base._exchange import RankerSlope, RankerSums
 from .._base._scalars import check_choice
 from .._base._types import EPSILON, Array, ArrayLike, Names
-from .._groups._groups import as_groups, check_covers, list_order
+from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._per_group import read_per_group
 from .._inputs._arrays import as_optional_vector, as_vector, check_weights
 from .._inputs._columns import column_epsilons, read_features
@@ -29,6 +29,24 @@ def column_roundings(X: ArrayLike, width: int) -> Array:
     """The share of each column's values that is noise. In float64, a few operations' worth."""
     roundings: Array = np.maximum(column_epsilons(X, width), 4 * EPSILON)
     return roundings
+
+
+def _stable_order(codes: Array) -> Array:
+    """Several times as fast as a stable argsort."""
+    bits = len(codes).bit_length()
+    keys: Array = np.left_shift(codes, bits, dtype=np.int64)
+    keys |= np.arange(len(codes))
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys
+
+
+def _take_rows(x: Array, rows: Array) -> Array:
+    """`take` is the faster, but would first copy an array that is not contiguous."""
+    if x.flags.c_contiguous:
+        return x.take(rows, axis=0)
+    taken: Array = x.T.take(rows, axis=1).T if x.flags.f_contiguous else x[rows]
+    return taken
 
 
 class Data(Protocol):
@@ -51,7 +69,7 @@ class Data(Protocol):
 
 
 class Lists:
-    """Checked rows in list order."""
+    """Checked rows, with those of each list side by side, and the lists numbered in that order."""
 
     def __init__(
         self,
@@ -80,10 +98,21 @@ class Lists:
         check_weights(self.weights, "list_weights")
 
         self._as_given = self.x
-        order, self.groups = list_order(groups)
-        if order is not None:
-            self.x, self.y = self.x[order], self.y[order]
-            self.exposure = None if self.exposure is None else self.exposure[order]
+        self.groups = self._bring_together(groups)
+
+    def _bring_together(self, groups: Groups) -> Groups:
+        codes, sizes = groups.codes, groups.sizes
+        if not (codes[1:] < codes[:-1]).any():
+            return groups
+        # Text ids often come in runs whose labels are not sorted. Then no row need move.
+        if np.count_nonzero(codes[1:] != codes[:-1]) + 1 == np.count_nonzero(sizes):
+            by_first_row = np.argsort(groups._handle.first_rows)
+            self.weights = None if self.weights is None else self.weights[by_first_row]
+            return Groups.from_sizes(sizes[by_first_row])
+        order = _stable_order(codes)
+        self.x, self.y = _take_rows(self.x, order), self.y.take(order)
+        self.exposure = None if self.exposure is None else self.exposure.take(order)
+        return Groups.from_sizes(sizes)
 
     def all_weights(self) -> Array:
         return np.ones(self.n_lists) if self.weights is None else self.weights.astype(float)

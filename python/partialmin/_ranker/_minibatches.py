@@ -11,6 +11,7 @@ from .._base._progress import steps
 from .._base._types import Array
 from .._groups._means import group_means
 from .._lists._flattened import flattened_loss
+from .._lists._prepared import ListwiseLoss
 from .._lists._segments import optimal_u
 from .._results._status import Status
 from ..optimize import Schedule
@@ -34,13 +35,14 @@ def by_minibatches(
 ) -> Outcome:
     best = point = objective.first_point()
     check_start(objective, point)
+    loss = ListwiseLoss(lists.y, lists.groups, exposure=lists.exposure, list_weights=lists.weights)
     history, rate = [point.value], schedule.a0
     for done in steps(maxiter + 1, progress, "fit_ranker"):
         if objective.is_negligible(point, objective.newton_step(point), tol):
             return settle(objective, Outcome(point, Status.OPTIMAL, done, history))
         if done == maxiter or (done == _PATIENCE and objective.separation is not None):
             break
-        trial = objective.at(_one_pass(objective, lists, point, rate, rng))
+        trial = objective.at(_one_pass(objective, lists, loss, point, rate, rng))
         gained = trial.is_no_worse_than(point)
         if gained or not (schedule.undoes_losses or trial.value == np.inf):
             point = trial
@@ -51,7 +53,7 @@ def by_minibatches(
 
 
 def _one_pass(
-    objective: Objective, lists: Lists, snapshot: Point, rate: float, rng: np.random.Generator
+    objective: Objective, lists: Lists, loss: ListwiseLoss, snapshot: Point, rate: float, rng: np.random.Generator
 ) -> Array:
     codes, units = lists.groups.codes, objective.units
     exposure = np.ones(lists.n_rows) if lists.exposure is None else lists.exposure
@@ -61,7 +63,7 @@ def _one_pass(
     centres = group_means(lists.x, lists.groups, weights=chances).astype(float)
     totals, weights = np.bincount(codes, lists.y, lists.n_lists), lists.all_weights()
     masses, sizes = totals * weights, lists.groups.sizes
-    first_slopes = masses[codes] * chances - weights[codes] * lists.y
+    _, first_slopes = loss(scores)
     curvature = objective.curvature(snapshot, damping=0.02)
 
     coef, count = snapshot.coef, np.clip(lists.n_rows // (32 + 2 * lists.width), 1, 128)

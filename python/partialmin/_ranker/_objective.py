@@ -66,7 +66,7 @@ class Objective:
         self.units = np.ones(data.width) if self.scales is None else self.scales
         self.root_penalty = math.sqrt(options["l2"]) * self.units
         self.lower, self.upper = options["lower"] / self.units, options["upper"] / self.units
-        self.origin = self.clip(zeros)
+        self.origin = self.clip(np.zeros(data.width))
         # A column that the penalty dwarfs beyond the range of floats is as good as void.
         self._is_pinned = self.is_void | (self.root_penalty > 1e150)
         self.root_penalty[self.root_penalty > 1e150] = 0

@@ -68,9 +68,14 @@ class Regression:
         self._values, self._vectors = self._find_spectrum()
 
     def _find_spectrum(self) -> tuple[Array, Array]:
-        """The eigenvalues of PP' less a constant, and its eigenvectors, orthogonal to sqrt(n)."""
+        """The eigenvalues of PP' less a constant, and its eigenvectors, orthogonal to sqrt(n).
+
+        Only those in the span of P and of equal spacing are found, so their number follows the
+        features. All the others explain nothing, as the first of these then does too.
+        """
         count = len(self.roots)
-        allowed = np.linalg.qr(self.roots[:, None], mode="complete")[0][:, 1:]
+        spanning = np.column_stack([self.roots, rising_vector(self.totals), self._basis[:count]])
+        allowed = np.linalg.qr(spanning)[0][:, 1:]
         explained = self._basis[:count].T @ allowed
         values, vectors = np.linalg.eigh(explained.T @ explained)
         if values[-1] > 0.5:  # Good fits are better told apart by their small residuals.
@@ -85,11 +90,16 @@ class Regression:
         return float(16 * len(self.roots) * EPSILON * (np.abs(self._values).max() + 16 * EPSILON))
 
     @property
+    def _stretched(self) -> Array:
+        """The eigenvalues, over [0, 1]."""
+        rises: Array = self._values - self._values[0]
+        return rises / rises[-1] if rises[-1] > self._tie else np.zeros_like(rises)
+
+    @property
     def form(self) -> Form:
-        unit = float(np.ptp(self._values))
-        values = (self._values - self._values[0]) / unit if unit > self._tie else 0
         forbidden = np.outer(self.roots, self.roots) / self.totals.sum()
-        return Form(self._vectors * values @ self._vectors.T - forbidden, unit)
+        matrix = self._vectors * self._stretched @ self._vectors.T - forbidden
+        return Form(matrix, float(np.ptp(self._values)))
 
     def best_free(self, count: int | None) -> Answer:
         most = max(1, min(len(self._values), self.rank))
@@ -108,7 +118,7 @@ class Regression:
         trends = rising @ vectors
         first = vectors[np.argmax(np.abs(vectors) > 1e-8, axis=0), range(count)]
         vectors *= np.sign(np.where(np.abs(trends) > 1e-12, trends, -first))
-        images = self.form.matrix @ vectors
+        images = self._vectors * self._stretched @ (self._vectors.T @ vectors)
         kkt = np.abs(images - vectors * np.sum(vectors * images, axis=0)).max()
         return Answer(vectors / self.roots[:, None], kkt=float(kkt))
 

@@ -60,7 +60,7 @@ public:
         : problem_(problem),
           sums_(sums),
           vectors_((problem.x.columns + step - 1) / step),
-          height_(padded(min<Index>(max<Index>(TUNE("HF", 2048) / (vectors_ * step), TUNE("HM", 64)), 256))),
+          height_(padded(min<Index>(max<Index>(2048 / (vectors_ * step), 64), 256))),
           run_(problem, range, height_, workspace),
           tile_(workspace.zero_tile(height_, problem.x.columns)),
           origins_(workspace.tile(most_lists, problem.x.columns)),
@@ -228,13 +228,16 @@ private:
         });
     }
 
+    /// An unlikely origin keeps its row, since the reflection would cancel its list's digits.
     void find_factors() {
+        constexpr double least_root = 0x1p-10;
         for (Index list = 0; list < run_.lists; ++list) {
             mean_shares_[list] = run_.roots[origin_rows_[list]];
         }
         for (Index at = 0; at < run_.lists; at += step) {
             const Doubles root = sqrt(load(run_.inverse_masses + at));
-            store(mean_shares_ + at, 1 / (1 + load(mean_shares_ + at) * root));
+            const Doubles of_origin = load(mean_shares_ + at) * root;
+            store(mean_shares_ + at, 1 / (1 + (of_origin > least_root ? of_origin : Doubles{})));
             store(list_roots_ + at, root * sqrt(load(run_.weights + at) * load(run_.totals + at)));
         }
     }
@@ -251,8 +254,9 @@ private:
             }
             // The origin is stepped over without a branch, since it may be anywhere.
             const Index origin = origin_rows_[list] - first;
-            const Index gap = begin <= origin && origin < end ? origin : end;
-            for (Index kept = begin; kept < end - (gap < end ? 1 : 0); ++kept) {
+            const bool is_removed = mean_shares_[list] < 1 && begin <= origin && origin < end;
+            const Index gap = is_removed ? origin : end;
+            for (Index kept = begin; kept < end - (is_removed ? 1 : 0); ++kept) {
                 const Index row = kept + (kept >= gap ? 1 : 0);
                 const Doubles root = splat(list_root * roots[row]);
                 Array<Doubles, N> x;

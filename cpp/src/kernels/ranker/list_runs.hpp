@@ -2,7 +2,7 @@
 // probabilities of a run's items.
 //
 // The ranker does not call the listwise loss on all the scores, since the rows would then be read
-// from memory twice, once for the scores and once for the derivatives. Memory bounds both reads.
+// from memory twice, for the scores and for the derivatives. That takes about twice as long.
 #pragma once
 
 #include "base/workspace.hpp"
@@ -10,8 +10,6 @@
 #include "kernels/base/numbers.hpp"
 #include "ranker/problem.hpp"
 
-#include <cstdlib>
-#define TUNE(name, value) (getenv(name) ? atol(getenv(name)) : value)
 namespace partialmin::kernels {
 namespace PARTIALMIN_ISA {
 
@@ -206,7 +204,7 @@ private:
         loss.exposure_term += reduce(sum, plus);
     }
 
-    /// exp(logit / 2). Returns the largest size of a logit.
+    /// exp(logit / 2), for logits that are safe or negative. Returns the largest size of a logit.
     double find_roots() {
         store(logits + rows, Doubles{});
         Fetcher own = fetch;
@@ -214,7 +212,7 @@ private:
         for (Index row = 0; row < rows; row += step) {
             own();
             peak = max(peak, abs(load(logits + row)));
-            store(roots + row, exp(0.5 * load(logits + row)));
+            store(roots + row, exp<ExpDomain::not_positive>(0.5 * load(logits + row)));
         }
         fetch = own;
         return reduce(peak, larger);
