@@ -14,6 +14,7 @@ from .._results._solutions import (
     NNLSResult,
     NoisySolution,
     StreamSolution,
+    SummedSolution,
     Tick,
 )
 from ._backend import Declined
@@ -62,6 +63,26 @@ class Backend(Protocol):
 
     # Lists. The extension also takes an array of raw integer ids as `lists`. A `checked_bound`
     # vouches for the labels, weights and exposures: see SegmentProblem in cpp/src/lists/.
+    def sum_scores(
+        self,
+        a: Array,
+        b: Array,
+        weights: _Optional,
+        groups: Partition | None,
+        shifts: _Optional,
+        offsets: _Optional,
+        coefficients: Array,
+        scales: Array,
+        clusters: Partition | None,
+        as_triangle: bool,
+        /,
+    ) -> Array:
+        """A centred row's score is ``weight * ([a b] @ coefficients) * a * scales``.
+
+        Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle.
+        """
+
+    # Lists.
 
     def segment_logsumexp(
         self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
@@ -204,6 +225,15 @@ class Backend(Protocol):
     ) -> GroupedSolution | Declined:
         """The intercepts have labels only if `groups` is raw labels, which the extension takes."""
 
+    def grouped_nnls_with_sums(
+        self,
+        z: Array,
+        p: Array,
+        groups: Partition,
+        weights: _Optional,
+        /,
+        **options: Unpack[Options],
+    ) -> SummedSolution | Declined: ...
     def stream_create(
         self,
         features: int,

@@ -1,0 +1,95 @@
+#include "linalg/scores.hpp"
+
+#include <functional>
+
+#include "linalg/common_shift.hpp"
+#include "linalg/gram.hpp"
+
+namespace partialmin {
+namespace {
+
+const double* padded_copy(const double* values, Index count, Workspace& workspace) {
+    auto* copy = workspace.zeros<double>(padded(count));
+    std::copy_n(values, count, copy);
+    return copy;
+}
+
+/// Some columns of the groups' means, laid out so that a row of data meets few cache lines.
+kernels::Centres compact_centres(Tile shifts, Tile offsets, Index first, Index count,
+                                 Workspace& workspace) {
+    const bool is_common = shifts.stride == 0;
+    const Index stride = line_friendly_stride(is_common ? count : 2 * count);
+    auto* table = workspace.take<double>(shifts.rows * stride);
+    const kernels::Centres centres = is_common
+                                         ? kernels::Centres{shifts[0] + first, 0, table, stride}
+                                         : kernels::Centres{table, stride, table + count, stride};
+    for (Index group = 0; group < shifts.rows; ++group) {
+        if (!is_common) std::copy_n(shifts[group] + first, count, centres.shift(group));
+        std::copy_n(offsets[group] + first, count, centres.offset(group));
+    }
+    return centres;
+}
+
+kernels::Rows centred_rows(const ScoredRows& given, Workspace& workspace) {
+    const Index width = given.a.columns;
+    kernels::Rows rows{given.a, given.b, given.weights};
+    if (given.groups == nullptr) {
+        auto* zeros = workspace.zeros<double>(width);
+        rows.a_centres = rows.b_centres = {zeros, 0, zeros, 0};
+        return rows;
+    }
+    rows.codes = given.groups->codes();
+    rows.groups = given.groups->groups();
+    const Tile shifts = given.shifts;
+    rows.a_centres = compact_centres(shifts, given.offsets, 0, width, workspace);
+    rows.b_centres = compact_centres(shifts, given.offsets, width, 1, workspace);
+    return rows;
+}
+
+/// The sums of the scores, with `height` rows for each part.
+Tile scan_scores(const ScoredRows& given, const Code* clusters, bool as_triangle, Index height,
+                 int parts, Workspace& workspace) {
+    const Index width = given.a.columns;
+    const kernels::Rows rows = centred_rows(given, workspace);
+    const kernels::Scoring scoring{
+        padded_copy(given.coefficients, width, workspace), given.coefficients[width],
+        padded_copy(given.scales, width, workspace), clusters, as_triangle};
+    const Tile sums = workspace.zero_tile(parts * height, width);
+    const RowScan scan(given.a, parts, workspace);
+    scan.run(rows, [&](const kernels::Rows& slice, Tile scratch, int part) {
+        kernels::Scoring own = scoring;
+        if (clusters != nullptr) own.clusters += slice.first_row;
+        active_kernels().row_passes->add_scores(slice, own, scratch,
+                                                sums.slice(part * height, height));
+    });
+    return sums;
+}
+
+}  // namespace
+
+void sum_scores(const ScoredRows& rows, const Partition& clusters, double* out,
+                Workspace& workspace) {
+    const Index count = clusters.groups();
+    const int parts = PartialCentres::affordable_parts(clusters, RowScan::parts_for_rows(rows.a));
+    const Tile sums =
+        add_up(scan_scores(rows, clusters.codes(), false, count, parts, workspace), count);
+    for (Index cluster = 0; cluster < count; ++cluster) {
+        std::transform(rows.scales, rows.scales + sums.columns, sums[cluster],
+                       out + cluster * sums.columns, std::multiplies{});
+    }
+}
+
+void square_scores(const ScoredRows& rows, bool as_triangle, double* out, Workspace& workspace) {
+    const Index size = rows.a.columns;
+    const Tile all =
+        scan_scores(rows, nullptr, as_triangle, size, RowScan::parts_for_rows(rows.a), workspace);
+    const Tile square = all.slice(0, size);
+    if (as_triangle) {
+        active_kernels().row_passes->merge_triangle(all.slice(size, all.rows - size), square);
+    } else {
+        mirror(add_up(all, size));
+    }
+    for (Index j = 0; j < size; ++j) std::copy_n(square[j], size, out + j * size);
+}
+
+}  // namespace partialmin
