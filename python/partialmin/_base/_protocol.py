@@ -61,8 +61,6 @@ class Backend(Protocol):
     ) -> RowSums | Declined:
         """Of the rows [a b]. Without groups they are not centred."""
 
-    # Lists. The extension also takes an array of raw integer ids as `lists`. A `checked_bound`
-    # vouches for the labels, weights and exposures: see SegmentProblem in cpp/src/lists/.
     def sum_scores(
         self,
         a: Array,
@@ -82,7 +80,8 @@ class Backend(Protocol):
         Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle.
         """
 
-    # Lists.
+    # Lists. The extension also takes an array of raw integer ids as `lists`. A `checked_bound`
+    # vouches for the labels, weights and exposures: see SegmentProblem in cpp/src/lists/.
 
     def segment_logsumexp(
         self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
