@@ -41,7 +41,7 @@ class RowSums:
     """Rows as their groups' means, and their scatter about those."""
 
     totals: Array  # Each group's weight.
-    shifts: Array  # A row per group. Its mean is the shift plus the offset.
+    shifts: Array  # A row per group, or one for all. A mean is the shift plus the offset.
     offsets: Array
     matrix: Array  # The Gram matrix of the centred rows, or rows that have the same one.
     squares: Array  # Bounds the terms that were summed into a Gram matrix's diagonal.

@@ -53,7 +53,12 @@ def by_minibatches(
 
 
 def _one_pass(
-    objective: Objective, lists: Lists, loss: ListwiseLoss, snapshot: Point, rate: float, rng: np.random.Generator
+    objective: Objective,
+    lists: Lists,
+    loss: ListwiseLoss,
+    snapshot: Point,
+    rate: float,
+    rng: np.random.Generator,
 ) -> Array:
     codes, units = lists.groups.codes, objective.units
     exposure = np.ones(lists.n_rows) if lists.exposure is None else lists.exposure

@@ -245,7 +245,9 @@ def _sample_sizes(data: Data) -> list[int]:
 
 def _is_in_range(sums: RankerSums) -> bool:
     """A column that is constant within lists shows its range by its values alone."""
-    return are_safe_squares(np.where(sums.gap_squares == 0, sums.raw_squares, np.diag(sums.hessian)))
+    return are_safe_squares(
+        np.where(sums.gap_squares == 0, sums.raw_squares, np.diag(sums.hessian))
+    )
 
 
 def _check_weight(sums: RankerSums) -> None:

@@ -18,12 +18,12 @@ from ._standard_errors import Counts, Sandwich, Scatter, StandardErrors, count_c
 _FIRST_ROWS = 4096
 
 
-def _live_rows(weights: Array | None) -> Array | None:
+def live_rows(weights: Array | None) -> Array | None:
     """Flags the rows of some weight. None stands for all."""
     return None if weights is None or weights.min(initial=1) > 0 else weights > 0
 
 
-def _live_sizes(groups: Groups, is_live: Array | None) -> Array:
+def live_sizes(groups: Groups, is_live: Array | None) -> Array:
     if is_live is None:
         return groups.sizes
     return np.bincount(groups.codes[is_live], minlength=groups.n_groups)
@@ -53,11 +53,11 @@ def errors_of_reduced(
 ) -> StandardErrors:
     """For any block, from the rows that it has left."""
     block, rest = reduced.block, reduced.removal.residuals
-    is_live = _live_rows(block.weights)
+    is_live = live_rows(block.weights)
     n = block.n_rows if is_live is None else int(np.count_nonzero(is_live))
     counts = Counts(n, block._known_rank())
     if clusters is not None:
-        n_clusters = count_clusters(_live_sizes(clusters, is_live))
+        n_clusters = count_clusters(live_sizes(clusters, is_live))
         counts = Counts(n, counts.intercepts, n_clusters, block._rank_beside(clusters))
     sandwich = Sandwich(Scatter(reduced.root, reduced.rounding, reduced.noise), solution, options)
     rows = Rows(rest[:, :-1], rest[:, -1], block.weights, scales=reduced.scales)
@@ -80,13 +80,13 @@ def errors_of_one_factor(
     options: Options,
 ) -> StandardErrors:
     """From the rows as they were given, with no copy. Requires `has_usable_sums`."""
-    groups, is_live = rows.groups, _live_rows(rows.weights)
+    groups, is_live = rows.groups, live_rows(rows.weights)
     assert groups is not None
-    sizes = _live_sizes(groups, is_live)
+    sizes = live_sizes(groups, is_live)
     found.fit.n_singletons = int(np.count_nonzero(sizes == 1))
     counts = Counts(int(sizes.sum()), Rank(int(np.count_nonzero(sizes)), True))
     if clusters is not None:
-        n_clusters = count_clusters(_live_sizes(clusters, is_live))
+        n_clusters = count_clusters(live_sizes(clusters, is_live))
         beside = Rank(1, True) if _is_nested(groups, clusters, is_live) else counts.intercepts
         counts = Counts(counts.rows, counts.intercepts, n_clusters, beside)
 

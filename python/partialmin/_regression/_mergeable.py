@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base._exchange import Intercepts
-from .._base._types import EPSILON, Array, ArrayLike, Names
+from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._means import group_means
 from .._inputs._arrays import check_finite, check_weights
@@ -16,8 +16,9 @@ from .._linalg._row_sums import root_of_rows, sum_rows
 from .._nnls._noisy import solve_noisy
 from .._results._solutions import GroupedSolution
 from .._results._status import check_representable
-from ._grouped_fit import GroupedFit
+from ._errors_in_memory import live_rows, live_sizes
 from ._split_labels import concatenate_labels, distinct_labels, positions_among
+from ._standard_errors import Scatter
 
 
 class GroupSummary(NamedTuple):
@@ -26,7 +27,9 @@ class GroupSummary(NamedTuple):
     n_rows: int
     labels: Any  # As `distinct_labels` gives them.
     totals: Array
-    centres: Centres
+    sizes: Array
+    live_sizes: Array  # Of the rows with some weight.
+    centres: Centres  # If there is a root, all the groups may share one row of shifts.
     root: Array | None  # Rows with the scatter about the means. Unlike it, they square nothing.
     epsilons: Array  # Of the columns of Z, as they were given.
 
@@ -36,7 +39,7 @@ def _reduce(
 ) -> tuple[Array, Centres, Array | None]:
     weights, unit = weights_in_range(weights)
     if keeps_root:
-        sums = root_of_rows(x, groups, weights, "Z", None, target)
+        sums = root_of_rows(x, groups, weights, "Z", None, target, may_share_shift=True)
         return sums.totals * unit, Centres(sums.shifts, sums.offsets), sums.matrix * np.sqrt(unit)
     sums = sum_rows(x, groups, weights)
     centres = Centres(sums.shifts, sums.offsets)
@@ -60,12 +63,43 @@ def summarise(
         return None
     check_weights(weights, "weights")
     try:
-        parts = _reduce(z, p, groups, weights, p is not None)
+        totals, centres, root = _reduce(z, p, groups, weights, p is not None)
     except ValueError:
         check_finite(z, "Z", names)
         check_finite(np.asarray(p), "p")
         raise
-    return GroupSummary(len(z), distinct_labels(labels, groups), *parts, epsilons)
+    sizes = groups.sizes, live_sizes(groups, live_rows(weights))
+    labels = distinct_labels(labels, groups)
+    return GroupSummary(len(z), labels, totals, *sizes, centres, root, epsilons)
+
+
+def _have_like_shifts(parts: list[GroupSummary]) -> bool:
+    """Whether each part has one shift, and loses at most 3 bits by moving to the first part's."""
+    return all(
+        part.root is not None
+        and len(part.centres.shifts) == 1
+        and np.all(
+            np.abs(part.centres.shifts - parts[0].centres.shifts) * np.sqrt(part.totals.sum())
+            <= 8 * column_norms(part.root)
+        )
+        for part in parts
+    )
+
+
+def _align_means(parts: list[GroupSummary], groups: Groups, weights: Array) -> tuple[Array, Array]:
+    """Shifts for the merged groups, and all the parts' means less those."""
+    rows = np.concatenate([part.centres.offsets for part in parts])
+    if _have_like_shifts(parts):
+        shifts = parts[0].centres.shifts
+        blocks = np.split(rows, np.cumsum([len(part.totals) for part in parts])[:-1])
+        for block, part in zip(blocks[1:], parts[1:], strict=True):
+            block += part.centres.shifts - shifts
+        return shifts, rows
+    own = np.concatenate([np.broadcast_to(s, o.shape) for s, o in (part.centres for part in parts)])
+    shifts = group_means(own, groups, weights=weights)
+    own -= shifts.take(groups.codes, axis=0)
+    rows += own
+    return shifts, rows
 
 
 @np.errstate(all="ignore")
@@ -76,24 +110,38 @@ def merge(*summaries: GroupSummary | None) -> GroupSummary | None:
         return parts[0] if parts else None
     labels = concatenate_labels([part.labels for part in parts])
     groups, weights = as_groups(labels), np.concatenate([part.totals for part in parts])
-    rows = np.concatenate([part.centres.shifts for part in parts])
-    shifts = group_means(rows, groups, weights=weights)
-    rows -= shifts.take(groups.codes, axis=0)
-    rows += np.concatenate([part.centres.offsets for part in parts])
+    shifts, rows = _align_means(parts, groups, weights)
 
     roots = [part.root for part in parts if part.root is not None]
     totals, rest, root = _reduce(rows, None, groups, weights, len(roots) > 0)
     if root is not None:
         root = np.asarray(np.linalg.qr(np.vstack([root, *roots]), mode="r"))
-    n_rows = sum(part.n_rows for part in parts)
+
+    def add_up(sizes: list[Array]) -> Array:
+        return np.bincount(groups.codes, np.concatenate(sizes)).astype(np.int64)
+
+    sizes = live = add_up([part.sizes for part in parts])
+    if not all(np.array_equal(part.sizes, part.live_sizes) for part in parts):
+        live = add_up([part.live_sizes for part in parts])
     return GroupSummary(
-        n_rows,
+        sum(part.n_rows for part in parts),
         distinct_labels(labels, groups),
         totals,
+        sizes,
+        live,
         Centres(shifts, rest.shifts + rest.offsets),
         root,
         np.max([part.epsilons for part in parts], axis=0),
     )
+
+
+def locate_groups(labels: ArrayLike, summary: GroupSummary) -> tuple[Groups, Array]:
+    """The groups of rows that went into the summary, and where each is in it."""
+    groups = as_groups(labels)
+    positions = positions_among(summary.labels, distinct_labels(labels, groups))
+    if (positions < 0).any():
+        raise ValueError("groups changed between the two passes; persist data that is random")
+    return groups, positions
 
 
 @np.errstate(all="ignore")
@@ -101,34 +149,26 @@ def subtract_means(z: Array, labels: ArrayLike, summary: GroupSummary | None) ->
     """For rows that went into the summary."""
     if summary is None or len(z) == 0:
         return z
-    groups = as_groups(labels)
-    positions = positions_among(summary.labels, distinct_labels(labels, groups))
-    if (positions < 0).any():
-        raise ValueError("groups changed between the two passes; persist data that is random")
+    groups, positions = locate_groups(labels, summary)
     rows = summary.centres.subtract_from(z, positions[groups.codes])
     return rows.astype(z.dtype, copy=False)
 
 
+def summary_of_no_rows(width: int) -> GroupSummary:
+    none, nothing = np.zeros(0, np.intp), np.zeros((0, width + 1))
+    centres = Centres(nothing, nothing)
+    return GroupSummary(0, none, np.zeros(0), none, none, centres, nothing, np.zeros(width))
+
+
 @np.errstate(all="ignore")
-def fit_summary(
-    summary: GroupSummary | None, names: Names, options: Options, coded: Groups | None
-) -> GroupedFit:
+def solve_summary(
+    summary: GroupSummary, options: Options, coded: Groups | None
+) -> tuple[GroupedSolution, Scatter]:
     """If there is `coded`, the summary's labels are its codes."""
-    if summary is None:
-        width = len(options["lower"])
-        none, nothing = np.zeros(0, np.intp), np.zeros((0, width + 1))
-        centres = Centres(nothing, nothing)
-        summary = GroupSummary(0, none, np.zeros(0), centres, nothing, np.zeros(width))
     assert summary.root is not None
-    means = summary.centres.shifts + summary.centres.offsets
-    between, within = (
-        column_norms(means * np.sqrt(summary.totals)[:, None]),
-        column_norms(summary.root),
-    )
-    noise = EPSILON * (4 * between + (8 + np.sqrt(summary.n_rows)) * within)
-    coarse = np.where(summary.epsilons > EPSILON, summary.epsilons, 0)
-    noise[:-1] += coarse * np.hypot(between, within)[:-1]
-    found = solve_noisy(summary.root.copy(), noise, options)  # The network may unalign it.
+    means, root = np.add(*summary.centres), summary.root.copy()  # The network may unalign it.
+    scatter = Scatter.about_means(root, means, summary.totals, summary.n_rows, summary.epsilons)
+    found = solve_noisy(root, scatter.noise, options)
     intercepts = means @ np.append(-found.slopes.x, 1)
     check_representable(intercepts, "Z", "p")
     if coded is None:
@@ -138,5 +178,6 @@ def fit_summary(
         values, totals = np.zeros((2, coded.n_groups))
         values[summary.labels], totals[summary.labels] = intercepts, summary.totals
         free = Intercepts(values, coded.labels, totals, is_zoned=coded._is_zoned)
-    solution = GroupedSolution(found.slopes, found.unidentified, free, summary.n_rows)
-    return GroupedFit._of(solution, names)
+    singletons = int(np.count_nonzero((summary.sizes == 1) & (summary.live_sizes == 1)))
+    solution = GroupedSolution(found.slopes, found.unidentified, free, summary.n_rows, singletons)
+    return solution, scatter

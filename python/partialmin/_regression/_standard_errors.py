@@ -51,15 +51,19 @@ class StandardErrors(NamedTuple):
         )
 
 
-def read_clusters(cov: str | None, clusters: ArrayLike, rows: int) -> Groups | None:
+def check_cov(cov: str | None, clusters: ArrayLike) -> None:
     if cov is not None:
         check_choice(cov, "cov", ("classical", "robust", "cluster"))
-    if clusters is None:
-        if cov == "cluster":
-            raise ValueError("cov='cluster' needs clusters, one label per row")
-        return None
-    if cov != "cluster":
+    if clusters is None and cov == "cluster":
+        raise ValueError("cov='cluster' needs clusters, one label per row")
+    if clusters is not None and cov != "cluster":
         raise ValueError(f"clusters is used only with cov='cluster', but cov is {cov!r}")
+
+
+def read_clusters(cov: str | None, clusters: ArrayLike, rows: int) -> Groups | None:
+    check_cov(cov, clusters)
+    if clusters is None:
+        return None
     groups = as_groups(clusters, "clusters")
     if groups.n_rows != rows:
         raise ValueError(f"clusters covers {groups.n_rows} rows, but Z has {rows}")

@@ -1,7 +1,7 @@
 """Grouped least squares and demeaning. Groups may span partitions."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import dask.array
 import numpy as np
@@ -15,18 +15,46 @@ from ..._inputs._arrays import as_floats, as_optional_vector, as_target
 from ..._inputs._columns import column_epsilons, read_features
 from ..._inputs._indexes import check_indexes
 from ..._inputs._options import read_options
+from ..._regression._errors_in_parts import ScoreSums, errors_of_parts, merge_scores, sum_scores
 from ..._regression._grouped_fit import GroupedFit
-from ..._regression._mergeable import GroupSummary, fit_summary, merge, subtract_means, summarise
+from ..._regression._mergeable import (
+    GroupSummary,
+    merge,
+    solve_summary,
+    subtract_means,
+    summarise,
+    summary_of_no_rows,
+)
+from ..._regression._scores import Influence, Rows
+from ..._regression._standard_errors import Sandwich, check_cov, warn_if_vanishing
 from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree, is_frame
 
 
-def _summarise(Z: Any, groups: Any, p: Any = None, weights: Any = None) -> GroupSummary | None:
-    check_indexes(Z=Z, p=p, groups=groups, weights=weights)
+def _summarise(
+    Z: Any, groups: Any, p: Any = None, weights: Any = None, clusters: Any = None
+) -> GroupSummary | None:
+    check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
     z, names = read_features(Z, "Z")
     p = None if p is None else as_target(p, "p", len(z), "Z")
     weights = as_optional_vector(weights, "weights", len(z), "row")
     return summarise(z, p, groups, weights, names, column_epsilons(Z, z.shape[1]))
+
+
+def _sum_scores(
+    summary: GroupSummary,
+    influence: Influence,
+    Z: Any,
+    p: Any,
+    groups: Any,
+    weights: Any = None,
+    clusters: Any = None,
+) -> ScoreSums | None:
+    z = read_features(Z, "Z")[0]
+    rows = Rows(
+        z, as_target(p, "p", len(z), "Z"), as_optional_vector(weights, "weights", len(z), "row")
+    )
+    return sum_scores(summary, influence, rows, groups, clusters)
 
 
 def _subtract(summary: GroupSummary | None, Z: Any, groups: Any, weights: Any = None) -> Any:
@@ -52,8 +80,13 @@ def grouped_nnls(
     upper: ArrayLike = math.inf,
     l2: float = 0.0,
     x0: ArrayLike = None,
+    cov: Literal["classical", "robust", "cluster"] | None = None,
+    clusters: Any = None,
 ) -> GroupedFit:
-    """`partialmin.grouped_nnls`, in one pass and with the same accuracy, without standard errors.
+    """`partialmin.grouped_nnls`, with the same accuracy and the same standard errors.
+
+    It takes one pass. Robust and clustered errors take a second, which computes the partitions
+    anew, so persist them if they fit in memory. Groups and clusters may span partitions.
 
     Examples
     --------
@@ -63,10 +96,26 @@ def grouped_nnls(
     >>> grouped_nnls(size, price, town).intercepts.round(12)
     array([10., 20.])
     """
-    data = Partitions(Z=Z, p=p, groups=_one_factor(groups), weights=weights)
+    check_cov(cov, clusters)
+    if clusters is not None and not isinstance(clusters, Groups) and np.ndim(clusters) != 1:
+        raise ValueError("clusters must be 1-D, one label per row")
+    data = Partitions(Z=Z, p=p, groups=_one_factor(groups), weights=weights, clusters=clusters)
     options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2, x0=x0)
-    summary = in_a_tree(merge, data.map(_summarise)).compute()
-    fit = fit_summary(summary, data.names, options, data.coded)
+    merged, needs_scores = in_a_tree(merge, data.map(_summarise)), cov in ("robust", "cluster")
+    if needs_scores:
+        merged = merged.persist()  # The workers share it out among themselves.
+    summary = merged.compute() or summary_of_no_rows(data.width)
+    solution, scatter = solve_summary(summary, options, data.coded)
+    errors = None
+    if cov is not None:
+        sandwich, scores = Sandwich(scatter, solution, options), None
+        if needs_scores:
+            influence = dask.delayed(sandwich.influence, traverse=False)
+            scores = in_a_tree(merge_scores, data.map(_sum_scores, merged, influence)).compute()
+        errors = errors_of_parts(cov, sandwich, summary, scores)
+        solution.n_singletons = int(np.count_nonzero(summary.live_sizes == 1))
+        warn_if_vanishing(errors, data.names)
+    fit = GroupedFit._of(solution, data.names, errors)
     if not fit.converged:
         warn_not_converged("grouped_nnls", fit)
     return fit

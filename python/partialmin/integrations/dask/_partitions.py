@@ -19,7 +19,7 @@ from ..._inputs._indexes import check_indexes
 # How many summaries one task holds at a time.
 _FAN_IN = 4
 
-_OPTIONAL = ("weights", "exposure")
+_OPTIONAL = ("weights", "exposure", "clusters")
 
 
 def is_frame(value: Any) -> bool:
@@ -121,6 +121,8 @@ class Partitions:
             if name == "groups":
                 self.coded = as_groups(given[name])
                 rows = self.coded.codes
+            elif name == "clusters":
+                rows = as_groups(given[name], name).codes
             else:
                 rows = as_numbers(given[name], name)
             pieces[name] = _cut(given[name], rows, name, self.first, first_name)
