@@ -103,8 +103,12 @@ def client():
 @pytest.mark.parametrize("n_partitions", [10, 100])
 def test_dask(note, client, n_partitions):
     frame = dd.from_map(partition, range(n_partitions), meta=partition(0)[:0])
+    data = frame[FEATURES], frame["p"], frame["group"]
     calls = {
-        "ours": lambda: lazy_pm.grouped_nnls(frame[FEATURES], frame["p"], frame["group"]).coef,
+        "ours": lambda: lazy_pm.grouped_nnls(*data).coef,
+        "with clustered errors": lambda: lazy_pm.grouped_nnls(
+            *data, cov="cluster", clusters=data[2]
+        ),
         "group-by sums": lambda: with_group_sums(frame),
         "group-by means": lambda: with_group_means(frame),
         "making the rows": lambda: frame.map_partitions(len).compute(),
@@ -117,7 +121,10 @@ def test_dask(note, client, n_partitions):
             times[name].append(time.perf_counter() - start)
     for peer in ("group-by sums", "group-by means"):
         np.testing.assert_allclose(answers[peer], answers["ours"], atol=1e-9)
+    medians = {name: np.median(taken) for name, taken in times.items()}
+    ratio = min(medians["group-by sums"], medians["group-by means"]) / medians["ours"]
     note(
         f"Dask, {n_partitions * 10**6:.0e} x 8 in 100,000 groups",
-        ", ".join(f"{name} {format_time(np.median(taken))}" for name, taken in times.items()),
+        ", ".join(f"{name} {format_time(taken)}" for name, taken in medians.items())
+        + f": {ratio:.1f}x{' against a target of 5x' * (n_partitions == 100)}",
     )

@@ -1,3 +1,4 @@
+#include "linalg/common_shift.hpp"
 #include "linalg/scores.hpp"
 #include "row_sums.hpp"
 #include "solvers.hpp"
@@ -26,6 +27,38 @@ py::object sum_rows(py::handle a, py::handle b, py::handle groups_object, py::ha
                               workspace);
     });
     return verdict == Verdict::answered ? answer.result(triangle) : declined(verdict);
+}
+
+/// `a` is a matrix, or a tuple of its columns.
+py::object sum_about_one_shift(py::handle a_object, py::handle b_object, py::handle groups,
+                               py::handle weights_object) {
+    const Partition* partition = partition_of(groups);
+    const std::optional<Array> b = Array::borrow_floats(b_object);
+    require(partition != nullptr && b && b->rows() == partition->rows() && b->columns() == 1);
+    Arguments arguments;
+    const Numbers weights = arguments.optional_vector(weights_object, b->rows());
+    std::vector<Numbers> columns;
+    Matrix a{b->matrix().data, Dtype::float64, b->rows(), 0, 0, 0};
+    if (PyTuple_Check(a_object.ptr())) {
+        for (const py::handle column : a_object) {
+            require(Array::borrow_floats(column).has_value());
+            columns.push_back(arguments.vector(column, a.rows));
+        }
+        a.columns = std::ssize(columns);
+    } else {
+        const std::optional<Array> whole = Array::borrow_floats(a_object);
+        require(whole && whole->rows() == a.rows);
+        a = whole->matrix();
+    }
+    require(!arguments.declined());
+
+    const Index count = partition->groups();
+    RowSumsAnswer answer(a.columns + 1, Array::create(Dtype::float64, count), count);
+    const Verdict verdict = in_core(System::cost_of(a), [&](Workspace& workspace) {
+        return summarise_about_one_shift(a, columns.empty() ? nullptr : columns.data(), b->matrix(),
+                                         *partition, weights, answer.summary(), workspace);
+    });
+    return verdict == Verdict::answered ? answer.result(false) : declined(verdict);
 }
 
 /// The partition of so many rows, or null for None.
@@ -82,6 +115,7 @@ py::object scores(py::handle a, py::handle b, py::handle weights, py::handle gro
 
 void bind_linalg(py::module_& module) {
     define<sum_rows, "a, b, groups, weights, as_triangle">(module, "sum_rows");
+    define<sum_about_one_shift, "a, b, groups, weights">(module, "sum_about_one_shift");
     define<scores,
            "a, b, weights, groups, shifts, offsets, coefficients, scales, clusters, as_triangle">(
         module, "sum_scores");

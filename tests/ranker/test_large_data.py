@@ -47,7 +47,10 @@ def changed(kind, X):
     exposure = rng.random(len(X))
     return {
         "plain": lambda: (X, {}),
-        "correlated": lambda: (X @ np.linalg.cholesky(0.99**lags).T * np.logspace(-6, 6, WIDTH), {}),
+        "correlated": lambda: (
+            X @ np.linalg.cholesky(0.99**lags).T * np.logspace(-6, 6, WIDTH),
+            {},
+        ),
         "timestamps": lambda: (X + 1.7e9, {}),
         "rare": lambda: (np.c_[X, (lists > 13_950) & (exposure < 0.5)], {}),
         "constant": lambda: (np.c_[X, lists % 7], {}),

@@ -56,6 +56,11 @@ class Backend(Protocol):
 
     # Linear algebra.
 
+    def sum_about_one_shift(
+        self, a: Array | tuple[Array, ...], b: Array, groups: Partition, weights: _Optional, /
+    ) -> RowSums | Declined:
+        """As `sum_rows`, of a matrix or its columns. Out of range if many digits would cancel."""
+
     def sum_rows(
         self, a: Array, b: Array, groups: Partition | None, weights: _Optional, as_triangle: bool, /
     ) -> RowSums | Declined:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._base._backend import Declined
 from .._base._exchange import RowSums
 from .._base._types import Array, Names
 from .._groups._groups import Groups, total_weights
 from .._groups._means import group_means
 from .._inputs._arrays import check_weights
-from ..reference._door import answer
+from ..reference._door import answer, engine
 from ._centres import centre
 from ._ranges import are_safe_squares, finite_peaks, range_scales
 
@@ -122,6 +123,17 @@ def root_of_rows(
     if sums is None:
         return _root_of_few_rows(x, groups, weights)
     return with_root(sums, x, groups, weights, target)
+
+
+def root_about_one_shift(
+    x: Array | tuple[Array, ...], target: Array, groups: Groups, weights: Array | None
+) -> RowSums | None:
+    """A faster `root_of_rows`, of a matrix or of its columns. None if the data needs more care."""
+    sums = engine().sum_about_one_shift(x, target, groups._partition(), weights)
+    if isinstance(sums, Declined) or not are_safe_squares(sums.squares):
+        return None
+    root = trusted_root(sums.matrix, sums.squares)
+    return None if root is None else replace(sums, matrix=root)
 
 
 def _root_of_few_rows(x: Array, groups: Groups, weights: Array | None) -> RowSums:

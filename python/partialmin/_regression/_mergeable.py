@@ -1,6 +1,6 @@
 """Grouped rows reduced to a summary that can be merged with those of other rows."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,13 +12,20 @@ from .._inputs._arrays import check_finite, check_weights
 from .._inputs._options import Options
 from .._linalg._centres import Centres, centre
 from .._linalg._ranges import column_norms, weights_in_range
-from .._linalg._row_sums import root_of_rows, sum_rows
+from .._linalg._row_sums import root_about_one_shift, root_of_rows, sum_rows
 from .._nnls._noisy import solve_noisy
 from .._results._solutions import GroupedSolution
 from .._results._status import check_representable
 from ._errors_in_memory import live_rows, live_sizes
 from ._split_labels import concatenate_labels, distinct_labels, positions_among
 from ._standard_errors import Scatter
+
+
+Features: TypeAlias = Array | tuple[Array, ...]  # A matrix, or its columns where they lie.
+
+
+def _as_matrix(x: Features) -> Array:
+    return np.stack(x).T if isinstance(x, tuple) else x
 
 
 class GroupSummary(NamedTuple):
@@ -35,12 +42,15 @@ class GroupSummary(NamedTuple):
 
 
 def _reduce(
-    x: Array, target: Array | None, groups: Groups, weights: Array | None, keeps_root: bool
+    x: Features, target: Array | None, groups: Groups, weights: Array | None
 ) -> tuple[Array, Centres, Array | None]:
+    """Without a target only the means are kept."""
     weights, unit = weights_in_range(weights)
-    if keeps_root:
-        sums = root_of_rows(x, groups, weights, "Z", None, target, may_share_shift=True)
+    if target is not None:
+        sums = root_about_one_shift(x, target, groups, weights)
+        sums = sums or root_of_rows(_as_matrix(x), groups, weights, "Z", None, target)
         return sums.totals * unit, Centres(sums.shifts, sums.offsets), sums.matrix * np.sqrt(unit)
+    x = _as_matrix(x)
     sums = sum_rows(x, groups, weights)
     centres = Centres(sums.shifts, sums.offsets)
     if not np.isfinite(sums.matrix).all():  # A NaN may have spoilt other columns' means.
@@ -49,7 +59,7 @@ def _reduce(
 
 
 def summarise(
-    z: Array,
+    z: Features,
     p: Array | None,
     labels: ArrayLike,
     weights: Array | None,
@@ -58,19 +68,19 @@ def summarise(
 ) -> GroupSummary | None:
     """None for no rows. Without `p` only the means are kept, and NaN is no error."""
     groups = as_groups(labels)
-    check_covers(groups, len(z), "Z")
-    if len(z) == 0:
+    check_covers(groups, len(z[0] if isinstance(z, tuple) else z), "Z")
+    if groups.n_rows == 0:
         return None
     check_weights(weights, "weights")
     try:
-        totals, centres, root = _reduce(z, p, groups, weights, p is not None)
+        totals, centres, root = _reduce(z, p, groups, weights)
     except ValueError:
-        check_finite(z, "Z", names)
+        check_finite(_as_matrix(z), "Z", names)
         check_finite(np.asarray(p), "p")
         raise
     sizes = groups.sizes, live_sizes(groups, live_rows(weights))
     labels = distinct_labels(labels, groups)
-    return GroupSummary(len(z), labels, totals, *sizes, centres, root, epsilons)
+    return GroupSummary(groups.n_rows, labels, totals, *sizes, centres, root, epsilons)
 
 
 def _have_like_shifts(parts: list[GroupSummary]) -> bool:
@@ -113,7 +123,8 @@ def merge(*summaries: GroupSummary | None) -> GroupSummary | None:
     shifts, rows = _align_means(parts, groups, weights)
 
     roots = [part.root for part in parts if part.root is not None]
-    totals, rest, root = _reduce(rows, None, groups, weights, len(roots) > 0)
+    x, target = (rows[:, :-1], rows[:, -1]) if roots else (rows, None)
+    totals, rest, root = _reduce(x, target, groups, weights)
     if root is not None:
         root = np.asarray(np.linalg.qr(np.vstack([root, *roots]), mode="r"))
 

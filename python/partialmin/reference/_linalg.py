@@ -1,7 +1,10 @@
 """Group means and the scatter about them, and a fit's scores, from the centred rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from .._base._backend import Declined
 from .._base._exchange import Partition, RowSums
 from .._base._types import Array
 from ._groups._partitions import group_sums
@@ -22,6 +25,18 @@ def sum_rows(
         rows *= np.sqrt(weights.astype(float))[:, None]
     matrix = np.linalg.qr(rows, mode="r") if as_triangle and len(rows) else rows.T @ rows
     return RowSums(totals, shifts, offsets, np.asarray(matrix), np.einsum("ij,ij->j", rows, rows))
+
+
+@np.errstate(all="ignore")
+def sum_about_one_shift(
+    a: Array | tuple[Array, ...], b: Array, groups: Partition, weights: Array | None
+) -> RowSums | Declined:
+    sums = sum_rows(np.column_stack(a) if isinstance(a, tuple) else a, b, groups, weights, False)
+    shift = (sums.totals / sums.totals.sum() @ sums.shifts)[None]
+    offsets = sums.shifts - shift + sums.offsets
+    if not np.all(sums.totals @ offsets**2 < 63 * sums.squares):
+        return Declined.OUT_OF_RANGE
+    return replace(sums, shifts=shift, offsets=offsets)
 
 
 @np.errstate(all="ignore")

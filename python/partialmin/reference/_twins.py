@@ -16,6 +16,7 @@ from ._groups._partitions import from_offsets as from_offsets
 from ._groups._projection import demean as demean
 from ._groups._projection import group_means as group_means
 from ._groups._projection import project as project
+from ._linalg import sum_about_one_shift as sum_about_one_shift
 from ._linalg import sum_rows as sum_rows
 from ._linalg import sum_scores as sum_scores
 from ._lists._flattened import flattened_loss as flattened_loss
