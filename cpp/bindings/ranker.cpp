@@ -8,8 +8,8 @@ namespace {
 /// Empty if an argument has the wrong form.
 std::optional<RankerProblem> read_problem(Arguments& arguments, const std::optional<Array>& x,
                                           py::handle labels, const Partition& lists,
-                                          py::handle exposure, py::handle weights,
-                                          py::handle coef, py::handle scales) {
+                                          py::handle exposure, py::handle weights, py::handle coef,
+                                          py::handle scales) {
     if (!x || lists.rows() != x->rows() || x->columns() == 0) return std::nullopt;
     const RankerProblem problem{x->matrix(),
                                 arguments.vector(labels, x->rows()),

@@ -58,7 +58,7 @@ def assert_as_in_memory(frame, rtol=1e-9, **options):
     assert remarks(fit) == remarks(wanted)
 
 
-# Stores nest in regions and cross weeks. They nest in halves within every partition, but not overall.
+# Stores nest in regions and cross weeks. They nest in halves within each partition only.
 KINDS = [{}, {"cov": "classical"}, {"cov": "robust"}] + [
     {"cov": "cluster", "clusters": name} for name in ("store", "region", "week", "half")
 ]

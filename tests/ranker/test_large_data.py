@@ -61,7 +61,17 @@ def changed(kind, X):
     }[kind]()
 
 
-KINDS = "plain correlated timestamps rare constant dummies bounds penalty weights".split()
+KINDS = [
+    "plain",
+    "correlated",
+    "timestamps",
+    "rare",
+    "constant",
+    "dummies",
+    "bounds",
+    "penalty",
+    "weights",
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)

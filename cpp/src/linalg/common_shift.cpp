@@ -47,7 +47,8 @@ public:
     bool find_shifts(Matrix a, const Numbers* apart, double most_cancelled, double* shifts) const {
         if (apart == nullptr) return find_shifts(a, most_cancelled, shifts);
         for (Index at = 0; at < a.columns; ++at) {
-            if (!find_shifts(as_column(apart[at], a.rows), most_cancelled, shifts + at)) return false;
+            if (!find_shifts(as_column(apart[at], a.rows), most_cancelled, shifts + at))
+                return false;
         }
         return true;
     }
@@ -106,7 +107,8 @@ std::optional<CentredGram> try_common_shift(kernels::Rows& rows, const RowScan& 
     if (rows.a.rows < std::max(least_rows, width + 1)) return {};
     auto* shifts = workspace.take<double>(width + 1);
     const std::optional<Sample> sample = Sample::draw(rows, workspace);
-    if (!sample || !sample->find_shifts(rows.a, scan.columns_apart(), most_cancelled_of_a, shifts) ||
+    if (!sample ||
+        !sample->find_shifts(rows.a, scan.columns_apart(), most_cancelled_of_a, shifts) ||
         !sample->find_shifts(rows.b, most_cancelled_of_b, shifts + width) ||
         !are_usable(rows.weights, rows.a.rows, scan.parts())) {
         return {};
@@ -131,10 +133,11 @@ std::optional<CentredGram> try_common_shift(kernels::Rows& rows, const RowScan& 
 }
 
 Verdict summarise_about_one_shift(Matrix a, const Numbers* columns_apart, Matrix b,
-                                  const Partition& partition, Numbers weights,
-                                  RowSummary& summary, Workspace& workspace) {
+                                  const Partition& partition, Numbers weights, RowSummary& summary,
+                                  Workspace& workspace) {
     kernels::Rows rows{a, b, weights, partition.codes(), partition.groups()};
-    RowScan scan(a, PartialCentres::affordable_parts(partition, RowScan::parts_for_rows(a)), workspace);
+    RowScan scan(a, PartialCentres::affordable_parts(partition, RowScan::parts_for_rows(a)),
+                 workspace);
     if (columns_apart != nullptr) scan.read_from(columns_apart, workspace);
     const auto scatter = try_common_shift(rows, scan, summary.totals, workspace);
     if (!scatter) return Verdict::out_of_range;

@@ -20,8 +20,8 @@ std::optional<CentredGram> try_common_shift(kernels::Rows& rows, const RowScan& 
 /// As `summarise_rows`, and out of range wherever `try_common_shift` is empty. `columns_apart`, of
 /// float32 or float64, is null or as in `RowScan::read_from`.
 Verdict summarise_about_one_shift(Matrix a, const Numbers* columns_apart, Matrix b,
-                                  const Partition& partition, Numbers weights,
-                                  RowSummary& summary, Workspace& workspace);
+                                  const Partition& partition, Numbers weights, RowSummary& summary,
+                                  Workspace& workspace);
 
 /// A stride for rows of so many doubles, with which each lies in as few cache lines as it can.
 Index line_friendly_stride(Index columns);

@@ -105,7 +105,8 @@ def _updated(hessian: Array, step: Array, change: Array) -> Array:
     if not (step @ change > 0 and step @ expected > 0):
         return hessian
     gained, lost = change / math.sqrt(step @ change), expected / math.sqrt(step @ expected)
-    return hessian + np.outer(gained, gained) - np.outer(lost, lost)
+    updated: Array = hessian + np.outer(gained, gained) - np.outer(lost, lost)
+    return updated
 
 
 def _coast(objective: Objective, point: Point) -> Point:

@@ -56,7 +56,8 @@ class Objective:
 
     def __init__(self, data: Data, lower: Any, upper: Any, l2: Any) -> None:
         options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2)
-        self.data, self.scales, self.l2 = data, None, options["l2"]
+        self.data, self.l2 = data, options["l2"]
+        self.scales: Array | None = None
         self.every = 1
         self.samples: list[int] = []  # The values of `every` whose lists tell all that the rest do.
         self._at_zero, self._every_at_zero = self._survey()
@@ -72,7 +73,7 @@ class Objective:
         self.root_penalty[self.root_penalty > 1e150] = 0
 
     def _survey(self) -> tuple[RankerSums, int]:
-        """Finds the columns' range and rank. Returns the sums at zero that it used, and their `every`."""
+        """Finds the columns' range and rank, from the sums at zero of the `every` returned."""
         zeros, ranks = np.zeros(self.data.width), {}
         candidates = _sample_sizes(self.data)
         for at, every in enumerate(candidates):

@@ -20,7 +20,6 @@ from ._errors_in_memory import live_rows, live_sizes
 from ._split_labels import concatenate_labels, distinct_labels, positions_among
 from ._standard_errors import Scatter
 
-
 Features: TypeAlias = Array | tuple[Array, ...]  # A matrix, or its columns where they lie.
 
 

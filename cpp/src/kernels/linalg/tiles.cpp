@@ -66,7 +66,8 @@ void PARTIALMIN_ISA::add_lower_gram(Tile tile, Tile gram, const void* next, Inde
     Upcoming upcoming{next, bytes};
     for (Index first = 0; first < tile.columns; first += step) {
         with_constant<step>(min<Index>(tile.columns - first, step), [&]<class Count>(Count) {
-            if constexpr (!std::is_integral_v<Count>) add_strip<Count::value>(tile, first, gram, upcoming);
+            if constexpr (!std::is_integral_v<Count>)
+                add_strip<Count::value>(tile, first, gram, upcoming);
         });
     }
 }

@@ -77,7 +77,8 @@ public:
         while (run_.advance()) {
             if (run_.rows == 0) continue;
             // Wide rows are fetched during their products, which take most of the time.
-            if (vectors_ <= 2) run_.plan_fetches(run_.own_fetches() + run_.rows / step + 4 * run_.lists);
+            if (vectors_ <= 2)
+                run_.plan_fetches(run_.own_fetches() + run_.rows / step + 4 * run_.lists);
             find_origins();
             for_each_tile(false, [&](Tile piece, Index first) { find_scores(piece, first); });
             run_.find_probabilities(sums_.loss);
@@ -119,7 +120,8 @@ private:
         const double* labels = run_.labels;
         const auto fold = [&](Index row, auto counts, Array<Doubles, 1>& first) {
             const Doubles rows = lane_numbers() + static_cast<double>(row);
-            first[0] = (counts ? load(labels + row) : Doubles{}) > 0 ? min(first[0], rows) : first[0];
+            first[0] =
+                (counts ? load(labels + row) : Doubles{}) > 0 ? min(first[0], rows) : first[0];
         };
         const auto smaller = [](Doubles a, Doubles b) { return min(a, b); };
         double firsts[most_lists];
@@ -165,7 +167,8 @@ private:
                 Array<Doubles, N> origin;
                 for (int v = 0; v < N; ++v) {
                     double* kept = origins_[list] + at + v * step;
-                    origin[v] = is_whole ? read(source + origin_rows_[list] * stride, v) : load(kept);
+                    origin[v] =
+                        is_whole ? read(source + origin_rows_[list] * stride, v) : load(kept);
                     store(kept, origin[v]);
                 }
                 const double* from = source + begin * stride;
@@ -246,24 +249,26 @@ private:
     template <int N, class Taker>
     PARTIALMIN_INLINE void centre_rows(Tile piece, Index first, Index at, const Taker& take) {
         const double* const roots = run_.roots + first;
-        for_each_list(piece, [&](Index list, Index begin, Index end) __attribute__((always_inline)) {
-            const double list_root = list_roots_[list];
-            Array<Doubles, N> centre;
-            for (int v = 0; v < N; ++v) {
-                centre[v] = load(means_[list] + at + v * step) * mean_shares_[list];
-            }
-            // The origin is stepped over without a branch, since it may be anywhere.
-            const Index origin = origin_rows_[list] - first;
-            const bool is_removed = mean_shares_[list] < 1 && begin <= origin && origin < end;
-            const Index gap = is_removed ? origin : end;
-            for (Index kept = begin; kept < end - (is_removed ? 1 : 0); ++kept) {
-                const Index row = kept + (kept >= gap ? 1 : 0);
-                const Doubles root = splat(list_root * roots[row]);
-                Array<Doubles, N> x;
-                for (int v = 0; v < N; ++v) x[v] = (load(piece[row] + at + v * step) - centre[v]) * root;
-                take(x);
-            }
-        });
+        for_each_list(
+            piece, [&](Index list, Index begin, Index end) __attribute__((always_inline)) {
+                const double list_root = list_roots_[list];
+                Array<Doubles, N> centre;
+                for (int v = 0; v < N; ++v) {
+                    centre[v] = load(means_[list] + at + v * step) * mean_shares_[list];
+                }
+                // The origin is stepped over without a branch, since it may be anywhere.
+                const Index origin = origin_rows_[list] - first;
+                const bool is_removed = mean_shares_[list] < 1 && begin <= origin && origin < end;
+                const Index gap = is_removed ? origin : end;
+                for (Index kept = begin; kept < end - (is_removed ? 1 : 0); ++kept) {
+                    const Index row = kept + (kept >= gap ? 1 : 0);
+                    const Doubles root = splat(list_root * roots[row]);
+                    Array<Doubles, N> x;
+                    for (int v = 0; v < N; ++v)
+                        x[v] = (load(piece[row] + at + v * step) - centre[v]) * root;
+                    take(x);
+                }
+            });
     }
 
     template <int N>

@@ -90,7 +90,8 @@ public:
     [[nodiscard]] Fetcher next_rows() const {
         const Matrix x = problem_.x;
         const bool is_dense = x.has_adjacent_columns() && x.row_stride <= 2 * x.columns;
-        const Index bytes = is_dense && rows <= height_ ? rows * x.row_stride * item_size(x.dtype) : 0;
+        const Index bytes =
+            is_dense && rows <= height_ ? rows * x.row_stride * item_size(x.dtype) : 0;
         return {x.row(min(first_row + rows, x.rows - 1)).data, 0, bytes};
     }
 
@@ -189,7 +190,8 @@ private:
     static constexpr double safe_logit = 30;
 
     void add_log_exposures(RankerLoss& loss) {
-        const double* exposure = fetch_padded(problem_.exposure.skip(first_row), rows, false, spare_);
+        const double* exposure =
+            fetch_padded(problem_.exposure.skip(first_row), rows, false, spare_);
         for (Index row = 0; row < rows; row += step) {
             const Doubles logs = log(load(exposure + row));
             store(logits + row, load(logits + row) + logs);
@@ -198,7 +200,8 @@ private:
         Doubles sum{};
         for (Index list = 0; list < lists; ++list) {
             for_each_vector_of(list, [&](Index row, auto counts) {
-                sum += counts ? weights[list] * (load(labels + row) * load(roots + row)) : Doubles{};
+                sum +=
+                    counts ? weights[list] * (load(labels + row) * load(roots + row)) : Doubles{};
             });
         }
         loss.exposure_term += reduce(sum, plus);
