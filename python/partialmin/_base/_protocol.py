@@ -83,6 +83,7 @@ class Backend(Protocol):
         """A centred row's score is ``weight * ([a b] @ coefficients) * a * scales``.
 
         Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle.
+        One row of `shifts` serves all the groups, and then `offsets` may be those of `b` alone.
         """
 
     # Lists. The extension also takes an array of raw integer ids as `lists`. A `checked_bound`
@@ -322,6 +323,8 @@ class Extension(Backend, Protocol):
     def set_num_threads(self, count: int, /) -> None: ...
     def address_of(self, handle: Any, /) -> int | Declined:
         """The C API's handle behind one of ours."""
+
+    def entrance(self, name: str, function: Any, /) -> Any: ...
 
     # Shortcuts to a partition, whose reference is the plain reader of labels.
 

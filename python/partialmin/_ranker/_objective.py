@@ -239,9 +239,9 @@ class Objective:
 
 
 def _sample_sizes(data: Data) -> list[int]:
-    """A small sample for the first steps, and a wider one for a Hessian, as values of `every`."""
+    """Values of `every`: a small sample for the first steps, within a wider one for a Hessian."""
     every = min(data.n_rows // (4096 + 128 * data.width), 64)
-    return [every, 6] if every >= 12 else [min(every, 6)] if every >= 4 else []
+    return [every - every % 6, 6] if every >= 12 else [min(every, 6)] if every >= 4 else []
 
 
 def _is_in_range(sums: RankerSums) -> bool:

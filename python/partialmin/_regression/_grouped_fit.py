@@ -167,7 +167,8 @@ class GroupedFit(Record, Summarised):
         intercepts = intercepts_for(self._solution.intercepts, groups, unseen)
         if len(intercepts) != len(z):
             raise ValueError(f"groups covers {len(intercepts)} rows, but Z has {len(z)}")
-        predictions: Array = z @ self.coef[order] + intercepts
+        predictions: Array = z @ self.coef[order]
+        predictions += intercepts
         return predictions
 
     def _describe_block(self) -> str:

@@ -5,8 +5,9 @@
 namespace partialmin::kernels {
 namespace {
 
-template <Index Width, bool IsWeighted>
-[[gnu::noinline]] void add_stretch(const Stretch rows, Tile gram) {
+template <Index Width, bool IsWeighted, bool HasOneShift>
+[[gnu::noinline]] void add_stretch(const Stretch& given, Tile gram) {
+    const Stretch rows = given.assuming<HasOneShift>();
     constexpr std::integral_constant<Index, Width> width;
     NarrowGram<Width> squares;
     for (Index row = 0; row < rows.rows; ++row) {
@@ -38,6 +39,12 @@ template <Index Width, bool IsWeighted>
     squares.add_to(gram);
 }
 
+template <Index Width, bool IsWeighted>
+PARTIALMIN_INLINE void add_either(const Stretch& rows, Tile gram) {
+    rows.a_centres.shift_stride == 0 ? add_stretch<Width, IsWeighted, true>(rows, gram)
+                                     : add_stretch<Width, IsWeighted, false>(rows, gram);
+}
+
 }  // namespace
 
 void PARTIALMIN_ISA::add_narrow_grouped_gram(const Rows& rows, Tile scratch, Tile gram) {
@@ -47,8 +54,8 @@ void PARTIALMIN_ISA::add_narrow_grouped_gram(const Rows& rows, Tile scratch, Til
     for_each_stretch(rows, scratch, [&](const Stretch& stretch, Tile, Index) {
         with_constant<widest_narrow>(rows.a.columns, [&]<class Width>(Width) {
             if constexpr (!std::is_integral_v<Width>) {
-                rows.weights ? add_stretch<Width::value, true>(stretch, gram)
-                             : add_stretch<Width::value, false>(stretch, gram);
+                rows.weights ? add_either<Width::value, true>(stretch, gram)
+                             : add_either<Width::value, false>(stretch, gram);
             }
         });
     });

@@ -33,6 +33,15 @@ struct Stretch {
     Centres b_centres;
     bool is_far;  ///< Whether the centres outgrow the first-level cache.
 
+    /// The same, with what is known of the shifts as constants, which shortens the loops.
+    template <bool HasOneShift>
+    [[nodiscard]] PARTIALMIN_INLINE Stretch assuming() const {
+        Stretch known = *this;
+        known.a_centres.shift_stride = HasOneShift ? 0 : a_centres.stride;
+        known.b_centres.shift_stride = HasOneShift ? 0 : b_centres.stride;
+        return known;
+    }
+
     /// Starts to fetch a later row, and its centres.
     template <class Width>
     PARTIALMIN_INLINE void look_ahead(Index row, Width width) const {
