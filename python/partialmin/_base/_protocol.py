@@ -20,6 +20,7 @@ from .._results._solutions import (
 from ._backend import Declined
 from ._exchange import (
     Cells,
+    KnownLabels,
     LabelledPartition,
     LevelSums,
     Metric,
@@ -86,8 +87,7 @@ class Backend(Protocol):
         One row of `shifts` serves all the groups, and then `offsets` may be those of `b` alone.
         """
 
-    # Lists. The extension also takes an array of raw integer ids as `lists`. A `checked_bound`
-    # vouches for the labels, weights and exposures: see SegmentProblem in cpp/src/lists/.
+    # Lists. The extension also takes an array of raw integer ids as `lists`.
 
     def segment_logsumexp(
         self, x: Array, lists: Partition, exposure: _Optional, out: _Optional, /
@@ -110,7 +110,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
-        checked_bound: float | None,
+        known: KnownLabels | None,
         out: _Optional,
         /,
     ) -> tuple[Any, Array] | Declined: ...
@@ -123,7 +123,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
-        checked_bound: float | None,
+        known: KnownLabels | None,
         out: _Optional,
         /,
     ) -> Array | Declined: ...
@@ -136,7 +136,7 @@ class Backend(Protocol):
         exposure: _Optional,
         list_weights: _Optional,
         reduction: Reduction,
-        checked_bound: float | None,
+        known: KnownLabels | None,
         out: _Optional,
         /,
     ) -> Array | Declined: ...

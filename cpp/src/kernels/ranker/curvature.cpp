@@ -23,9 +23,7 @@ public:
     PARTIALMIN_INLINE void add_rows(const Producer& produce) {
         auto own = sums<N>();
         produce([&](const Array<Doubles, N>& row) __attribute__((always_inline)) {
-            double values[N * step];
-            for (int v = 0; v < N; ++v) store(values + v * step, row[v]);
-            own.add(values, 0, [](auto value) { return value; });
+            own.add(row[0], row[N - 1], 0, [](auto value) { return value; });
         });
         sums<N>() = own;
     }
