@@ -34,7 +34,7 @@ py::object sum_about_one_shift(py::handle a_object, py::handle b_object, py::han
                                py::handle weights_object) {
     const Partition* partition = partition_of(groups);
     const std::optional<Array> b = Array::borrow_floats(b_object);
-    require(partition != nullptr && b && b->rows() == partition->rows() && b->columns() == 1);
+    if (partition == nullptr || !b || b->rows() != partition->rows() || b->columns() != 1) refuse();
     Arguments arguments;
     const Numbers weights = arguments.optional_vector(weights_object, b->rows());
     std::vector<Numbers> columns;
@@ -47,7 +47,7 @@ py::object sum_about_one_shift(py::handle a_object, py::handle b_object, py::han
         a.columns = std::ssize(columns);
     } else {
         const std::optional<Array> whole = Array::borrow_floats(a_object);
-        require(whole && whole->rows() == a.rows);
+        if (!whole || whole->rows() != a.rows) refuse();
         a = whole->matrix();
     }
     require(!arguments.declined());
