@@ -38,12 +38,14 @@ public:
         const std::optional<Array> ids = Array::borrow_vector(object, rows);
         if (!ids || !ids->numbers().are_ids()) return false;
         const CoreCall call(rows);
-        if ((offsets_ = offsets_of_sorted(ids->numbers(), rows))) {
+        offsets_ = offsets_of_sorted(ids->numbers(), rows);
+        if (offsets_) {
             lists_ = Lists::of(*offsets_);
-        } else if ((numbered_ = Partition::factorize(ids->numbers(), rows))) {
-            lists_ = Lists::of(*numbered_);
+            return true;
         }
-        return offsets_ || numbered_;
+        numbered_ = Partition::factorize(ids->numbers(), rows);
+        if (numbered_) lists_ = Lists::of(*numbered_);
+        return numbered_.has_value();
     }
 
     const Lists& operator*() const { return lists_; }

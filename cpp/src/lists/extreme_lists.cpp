@@ -23,10 +23,11 @@ public:
 
     [[nodiscard]] bool passes_rows(Range rows) const {
         const Numbers labels = problem_.labels.skip(rows.begin);
-        return (!labels || scans_.all_within(labels, rows.size(), 0, widest_)) &&
-               (!problem_.exposure ||
-                scans_.exposures_within(problem_.exposure.skip(rows.begin), labels, rows.size(),
-                                        1 / widest_, widest_));
+        const Numbers exposure = problem_.exposure.skip(rows.begin);
+        if (labels && !scans_.all_within(labels, rows.size(), 0, widest_)) return false;
+        // The first test is the quicker, and the second allows for exposures of 0.
+        return !exposure || scans_.all_within(exposure, rows.size(), 1 / widest_, widest_) ||
+               scans_.exposures_within(exposure, labels, rows.size(), 1 / widest_, widest_);
     }
 
     [[nodiscard]] bool passes_lists(Range lists) const {

@@ -25,6 +25,7 @@ from ._exchange import (
     LevelSums,
     Metric,
     Partition,
+    RankerSlope,
     RankerSums,
     Refusal,
     RowSums,
@@ -55,6 +56,11 @@ class Backend(Protocol):
     ) -> Array | Declined: ...
 
     # Linear algebra.
+
+    def sum_about_one_shift(
+        self, a: Array | tuple[Array, ...], b: Array, groups: Partition, weights: _Optional, /
+    ) -> RowSums | Declined:
+        """As `sum_rows`, of a matrix or its columns. Out of range if many digits would cancel."""
 
     def sum_rows(
         self, a: Array, b: Array, groups: Partition | None, weights: _Optional, as_triangle: bool, /
@@ -296,6 +302,18 @@ class Backend(Protocol):
         /,
     ) -> int:
         """Changes `x` and `gradient`, fills the start of `gains`, and returns how far."""
+
+    def ranker_slope(
+        self,
+        x: Array,
+        labels: Array,
+        lists: Partition,
+        exposure: _Optional,
+        list_weights: _Optional,
+        coef: Array,
+        /,
+    ) -> RankerSlope | Declined:
+        """Of rows in list order. Values that are large beside their spread cost it digits."""
 
     def ranker_sums(
         self,

@@ -38,8 +38,9 @@ _prepared: weakref.WeakKeyDictionary[Any, tuple[ListwiseLoss, Any]] = weakref.We
 
 def loss_of(owner: Any, lists: Lists) -> ListwiseLoss:
     """That of the last round, if the `owner` of the lists has not changed them since."""
-    loss, kept = _prepared.get(owner, (None, None))
-    if loss is None or not all(map(np.array_equal, lists, kept)):
+    loss, kept = _prepared.get(owner, (None, ()))
+    parts: list[Any] = list(lists)
+    if loss is None or not all(map(np.array_equal, parts, kept)):
         loss = lists.prepare()
         _prepared[owner] = loss, [None if part is None else np.array(part) for part in lists]
     return loss

@@ -21,6 +21,7 @@ from ._groups._partitions import from_offsets as from_offsets
 from ._groups._projection import demean as demean
 from ._groups._projection import group_means as group_means
 from ._groups._projection import project as project
+from ._linalg import sum_about_one_shift as sum_about_one_shift
 from ._linalg import sum_rows as sum_rows
 from ._linalg import sum_scores as sum_scores
 from ._lists._flattened import flattened_loss as flattened_loss
@@ -40,6 +41,7 @@ from ._nnls._repeated import solver_create as solver_create
 from ._nnls._repeated import solver_solve as solver_solve
 from ._nnls._repeated import solver_start as solver_start
 from ._optimize import sweep_coordinates as sweep_coordinates
+from ._ranker import ranker_slope as ranker_slope
 from ._ranker import ranker_sums as ranker_sums
 from ._regression._grouped import grouped_nnls as grouped_nnls
 from ._regression._grouped import grouped_nnls_with_sums as grouped_nnls_with_sums

@@ -41,6 +41,7 @@ private:
     using Base::exposure_, Base::labels_, Base::problem_, Base::scores_;
     using Base::first_, Base::lists_, Base::longest_, Base::offsets_, Base::rows_;
     using Base::pivot_exposures_, Base::pivot_labels_, Base::pivot_scores_, Base::pivots_;
+    using typename Base::PerList;
 
     /// The block's arrays, as locals that no store can alias.
     struct Rows {
@@ -304,8 +305,8 @@ private:
 
     Doubles total_{};
     T* out_ = nullptr;
-    alignas(cache_line) typename Base::PerList rests_, totals_,
-        list_rewards_, weights_, losses_, scales_, pivot_slopes_;
+    alignas(cache_line) PerList rests_, totals_, list_rewards_, weights_, losses_, scales_,
+        pivot_slopes_;
     alignas(cache_line) T terms_[capacity + block_lists * width];
     alignas(cache_line) T rewards_[capacity + slack];
 };
