@@ -17,7 +17,7 @@ protected:
     using V = Vec<T>;
     static constexpr int width = lanes<T>;
     static constexpr int capacity = Window<T>::capacity;
-    static constexpr int block_lists = 32;
+    static constexpr int block_lists = 48;
     using Word = std::uint64_t;
 
     /// No lane adds more floats than this before they move into a double.
@@ -126,7 +126,7 @@ public:
 
     double run(Index first, Index last) {
         while (first < last) {
-            const int lists = open_block(first, last);
+            const int lists = open_block(first, min<Index>(last, first + block_lists));
             if (lists == 0) {
                 run_long_list(first++);
                 continue;
@@ -144,9 +144,12 @@ private:
     using Sums = Array<V, Op::sums>;
     using Constants = Array<V, Op::constants>;
     using Base = ListBlocks<T>;
-    using Base::block_lists, Base::capacity, Base::width;
+    using Base::capacity, Base::width;
     using Base::for_each_stretch, Base::open_block, Base::peak_of_long_list, Base::size;
     using Base::offsets_, Base::peaks_, Base::starts_, Base::tailed_, Base::tails_, Base::window_;
+
+    /// Fewer lists where each has many sums, so that those stay in the L1 cache.
+    static constexpr int block_lists = Op::sums <= 2 ? Base::block_lists : 32;
 
     void add_terms(Index first, int lists) {
         if constexpr (Op::reads_exposure) {
