@@ -1,5 +1,6 @@
 """The neighbourhood of each workload, one dimension at a time, beside plain NumPy."""
 
+import contextlib
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from bench_lists import numpy_flattened, numpy_listwise
 from bench_lists import sample as sample_lists
 from bench_regression import with_bincount
 from partialmin import _partialmin
-from racing import time_in_turns
+from racing import on_instruction_set, time_in_turns
 
 ROWS = 10**6
 
@@ -37,14 +38,14 @@ def cases(dimensions):
 
 @pytest.fixture
 def use_isa():
-    best = _partialmin.isa()
-
     def use(case):
-        if "AVX2" in case and not _partialmin.select_isa("avx2"):
-            pytest.skip("this machine lacks AVX2")
+        if "AVX2" in case:
+            if "avx2" not in _partialmin.available_isas():
+                pytest.skip("this machine lacks AVX2")
+            stack.enter_context(on_instruction_set("avx2"))
 
-    yield use
-    _partialmin.select_isa(best)
+    with contextlib.ExitStack() as stack:
+        yield use
 
 
 def table(case, rows, columns, n_groups):

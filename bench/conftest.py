@@ -16,7 +16,7 @@ import pytest  # noqa: E402
 
 import partialmin as pm  # noqa: E402
 import report  # noqa: E402
-from racing import Outcome, check_agreement, time_in_turns  # noqa: E402
+from racing import Outcome, check_agreement, on_instruction_set, time_in_turns  # noqa: E402
 
 outcomes, notes, sweeps = [], [], {}
 
@@ -42,14 +42,21 @@ def race(benchmark):
     """Check the peers' answers against ours, then time everyone in turns.
 
     A call may solve `per_call` problems. `threaded` also measures the gain from a second thread.
+    A workload with a target is also timed on AVX2, if the machine has more.
     """
 
     def run(name, ours, peers, *, target=None, tolerance=1e-9, per_call=1, threaded=False):
         check_agreement(ours, peers, tolerance)
-        times = time_in_turns({"ours": ours} | peers)
+        isa = pm.info().isa
+        narrower = {"avx2": ours} if target and isa == "avx512" else {}
+        times = time_in_turns(
+            {"ours": ours} | narrower | peers,
+            setting=lambda name: on_instruction_set(name if name in narrower else isa),
+        )
         times = {contender: time / per_call for contender, time in times.items()}
         gain = gain_from_two_threads(ours) if threaded and len(CORES) > 1 else None
-        outcomes.append(Outcome(name, times.pop("ours"), times, target, gain))
+        own, on_avx2 = times.pop("ours"), times.pop("avx2", None)
+        outcomes.append(Outcome(name, own, times, target, gain, on_avx2))
         benchmark.extra_info.update(outcomes[-1]._asdict())
         benchmark(ours)
 

@@ -8,9 +8,14 @@ from racing import format_time
 DOCS = Path(__file__).parents[1] / "docs"
 
 
+def format_ratio(ratio):
+    return f"{ratio:.{1 if ratio >= 4 else 2}f}x"
+
+
 def format_table(outcomes):
-    rows = [["Workload", "Ours", "Fastest peer", "Ratio", "Target", "Two threads", "Other peers"]]
-    for workload, ours, peers, target, gain in outcomes:
+    titles = "Workload, Ours, Fastest peer, Ratio, Target, On AVX2, Two threads, Other peers"
+    rows = [titles.split(", ")]
+    for workload, ours, peers, target, gain, on_avx2 in outcomes:
         fastest, *others = sorted(peers, key=peers.get)
         ratio = peers[fastest] / ours
         rows.append(
@@ -18,8 +23,9 @@ def format_table(outcomes):
                 workload,
                 format_time(ours),
                 fastest,
-                f"{ratio:.1f}x",
+                format_ratio(ratio),
                 "" if target is None else f"{target}x" + (" (missed)" if ratio < target else ""),
+                "" if on_avx2 is None else format_ratio(peers[fastest] / on_avx2),
                 "" if gain is None else f"{gain:.1f}x",
                 ", ".join(f"{name} {peers[name] / ours:.1f}x" for name in others),
             ]
@@ -47,8 +53,8 @@ def plot_targets(plt, outcomes):
     colours = ["C0" if ratio >= goal else "C1" for ratio, goal in zip(ratios, targets, strict=True)]
     axes.barh(names, ratios, color=colours)
     axes.plot(targets, names, "k|", markersize=12, label="target")
-    axes.set(xscale="log", xlabel="the fastest peer's time over ours", xlim=(0.8, None))
-    axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
+    axes.set(xscale="log", xlabel="the fastest peer's time over ours", xlim=(0.3, None))
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5x", "1x", "2x", "5x", "10x", "20x"])
     axes.invert_yaxis()
     axes.legend()
     return figure

@@ -15,6 +15,7 @@ namespace py = pybind11;
 /// A string literal as a template argument.
 template <std::size_t Size>
 struct Name {
+    // NOLINTNEXTLINE(misc-explicit-constructor): a literal must convert by itself.
     constexpr Name(const char (&literal)[Size]) { std::copy_n(literal, Size, text); }
 
     char text[Size]{};

@@ -417,7 +417,8 @@ PARTIALMIN_INLINE Vec<T> look_up_nearby(const T* table, const std::uint8_t* keys
     const auto steps = __builtin_bit_cast(__m128i, bytes - bytes[0]);
 #ifdef __AVX512F__
     if constexpr (sizeof(T) == 4) {
-        return _mm512_maskz_permutexvar_ps(0xffff, _mm512_maskz_cvtepu8_epi32(0xffff, steps), nearby);
+        return _mm512_maskz_permutexvar_ps(0xffff, _mm512_maskz_cvtepu8_epi32(0xffff, steps),
+                                           nearby);
     } else {
         return _mm512_maskz_permutexvar_pd(0xff, _mm512_maskz_cvtepu8_epi64(0xff, steps), nearby);
     }
