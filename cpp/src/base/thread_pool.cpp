@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <memory>
@@ -17,6 +18,18 @@ namespace {
 
 /// Waking a thread costs about 60 us, so a part must be worth several times that.
 constexpr Index cost_per_part = 200'000;
+
+/// Waits a little for `is_over` without sleeping, since one job tends to follow another. On a
+/// virtual machine, a thread that has just been woken often adds little speed for some
+/// milliseconds.
+template <class Condition>
+void linger(std::unique_lock<std::mutex>& lock, const Condition& is_over) {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point end = Clock::now() + std::chrono::milliseconds(2);
+    lock.unlock();
+    while (!is_over() && Clock::now() < end) std::this_thread::yield();
+    lock.lock();
+}
 
 struct Job {
     void (*task)(const void*, int) = nullptr;
@@ -33,10 +46,12 @@ public:
         hire(job.parts - 1);
         busy_ = true;
         job_ = job;
+        ++jobs_;
         next_part_ = 0;
         unfinished_ = job.parts;
         posted_.notify_all();
         run_parts(lock);
+        linger(lock, [this] { return unfinished_ == 0; });
         finished_.wait(lock, [this] { return unfinished_ == 0; });
         busy_ = false;
         if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -59,6 +74,7 @@ private:
         for (;;) {
             posted_.wait(lock, [this] { return next_part_ < job_.parts; });
             run_parts(lock);
+            linger(lock, [this, done = jobs_.load()] { return jobs_ != done; });
         }
     }
 
@@ -84,7 +100,8 @@ private:
     std::exception_ptr failure_;
     Job job_;
     int next_part_ = 0;
-    int unfinished_ = 0;
+    std::atomic<int> unfinished_ = 0;
+    std::atomic<unsigned> jobs_ = 0;
     int workers_ = 0;
     bool busy_ = false;
 };
