@@ -21,7 +21,12 @@ double weight_at(const StreamRows& rows, Index at) {
 }
 
 void read_row(const StreamRows& rows, Index at, double* row) {
-    active_kernels().scans->to_doubles(rows.z.row(at), rows.z.columns, row);
+    const Numbers z = rows.z.row(at);
+    if (z.dtype == Dtype::float64 && z.stride == 1) {
+        std::copy_n(static_cast<const double*>(z.data), rows.z.columns, row);
+    } else {
+        active_kernels().scans->to_doubles(z, rows.z.columns, row);
+    }
     row[rows.z.columns] = number_at(rows.p, at);
 }
 

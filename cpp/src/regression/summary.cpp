@@ -18,34 +18,10 @@ constexpr double most_turnover = 4e6;
 Summary::Summary(Index width)
     : groups(width), scatter(width), width_(width), vectors_(3 * padded(width)) {}
 
-void Summary::find_deviation(const double* mean, const double* high, const double* low) {
-    double* __restrict deviation = vectors_.data();
-    for (Index j = 0; j < width_; ++j) {
-        deviation[j] = (high[j] - mean[j]) + (low[j] - mean[width_ + j]);
-    }
-}
-
-void Summary::move_mean(double* mean, double rate) const {
-    double* __restrict high = mean;
-    double* __restrict low = mean + width_;
-    for (Index j = 0; j < width_; ++j) {
-        const Wide<double> sum = exact_sum(high[j], rate * vectors_[j]);
-        const Wide<double> moved = exact_sum(sum.high, sum.low + low[j]);
-        high[j] = moved.high;
-        low[j] = moved.low;
-    }
-}
-
-void Summary::record_addition(const double* row, double root) {
-    double* __restrict deviation = vectors_.data();
-    double* __restrict errors = deviation + padded(width_);
-    for (Index j = 0; j < width_; ++j) {
-        // As much of the deviation as a few roundings of the raw value could explain.
-        const double size = std::abs(deviation[j]);
-        errors[j] = root * std::min(size, 4 * epsilon * (std::abs(row[j]) + size));
-        deviation[j] *= root;
-    }
-    scatter.add(Scatter::added, deviation, errors);
+void Summary::take_step(const kernels::MeanStep& step, Scatter::Side side) {
+    double* errors = &vectors_[padded(width_)];
+    active_kernels().moments->take_step(step, width_, vectors_.data(), errors);
+    scatter.add(side, vectors_.data(), side == Scatter::added ? errors : zeros());
 }
 
 void Summary::absorb(Index at, const double* high, const double* low, Wide<double> weight) {
@@ -56,15 +32,15 @@ void Summary::absorb(Index at, const double* high, const double* low, Wide<doubl
     const double lighter = std::min(before, weight.high);
     const double share = lighter / group.weight.high;
     group.turnover += lighter + epsilon * group.weight.high;
-    find_deviation(mean, high, low);
-    // Starting from the heavier side keeps the lighter one's digits, should the other leave.
-    if (weight.high > before) {
+    if (before == 0) {
         std::copy_n(high, width_, mean);
         std::copy_n(low, width_, mean + width_);
+        return;
     }
-    if (before == 0) return;
-    move_mean(mean, weight.high > before ? -share : share);
-    record_addition(high, std::sqrt(std::max(before, weight.high) * share));
+    // Starting from the heavier side keeps the lighter one's digits, should the other leave.
+    const bool is_heavier = weight.high > before;
+    const double root = std::sqrt(std::max(before, weight.high) * share);
+    take_step({mean, high, low, is_heavier, is_heavier ? -share : share, root}, Scatter::added);
 }
 
 void Summary::add(Index at, const double* row, double weight) {
@@ -90,11 +66,8 @@ bool Summary::remove(Index at, const double* row, double weight) {
         return false;
     }
     group.turnover += std::min(weight, after);
-    find_deviation(groups.mean(at), row, zeros());
-    move_mean(groups.mean(at), -weight / after);
     const double root = std::sqrt(weight * (before / after));
-    for (Index j = 0; j < width_; ++j) vectors_[j] *= root;
-    scatter.add(Scatter::removed, vectors_.data(), zeros());
+    take_step({groups.mean(at), row, zeros(), false, -weight / after, root}, Scatter::removed);
     return group.turnover <= most_turnover * after;
 }
 

@@ -4,6 +4,7 @@
 // shift could leave.
 #pragma once
 
+#include "kernels/regression/table.hpp"
 #include "regression/group_table.hpp"
 #include "regression/scatter.hpp"
 
@@ -31,10 +32,7 @@ private:
     /// Adds weight at a point, given as high and low parts.
     void absorb(Index at, const double* high, const double* low, Wide<double> weight);
 
-    /// Leaves the point less the mean in the first of `vectors_`.
-    void find_deviation(const double* mean, const double* high, const double* low);
-    void move_mean(double* mean, double rate) const;
-    void record_addition(const double* row, double root);
+    void take_step(const kernels::MeanStep& step, Scatter::Side side);
 
     [[nodiscard]] const double* zeros() const { return &vectors_[2 * padded(width_)]; }
 

@@ -29,6 +29,38 @@ PARTIALMIN_INLINE void write(Tile sums, Index row, Index at, Wide<Doubles> value
     store(sums[sums.columns + row] + at, value.low);
 }
 
+/// For one entry, or a vector of them.
+template <class V>
+PARTIALMIN_INLINE void step_entries(const MeanStep move, Index size, Index at, double* vector,
+                                    double* errors) {
+    const auto get = [=](const double* values) {
+        V value;
+        __builtin_memcpy(&value, values + at, sizeof value);
+        return value;
+    };
+    const auto put = [=](double* values, V value) {
+        __builtin_memcpy(values + at, &value, sizeof value);
+    };
+    const Wide<V> point{get(move.high), get(move.low)};
+    const Wide<V> mean{get(move.mean), get(move.mean + size)};
+    const V deviation = (point.high - mean.high) + (point.low - mean.low);
+    const Wide<V> start = move.starts_at_point ? point : mean;
+    const Wide<V> sum = exact_sum(start.high, move.rate * deviation);
+    const Wide<V> moved = exact_sum(sum.high, sum.low + start.low);
+    put(move.mean, moved.high);
+    put(move.mean + size, moved.low);
+    put(vector, move.root * deviation);
+    // As much of the deviation as a few roundings of the raw value could explain.
+    const V distance = abs(deviation);
+    put(errors, move.root * min(distance, 4 * epsilon * (abs(point.high) + distance)));
+}
+
+void take_step(const MeanStep& move, Index size, double* vector, double* errors) {
+    Index at = 0;
+    for (; at + step <= size; at += step) step_entries<Doubles>(move, size, at, vector, errors);
+    for (; at < size; ++at) step_entries<double>(move, size, at, vector, errors);
+}
+
 void add(Tile sums, const double* vector, const double* errors) {
     for_each_entry(sums.columns, [=](Index row, Index at) {
         write(sums, row, at, read(sums, row, at) + multiply(splat(vector[row]), load(vector + at)));
@@ -60,6 +92,6 @@ void subtract(Tile added, Tile removed, Tile gram) {
 
 }  // namespace
 
-constinit const Moments PARTIALMIN_ISA::moments = {add, scale, subtract};
+constinit const Moments PARTIALMIN_ISA::moments = {take_step, add, scale, subtract};
 
 }  // namespace partialmin::kernels
