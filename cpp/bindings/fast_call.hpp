@@ -33,11 +33,9 @@ struct Keywords {
 
     template <Name Word>
     [[nodiscard]] bool is(Py_ssize_t at) const {
-        static PyObject* interned = nullptr;
-        if (interned == nullptr) interned = PyUnicode_InternFromString(Word.text);
         PyObject* name = PyTuple_GET_ITEM(names, at);
-        return name == interned || (PyUnicode_CHECK_INTERNED(name) == 0 &&
-                                    PyUnicode_CompareWithASCIIString(name, Word.text) == 0);
+        return name == interned<Word>() || (PyUnicode_CHECK_INTERNED(name) == 0 &&
+                                            PyUnicode_CompareWithASCIIString(name, Word.text) == 0);
     }
 };
 

@@ -6,8 +6,8 @@ namespace partialmin::bindings {
 
 /// A GroupedSolution in new arrays.
 struct GroupedAnswer {
-    GroupedAnswer(Index size, Index groups)
-        : slopes(size),
+    GroupedAnswer(Index size, Index groups, Index constraints = 0)
+        : slopes(size, constraints),
           intercepts(Array::create(Dtype::float64, groups)),
           group_weights(Array::create(Dtype::float64, groups)),
           unidentified(Array::create(Dtype::uint8, size)),

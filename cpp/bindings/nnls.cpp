@@ -15,7 +15,7 @@ py::object nnls(Keywords given, py::handle a, py::handle b, py::handle weights_o
     const Options options(arguments, given, system->a.columns);
     if (arguments.declined()) return wrong_form();
 
-    Answer answer(system->a.columns);
+    Answer answer(system->a.columns, options.constraint_count());
     return answer.result(in_core(system->cost(), [&](Workspace& workspace) {
         return solve_nnls(system->a, system->b, weights, options.values, answer.solution,
                           workspace);
@@ -29,7 +29,7 @@ py::object nnls_gram(Keywords given, py::handle h, py::handle c) {
     const Options options(arguments, given, system->a.columns);
     if (arguments.declined()) return wrong_form();
 
-    Answer answer(system->a.columns);
+    Answer answer(system->a.columns, options.constraint_count());
     const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
         return solve_nnls_gram(system->a, system->b, options.values, answer.solution, workspace);
     });
@@ -45,7 +45,7 @@ py::object nnls_noisy(Keywords given, py::handle a, py::handle b, py::handle noi
     const Options options(arguments, given, size);
     if (arguments.declined()) return wrong_form();
 
-    Answer answer(size);
+    Answer answer(size, options.constraint_count());
     const py::object unidentified = Array::create(Dtype::uint8, size);
     const Verdict verdict = in_core(system->cost(), [&](Workspace& workspace) {
         return solve_noisy_nnls(system->a, system->b, noise, options.values, answer.solution,
@@ -84,7 +84,7 @@ py::object solver_solve(py::handle handle, py::handle given_b, py::handle out) {
     const Numbers target = arguments.vector(b.array, solver->rows());
     if (arguments.declined()) return wrong_form();
 
-    Answer answer(size, std::move(x));
+    Answer answer(size, solver->constraint_count(), std::move(x));
     const Index cost = System::cost_of({nullptr, Dtype::float64, solver->rows(), size});
     return answer.result(in_core(cost, [&](Workspace& workspace) {
         if (out.is_none()) return solver->solve(target, answer.solution, workspace);
@@ -145,10 +145,11 @@ py::object nnls_batch(Keywords given, py::handle a_object, py::handle b_object, 
 }
 
 /// What an entrance makes of a binding's outcome.
+template <Name Type = "NNLSResult">
 py::object reported(const char* function, py::object outcome) {
-    using Result = Record<solutions_module, "NNLSResult">;
+    using Result = Record<solutions_module, Type>;
     if (!Result::holds(outcome)) return {};
-    if (Result::slot_of<"status">(outcome) !=
+    if (Result::template slot_of<"status">(outcome) !=
         attribute<status_module, "Status", "OPTIMAL">().ptr()) {
         attribute<status_module, "warn_not_converged">()(function, outcome);
     }
@@ -161,6 +162,13 @@ py::object enter_nnls(PublicCall& call) {
     const py::handle weights = call.keyword<"weights">();
     if (call.has_more_positional() || !is_native()) return {};
     return reported("nnls", nnls(call.keywords, a, b, weights));
+}
+
+py::object enter_nnls_gram(PublicCall& call) {
+    const py::handle h = call.next<"H">();
+    const py::handle c = call.next<"c">();
+    if (call.has_more_positional() || !is_native()) return {};
+    return reported<"GramResult">("nnls_gram", nnls_gram(call.keywords, h, c));
 }
 
 py::object enter_solve(PublicCall& call) {
@@ -177,6 +185,7 @@ py::object enter_solve(PublicCall& call) {
 
 void bind_nnls(py::module_& module) {
     add_entrance("nnls", enter_nnls);
+    add_entrance("nnls_gram", enter_nnls_gram);
     add_entrance("NNLS.solve", enter_solve);
     define<nnls, "a, b, weights">(module, "nnls");
     define<nnls_gram, "h, c">(module, "nnls_gram");

@@ -21,6 +21,13 @@ struct Name {
     char text[Size]{};
 };
 
+template <Name Word>
+PyObject* interned() {
+    static PyObject* text = nullptr;
+    if (text == nullptr) text = PyUnicode_InternFromString(Word.text);
+    return text;
+}
+
 inline constexpr Name backend_module = "partialmin._base._backend";
 inline constexpr Name exchange_module = "partialmin._base._exchange";
 inline constexpr Name solutions_module = "partialmin._results._solutions";

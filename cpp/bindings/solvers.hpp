@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bindings.hpp"
+#include "constraints.hpp"
 #include "conversions.hpp"
 #include "nnls/nnls.hpp"
 
@@ -14,8 +15,16 @@ public:
         if (!given.has_more()) return;
         values.lower = lower_.read(arguments, given.take<"lower">({}), size, -infinity);
         values.upper = upper_.read(arguments, given.take<"upper">({}), size, infinity);
-        if (const py::handle l2 = given.take<"l2">({})) {
-            values.l2 = arguments.required(read_number(l2));
+        values.l1 = l1_.read_strengths(arguments, given.take<"l1">({}), size);
+        values.l2 = l2_.read_strengths(arguments, given.take<"l2">({}), size);
+        if (const py::handle rows = given.take<"constraints">(); !rows.is_none()) {
+            values.constraints = arguments.required(constraints_.read(rows, size));
+        }
+        if (const py::handle penalty = given.take<"penalty">(); !penalty.is_none()) {
+            penalty_ = Floats(penalty);
+            const std::optional<Array>& array = penalty_.array;
+            arguments.decline_if(!array || array->is_vector() || array->columns() != size);
+            if (array) values.penalty = array->matrix();
         }
         if (const py::handle total = given.take<"total">(); !total.is_none()) {
             values.total = arguments.required(read_number(total));
@@ -34,10 +43,12 @@ public:
     Options& operator=(const Options&) = delete;
     ~Options() = default;
 
+    [[nodiscard]] Index constraint_count() const { return values.constraints.matrix.rows; }
+
     SolverOptions values;
 
 private:
-    struct Bound {
+    struct PerColumn {
         Numbers read(Arguments& arguments, py::handle given, Index size, double if_none) {
             if (!given) return {};
             const std::optional<double> number = given.is_none() ? if_none : read_number(given);
@@ -46,14 +57,25 @@ private:
             return {&scalar, Dtype::float64, 0};
         }
 
+        /// Absent for the scalar 0.
+        Numbers read_strengths(Arguments& arguments, py::handle given, Index size) {
+            arguments.decline_if(given.is_none());
+            const Numbers numbers = read(arguments, given, size, 0);
+            return floats.array || scalar != 0 ? numbers : Numbers{};
+        }
+
         double scalar = 0;
         Floats floats;
     };
 
     static constexpr double infinity = std::numeric_limits<double>::infinity();
 
-    Bound lower_;
-    Bound upper_;
+    PerColumn lower_;
+    PerColumn upper_;
+    PerColumn l1_;
+    PerColumn l2_;
+    StackedConstraints constraints_;
+    Floats penalty_;
     Floats start_;
 };
 
@@ -62,15 +84,22 @@ inline py::object to_python(Status status) {
     return attribute<status_module, "Status">()(static_cast<int>(status));
 }
 
-/// A Solution in Python objects. The dual is seldom read, so it stays in bytes, which are cheaper.
+/// A Solution in Python objects. What is seldom read stays in bytes, which are cheaper.
 struct Answer {
-    explicit Answer(Index size) : Answer(size, Array::create(Dtype::float64, size)) {}
+    Answer(Index size, Index constraints)
+        : Answer(size, constraints, Array::create(Dtype::float64, size)) {}
 
-    Answer(Index size, py::object out)
+    Answer(Index size, Index constraints, py::object out)
         : x(std::move(out)),
           dual(py::bytes(nullptr, size * Index{sizeof(double)})),
-          solution{Array::data_of<double>(x),
-                   reinterpret_cast<double*>(PyBytes_AS_STRING(dual.ptr()))} {}
+          multipliers(py::bytes(nullptr, constraints * Index{sizeof(double)})),
+          solution{.x = Array::data_of<double>(x),
+                   .dual = doubles_in(dual),
+                   .multipliers = constraints > 0 ? doubles_in(multipliers) : nullptr} {}
+
+    static double* doubles_in(py::handle bytes) {
+        return reinterpret_cast<double*>(PyBytes_AS_STRING(bytes.ptr()));
+    }
 
     /// `Value` is the field for the solution's value.
     template <Name Type = "NNLSResult", Name Value = "rnorm">
@@ -80,6 +109,7 @@ struct Answer {
             .template set<"x">(x)
             .template set<Value>(py::float_(solution.value))
             .template set<"_dual">(dual)
+            .template set<"_multipliers">(multipliers)
             .template set<"status">(to_python(solution.status))
             .template set<"iterations">(py::int_(solution.iterations))
             .template set<"kkt">(py::float_(solution.kkt))
@@ -88,6 +118,7 @@ struct Answer {
 
     py::object x;
     py::object dual;
+    py::object multipliers;
     Solution solution;
 };
 

@@ -48,7 +48,9 @@ SolverOptions take_options(Call& call, const pm_sized_options* sized, Index size
     options.start =
         call.optional_vector(given.start, size, "the start must have one entry per variable");
     if (given.total != nullptr) options.total = *given.total;
-    options.l2 = given.l2;
+    if (given.l2 != 0) {
+        options.l2 = {&(*call.workspace().take<double>(1) = given.l2), Dtype::float64, 0};
+    }
     options.max_iterations = given.max_iterations;
     const Workspace::Scope scope(call.workspace());
     require(read_options(options, size, call.workspace()).has_value(),

@@ -2,8 +2,8 @@
 
 namespace partialmin::kernels::PARTIALMIN_ISA {
 
-constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,
-                               &row_passes,         &solvers, &batches,    &moments,  &ranker,
-                               &coordinates,        &effects};
+constinit const Table table = {
+    PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,   &row_passes, &solvers,
+    &constrained,        &batches, &moments,    &ranker,   &coordinates, &effects};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

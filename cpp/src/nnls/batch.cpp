@@ -33,7 +33,8 @@ struct Batch {
     [[nodiscard]] bool suits_lanes() const {
         constexpr Index most_variables = 24;
         return size() > 0 && size() <= most_variables && settings.shares == nullptr &&
-               settings.max_iterations >= 3 * size() + 8 &&
+               settings.l1 == nullptr && settings.penalty.rows == 0 &&
+               settings.constraints.matrix.rows == 0 && settings.max_iterations >= 3 * size() + 8 &&
                gram_may_serve(problem.a.first, settings) &&
                (!shared || shared->gram().data != nullptr);
     }

@@ -8,7 +8,7 @@ namespace partialmin {
 
 /// Too few rows make the Gram matrix singular, and larger than the data.
 inline bool gram_may_serve(Matrix a, const Settings& settings) {
-    return a.rows >= a.columns || settings.l2 > 0;
+    return a.rows + settings.penalty.rows >= a.columns || settings.l2 != nullptr;
 }
 
 /// The weighted sum of the squared residuals at x, from the rows themselves.
@@ -18,17 +18,25 @@ double squared_residual(const kernels::Rows& rows, const RowScan& scan, const do
 /// The diagonal, padded, or null if squares of that size may have overflowed or underflowed.
 double* safe_diagonal(Tile gram, Workspace& workspace);
 
-/// Adds l2 to a symmetric Gram matrix. `squares` bounds the terms that were summed into each of its
-/// diagonal entries.
-kernels::GramProblem pose_problem(Tile gram, const double* squares, double l2,
+/// Adds l2 and the penalty to a symmetric Gram matrix. `squares` bounds the terms that were summed
+/// into each of its diagonal entries.
+kernels::GramProblem pose_problem(Tile gram, const double* squares, const Settings& settings,
                                   Workspace& workspace);
+
+/// Solves a posed problem under any settings, but for the value. False if the problem has a
+/// fallback and needs it.
+bool solve_quadratic(const kernels::GramProblem& problem, const Settings& settings,
+                     Solution& solution, Workspace& workspace);
+
+/// sum(l1 |x|).
+double l1_term(const Settings& settings, const double* x, Index size);
 
 /// False if the answer cannot be trusted. The value is negative if the residual is too small to
 /// take from the Gram matrix.
 bool solve_posed(const kernels::GramProblem& problem, const Settings& settings, Solution& solution,
                  Workspace& workspace);
 
-/// Both of those steps. Reads the rows again if the value needs it.
+/// Poses and solves. Reads the rows again if the value needs it.
 bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
                    const Settings& settings, Solution& solution, Workspace& workspace);
 

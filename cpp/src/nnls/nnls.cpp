@@ -63,24 +63,30 @@ Verdict solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Soluti
     const Tile gram = workspace.zero_tile(size + 1, size + 1);
     active_kernels().row_passes->copy({h, c, {}}, gram.slice(0, size));
 
-    auto* norms = workspace.zeros<double>(gram.stride);
+    auto* squares = workspace.zeros<double>(gram.stride);
+    for (Index j = 0; j < size; ++j) squares[j] = gram[j][j];
+    kernels::GramProblem problem = pose_problem(gram, squares, *settings, workspace);
+    problem.has_fallback = false;
     auto* margins = workspace.take<double>(size);
-    double target_norm = 0;  // A lower bound on |b|, if H = A'A and c = A'b.
     for (Index j = 0; j < size; ++j) {
         const double target = gram[size][j] = gram[j][size];
         if (!std::isfinite(target)) return Verdict::invalid_value;
-        norms[j] = std::sqrt(gram[j][j] += settings->l2);
         margins[j] = gram_tolerance * gram[j][j] + std::numeric_limits<double>::min();
-        if (norms[j] > 0) target_norm = std::max(target_norm, std::abs(target) / norms[j]);
+        // A lower bound on |b|, if H = A'A and c = A'b.
+        if (const double norm = problem.norms[j]; norm > 0) {
+            problem.target_norm = std::max(problem.target_norm, std::abs(target) / norm);
+        }
     }
-    const kernels::Solvers& solvers = *active_kernels().solvers;
-    if (!symmetrise(gram, norms) || !solvers.is_definite(gram, margins, workspace))
+    if (!symmetrise(gram, problem.norms) ||
+        !active_kernels().solvers->is_definite(gram, margins, workspace)) {
         return Verdict::invalid_value;
-    solvers.solve_gram({gram, norms, target_norm, false}, *settings, solution, workspace);
+    }
+    solve_quadratic(problem, *settings, solution, workspace);
+    if (has_overflowed(solution, size)) return Verdict::out_of_range;
 
-    solution.value = 0;
+    // The dual holds the slopes of l1, so the sum has half of its term.
+    solution.value = l1_term(*settings, solution.x, size) / 2;
     for (Index j = 0; j < size; ++j) {
-        if (!std::isfinite(solution.x[j])) return Verdict::out_of_range;
         solution.value += solution.x[j] * (solution.dual[j] - gram[size][j]) / 2;
     }
     tidy_dual(*settings, size, solution);

@@ -1,7 +1,8 @@
-// Small least-squares problems with bounds.
+// Small least-squares problems with bounds, linear constraints and penalties.
 //
-// To each function, NaN or infinity in the data, a negative weight, and options that no point
-// satisfies are invalid values. An answer that overflows is out of range. None modifies its input.
+// To each function, NaN or infinity in the data, a negative weight, and bounds and a total that
+// no point satisfies are invalid values. An answer that overflows is out of range. None modifies
+// its input.
 #pragma once
 
 #include "base/verdict.hpp"
@@ -9,8 +10,8 @@
 
 namespace partialmin {
 
-/// min sum w (Ax - b)^2 + l2 |x|^2, where b is one column. The value is the residual norm,
-/// without the penalty.
+/// min sum w (Ax - b)^2 / 2 plus the penalties, where b is one column. The value is the residual
+/// norm alone.
 Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& options,
                    Solution& solution, Workspace& workspace);
 
@@ -18,8 +19,8 @@ Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& opt
 Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings,
                    Solution& solution, Workspace& workspace);
 
-/// min x'(H + l2 I)x / 2 - c'x, which is the value. The matrix is invalid unless it is symmetric
-/// and positive semidefinite, to within the rounding of float32.
+/// min x'Hx / 2 - c'x plus the penalties, which is the value. The matrix is invalid unless it is
+/// symmetric and positive semidefinite, to within the rounding of float32.
 Verdict solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,
                         Workspace& workspace);
 

@@ -34,17 +34,83 @@ double excess(const double* bounds, Index size, double total) {
     return std::isfinite(sum) && std::abs(sum) <= rounding * magnitude ? 0 : sum;
 }
 
+bool are_intervals(const double* lower, const double* upper, Index size) {
+    for (Index j = 0; j < size; ++j) {
+        if (!(lower[j] <= upper[j] && lower[j] < infinity && upper[j] > -infinity)) return false;
+    }
+    return true;
+}
+
+/// Leaves `strengths` null if they are all 0. False if one is negative or not finite.
+bool read_strengths(Numbers given, Index size, const double*& strengths, Workspace& workspace) {
+    if (!given) return true;
+    const double* values = read_padded(given, 0, size, workspace);
+    if (std::any_of(values, values + size, [](double x) { return x != 0; })) strengths = values;
+    return std::all_of(values, values + size, [](double x) { return x >= 0 && x < infinity; });
+}
+
+/// A copy in a tile of so many columns. Empty if an entry is not finite.
+std::optional<Tile> read_matrix(Matrix given, Index columns, Workspace& workspace) {
+    const Tile copy = workspace.zero_tile(given.rows, columns);
+    for (Index i = 0; i < given.rows; ++i) {
+        active_kernels().scans->to_doubles(given.row(i), given.columns, copy[i]);
+    }
+    return all_finite({copy.data}, copy.rows * copy.stride) ? std::optional(copy) : std::nullopt;
+}
+
+bool read_constraints(const ConstraintOptions& given, Index size, LinearRows& rows,
+                      Workspace& workspace) {
+    const Index count = given.matrix.rows;
+    if (count == 0) return true;
+    if (given.matrix.columns != size) return false;
+    const std::optional<Tile> matrix = read_matrix(given.matrix, size, workspace);
+    if (!matrix) return false;
+    rows = {*matrix, read_padded(given.lower, -infinity, count, workspace),
+            read_padded(given.upper, infinity, count, workspace)};
+    return are_intervals(rows.lower, rows.upper, count);
+}
+
+/// Most penalties are banded, so this visits only each row's run of entries.
+Tile gram_of_penalty(Tile penalty, Index size, Workspace& workspace) {
+    const Tile gram = workspace.zero_tile(size, size);
+    for (Index row = 0; row < penalty.rows; ++row) {
+        const double* entries = penalty[row];
+        Index first = 0;
+        Index end = size;
+        while (first < end && entries[first] == 0) ++first;
+        while (first < end && entries[end - 1] == 0) --end;
+        for (Index i = first; i < end; ++i) {
+            const double entry = entries[i];
+            for (Index j = first; entry != 0 && j < end; ++j) gram[i][j] += entry * entries[j];
+        }
+    }
+    return gram;
+}
+
+bool read_penalty(Matrix given, Index size, Settings& settings, Workspace& workspace) {
+    if (given.rows == 0) return true;
+    if (given.columns != size) return false;
+    const std::optional<Tile> penalty = read_matrix(given, size + 1, workspace);
+    if (!penalty) return false;
+    settings.penalty = *penalty;
+    settings.penalty_gram = gram_of_penalty(*penalty, size, workspace);
+    return true;
+}
+
 }  // namespace
 
 std::optional<Settings> read_options(const SolverOptions& options, Index size,
                                      Workspace& workspace) {
-    if (!(options.l2 >= 0 && options.l2 < infinity) || options.max_iterations < 0) return {};
+    if (options.max_iterations < 0) return {};
     Settings settings;
-    settings.l2 = options.l2;
     const double* lower = settings.lower = read_padded(options.lower, 0, size, workspace);
     const double* upper = settings.upper = read_padded(options.upper, infinity, size, workspace);
-    for (Index j = 0; j < size; ++j) {
-        if (!(lower[j] <= upper[j] && lower[j] < infinity && upper[j] > -infinity)) return {};
+    if (!are_intervals(lower, upper, size) ||
+        !read_strengths(options.l1, size, settings.l1, workspace) ||
+        !read_strengths(options.l2, size, settings.l2, workspace) ||
+        !read_penalty(options.penalty, size, settings, workspace) ||
+        !read_constraints(options.constraints, size, settings.constraints, workspace)) {
+        return {};
     }
     if (options.start) {
         const double* start = settings.start = read_padded(options.start, 0, size, workspace);
@@ -56,12 +122,19 @@ std::optional<Settings> read_options(const SolverOptions& options, Index size,
         if (excess(lower, size, total) > 0 || excess(upper, size, total) < 0) return {};
         settings.shares = read_padded({}, 1, size, workspace);
     }
-    settings.max_iterations = options.max_iterations > 0 ? options.max_iterations : 30 * size + 300;
+    const Index by_default = 30 * (size + settings.constraints.matrix.rows) + 300;
+    settings.max_iterations = options.max_iterations > 0 ? options.max_iterations : by_default;
     return settings;
 }
 
+bool has_overflowed(const Solution& solution, Index size) {
+    return solution.status != Status::infeasible &&
+           !std::all_of(solution.x, solution.x + size, [](double x) { return std::isfinite(x); });
+}
+
 void tidy_dual(const Settings& settings, Index size, Solution& solution) {
-    if (settings.shares != nullptr || !(solution.kkt < 1e-11)) return;
+    const bool has_rows = settings.shares != nullptr || settings.constraints.matrix.rows > 0;
+    if (has_rows || !(solution.kkt < 1e-11)) return;
     for (Index j = 0; j < size; ++j) {
         const double x = solution.x[j];
         const double most = x > settings.lower[j] ? 0 : infinity;

@@ -38,18 +38,18 @@ void PreparedMatrix::find_border(Numbers b, double* border) const {
     active_kernels().row_passes->find_border(a_, b, weights_, border);
 }
 
-kernels::GramProblem PreparedMatrix::pose(double l2, Workspace& memory) const {
+kernels::GramProblem PreparedMatrix::pose(const Settings& settings, Workspace& memory) const {
     if (gram_.data == nullptr) return {};
     const Tile gram = memory.tile(gram_.rows, gram_.columns);
     std::copy_n(gram_.data, gram.rows * gram.stride, gram.data);
     auto* squares = memory.zeros<double>(gram.stride);
     for (Index j = 0; j < a_.columns; ++j) squares[j] = gram[j][j];
-    return pose_problem(gram, squares, l2, memory);
+    return pose_problem(gram, squares, settings, memory);
 }
 
 Verdict PreparedMatrix::solve(Numbers b, const Settings& settings, Solution& solution,
                               Workspace& workspace) const {
-    kernels::GramProblem posed = pose(settings.l2, workspace);
+    kernels::GramProblem posed = pose(settings, workspace);
     return solve(b, posed, settings, solution, workspace);
 }
 
@@ -88,7 +88,7 @@ PreparedSolver::PreparedSolver(Matrix a, Numbers weights, const SolverOptions& o
     settings_ = *settings;
     matrix_ = PreparedMatrix::make(a, weights, settings_, memory_);
     if (!matrix_) return;
-    posed_ = matrix_->pose(settings_.l2, memory_);
+    posed_ = matrix_->pose(settings_, memory_);
     if (columns_ > kernels::KeptTableau::most_variables) return;
     tableau_.memory = memory_.take<double>(kernels::KeptTableau::doubles(columns_));
     posed_.kept = &tableau_;
@@ -97,7 +97,7 @@ PreparedSolver::PreparedSolver(Matrix a, Numbers weights, const SolverOptions& o
 Verdict PreparedSolver::solve(Numbers b, Solution& solution, Workspace& workspace) {
     if (!matrix_) return Verdict::invalid_value;
     const Verdict verdict = matrix_->solve(b, posed_, settings_, solution, workspace);
-    if (verdict != Verdict::answered) return verdict;
+    if (verdict != Verdict::answered || solution.status == Status::infeasible) return verdict;
     std::copy_n(solution.x, columns_, last_answer_);
     settings_.start = last_answer_;
     return Verdict::answered;

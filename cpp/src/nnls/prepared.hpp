@@ -23,8 +23,9 @@ public:
     /// Fills a row as wide as the Gram matrix with the border for b.
     void find_border(Numbers b, double* border) const;
 
-    /// A copy of the Gram matrix with l2, whose border each solve fills. One thread may use it.
-    [[nodiscard]] kernels::GramProblem pose(double l2, Workspace& memory) const;
+    /// A copy of the Gram matrix with the penalties, whose border each solve fills. One thread may
+    /// use it.
+    [[nodiscard]] kernels::GramProblem pose(const Settings& settings, Workspace& memory) const;
 
     /// As solve_nnls. Costs O(mk) plus the pivots, or O(mk^2) if the problem is ill-conditioned.
     /// The settings may differ from those given to make() only in their start.
@@ -54,6 +55,7 @@ public:
     }
     [[nodiscard]] Index rows() const { return rows_; }
     [[nodiscard]] Index columns() const { return columns_; }
+    [[nodiscard]] Index constraint_count() const { return settings_.constraints.matrix.rows; }
 
     /// The last answer or the first guess; null if there has been neither.
     [[nodiscard]] const double* start() const { return settings_.start; }

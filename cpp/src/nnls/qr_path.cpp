@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
 
 #include "base/values.hpp"
 #include "kernels/nnls/table.hpp"
@@ -28,7 +29,6 @@ public:
         : passes_(*active_kernels().row_passes),
           rows_(rows),
           scan_(scan),
-          root_l2_(std::sqrt(settings.l2)),
           original_(settings),
           workspace_(workspace),
           size_(rows.a.columns),
@@ -45,14 +45,29 @@ public:
         }
         if (diagnosis.unidentified != nullptr)
             find_unidentified(data, noise, diagnosis.unidentified);
-        const Tile penalised = root_l2_ > 0 ? add_penalty(data, noise) : data;
-        active_kernels().solvers->solve_data({penalised, noise}, scaled_, solution, workspace_);
+        solve_scaled(data, noise, solution);
         solution.value = std::ldexp(residual_norm(data, solution.x), exponents_[size_]);
         return unscale(solution);
     }
 
 private:
     double* zeros() { return workspace_.zeros<double>(stride_); }
+
+    void solve_scaled(Tile data, double* noise, Solution& solution) {
+        const kernels::Table& kernels = active_kernels();
+        double* root_l2 = original_.l2 != nullptr ? zeros() : nullptr;
+        for (Index j = 0; root_l2 != nullptr && j < size_; ++j) {
+            root_l2[j] = std::ldexp(std::sqrt(original_.l2[j]), -exponents_[j]);
+            noise[j] += relative_noise() * root_l2[j];
+        }
+        const Tile rows = add_penalty(data, noise);
+        if (original_.l1 != nullptr || original_.constraints.matrix.rows > 0) {
+            kernels.constrained->solve_data({rows, noise}, root_l2, scaled_, solution, workspace_);
+        } else {
+            kernels.solvers->solve_data({fold(rows, root_l2), noise}, scaled_, solution,
+                                        workspace_);
+        }
+    }
 
     /// The exponent of the largest root of a weight.
     [[nodiscard]] int weight_exponent() const {
@@ -66,9 +81,17 @@ private:
         return heaviest > 0 && std::isfinite(heaviest) ? std::ilogb(std::sqrt(heaviest)) + 1 : 0;
     }
 
+    [[nodiscard]] int penalty_exponent(Index column) const {
+        double peak = original_.l2 != nullptr ? std::sqrt(original_.l2[column]) : 0;
+        for (Index i = 0; i < original_.penalty.rows; ++i) {
+            peak = std::max(peak, std::abs(original_.penalty[i][column]));
+        }
+        return exponent_of(peak);
+    }
+
     bool choose_scales() {
-        const int row_exponent = weight_exponent();
-        rows_.row_scale = std::ldexp(1.0, -row_exponent);
+        const int weights_exponent = weight_exponent();
+        rows_.row_scale = std::ldexp(1.0, -weights_exponent);
         const Tile peaks = workspace_.zero_tile(scan_.parts(), size_ + 1);
         std::atomic<bool> finite = true;
         scan_.run(rows_, [&](const kernels::Rows& slice, Tile scratch, int part) {
@@ -79,13 +102,13 @@ private:
         for (Index j = 0; j <= size_; ++j) {
             double peak = 0;
             for (int part = 0; part < scan_.parts(); ++part) peak = std::max(peak, peaks[part][j]);
-            exponents_[j] = exponent_of(peak) + row_exponent;
-            if (j < size_) exponents_[j] = std::max(exponents_[j], exponent_of(root_l2_));
+            exponents_[j] = exponent_of(peak) + weights_exponent;
+            if (j < size_) exponents_[j] = std::max(exponents_[j], penalty_exponent(j));
         }
-        settle_exponents(row_exponent - 1022);
+        settle_exponents(weights_exponent - 1022);
         double* scales = zeros();
         for (Index j = 0; j <= size_; ++j)
-            scales[j] = std::ldexp(1.0, row_exponent - exponents_[j]);
+            scales[j] = std::ldexp(1.0, weights_exponent - exponents_[j]);
         rows_.column_scales = scales;
         return true;
     }
@@ -103,10 +126,53 @@ private:
             target = std::max(target, exponents_[j] + exponent_of(nearest));
         }
         if (lightest == std::numeric_limits<int>::max()) lightest = is_zero(target) ? 0 : target;
-        target = std::max(target, lightest + exponent_of(original_.total));
-        for (Index j = 0; j <= size_; ++j) {
+        for (Index j = 0; j < size_; ++j) {
             exponents_[j] = std::max(is_zero(exponents_[j]) ? lightest : exponents_[j], least);
         }
+        target = std::max(target, lightest + exponent_of(original_.total));
+        const LinearRows& rows = original_.constraints;
+        for (Index i = 0; i < rows.matrix.rows; ++i) {
+            const double nearest = std::clamp(0.0, rows.lower[i], rows.upper[i]);
+            target =
+                std::max(target, exponent_of(nearest) - row_exponent(i).value_or(-no_exponent));
+        }
+        target = std::max(is_zero(target) ? lightest : target, least);
+    }
+
+    /// That of a constraint's largest entry, once the columns are scaled. Empty for a row of zeros.
+    [[nodiscard]] std::optional<int> row_exponent(Index row) const {
+        int exponent = no_exponent;
+        for (Index j = 0; j < size_; ++j) {
+            const double entry = original_.constraints.matrix[row][j];
+            if (entry != 0) exponent = std::max(exponent, std::ilogb(entry) - exponents_[j]);
+        }
+        return exponent == no_exponent ? std::nullopt : std::optional(exponent);
+    }
+
+    [[nodiscard]] LinearRows scale_constraints() const {
+        const LinearRows& rows = original_.constraints;
+        const Tile matrix = workspace_.zero_tile(rows.matrix.rows, size_);
+        auto* lower = workspace_.take<double>(matrix.rows);
+        auto* upper = workspace_.take<double>(matrix.rows);
+        for (Index i = 0; i < matrix.rows; ++i) {
+            const int exponent = row_exponent(i).value_or(-exponents_[size_]);
+            for (Index j = 0; j < size_; ++j) {
+                matrix[i][j] = std::ldexp(rows.matrix[i][j], -exponents_[j] - exponent);
+            }
+            lower[i] = std::ldexp(rows.lower[i], -exponent - exponents_[size_]);
+            upper[i] = std::ldexp(rows.upper[i], -exponent - exponents_[size_]);
+        }
+        return {matrix, lower, upper};
+    }
+
+    [[nodiscard]] const double* scale_l1() {
+        double* l1 = zeros();
+        for (Index j = 0; j < size_; ++j) {
+            // Anything near the cap outweighs every other slope, and more could overflow.
+            l1[j] =
+                std::min(std::ldexp(original_.l1[j], -exponents_[j] - exponents_[size_]), 0x1p400);
+        }
+        return l1;
     }
 
     double* scale_variables(const double* values) {
@@ -122,6 +188,8 @@ private:
         scaled_.lower = lower_ = scale_variables(original_.lower);
         scaled_.upper = upper_ = scale_variables(original_.upper);
         if (original_.start != nullptr) scaled_.start = scale_variables(original_.start);
+        if (original_.l1 != nullptr) scaled_.l1 = scale_l1();
+        scaled_.constraints = scale_constraints();
         if (original_.shares == nullptr || size_ == 0) return;
         const int lightest = *std::min_element(exponents_, exponents_ + size_);
         double* shares = zeros();
@@ -168,13 +236,27 @@ private:
         return noise;
     }
 
-    /// A column that is all noise is also erased, and its variable pinned as near 0 as it may be.
+    /// Whether a total, a constraint or the penalty ties a variable to others.
+    [[nodiscard]] bool is_tied(Index column) const {
+        return original_.shares != nullptr || has_entries(original_.constraints.matrix, column) ||
+               has_entries(original_.penalty, column);
+    }
+
+    [[nodiscard]] static bool has_entries(Tile tile, Index column) {
+        for (Index i = 0; i < tile.rows; ++i) {
+            if (tile[i][column] != 0) return true;
+        }
+        return false;
+    }
+
+    /// A column that is all noise is also erased. Unless its variable is tied to others, that is
+    /// pinned as near 0 as it may be.
     void find_unidentified(Tile data, double* noise, bool* unidentified) {
         for (Index j = 0; j < size_; ++j) {
             if (column_norm(data, j) > noise[j]) continue;
             for (Index i = 0; i < data.rows; ++i) data[i][j] = 0;
             noise[j] = 0;
-            lower_[j] = upper_[j] = std::clamp(0.0, lower_[j], upper_[j]);
+            if (!is_tied(j)) lower_[j] = upper_[j] = std::clamp(0.0, lower_[j], upper_[j]);
         }
         active_kernels().solvers->find_dependent({data, noise}, unidentified, workspace_);
         // The other columns are solved for as they are, or a timestamp's noise would blur them all.
@@ -183,14 +265,30 @@ private:
         }
     }
 
+    /// The data, with the scaled rows of the penalty below it.
     Tile add_penalty(Tile data, double* noise) {
-        const Tile triangle = workspace_.zero_tile(size_ + 1, size_ + 1);
-        for (Index j = 0; j < size_; ++j) {
-            triangle[j][j] = std::ldexp(root_l2_, -exponents_[j]);
-            noise[j] += relative_noise() * triangle[j][j];
+        const Tile penalty = original_.penalty;
+        if (penalty.rows == 0) return data;
+        const Tile both = workspace_.zero_tile(data.rows + penalty.rows, size_ + 1);
+        std::copy_n(data.data, data.rows * data.stride, both.data);
+        const Tile scaled = both.slice(data.rows, penalty.rows);
+        for (Index i = 0; i < penalty.rows; ++i) {
+            for (Index j = 0; j < size_; ++j) {
+                if (penalty[i][j] != 0) scaled[i][j] = std::ldexp(penalty[i][j], -exponents_[j]);
+            }
         }
-        const Tile spent = workspace_.tile(data.rows, data.columns);
-        std::copy_n(data.data, data.rows * data.stride, spent.data);
+        const double relative = epsilon * (8 + std::sqrt(static_cast<double>(both.rows)));
+        for (Index j = 0; j < size_; ++j) noise[j] += relative * column_norm(scaled, j);
+        return both;
+    }
+
+    /// The rows and a diagonal, if there is one, in at most one row more than there are variables.
+    Tile fold(Tile rows, const double* diagonal) {
+        if (diagonal == nullptr && rows.rows <= size_ + 1) return rows;
+        const Tile triangle = workspace_.zero_tile(size_ + 1, size_ + 1);
+        for (Index j = 0; diagonal != nullptr && j < size_; ++j) triangle[j][j] = diagonal[j];
+        const Tile spent = workspace_.tile(rows.rows, rows.columns);
+        std::copy_n(rows.data, rows.rows * rows.stride, spent.data);
         passes_.merge_triangle(spent, triangle);
         return triangle;
     }
@@ -204,6 +302,17 @@ private:
     }
 
     bool unscale(Solution& solution) const {
+        const bool is_infeasible = solution.status == Status::infeasible;
+        for (Index i = 0; solution.multipliers != nullptr && i < scaled_.constraints.matrix.rows;
+             ++i) {
+            const int exponent = row_exponent(i).value_or(0);
+            solution.multipliers[i] = std::ldexp(
+                solution.multipliers[i], (is_infeasible ? 0 : exponents_[size_]) - exponent);
+        }
+        if (is_infeasible) {
+            solution.value = std::numeric_limits<double>::quiet_NaN();
+            return true;
+        }
         for (Index j = 0; j < size_; ++j) {
             const double x = std::ldexp(solution.x[j], exponents_[size_] - exponents_[j]);
             if (!std::isfinite(x)) return false;
@@ -216,7 +325,6 @@ private:
     const kernels::RowPasses& passes_;
     kernels::Rows rows_;
     const RowScan& scan_;
-    double root_l2_;
     const Settings& original_;
     Workspace& workspace_;
     Index size_;

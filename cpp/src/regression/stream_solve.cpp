@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/dispatch.hpp"
-#include "kernels/nnls/table.hpp"
+#include "nnls/gram_path.hpp"
 #include "nnls/nnls.hpp"
 #include "regression/stream.hpp"
 
@@ -31,14 +30,13 @@ Verdict Stream::solve_slopes(Solution& solution, Workspace& workspace) {
     const Index size = features();
     const Tile gram = was_accurate_ ? summary_.scatter.gram(workspace) : Tile{};
     const auto solve_quickly = [&] {
-        auto* norms = workspace.zeros<double>(gram.stride);
-        for (Index j = 0; j < size; ++j) norms[j] = std::sqrt(gram[j][j] += settings_.l2);
+        auto* squares = workspace.zeros<double>(gram.stride);
+        for (Index j = 0; j <= size; ++j) squares[j] = gram[j][j];
         Settings warm = settings_;
         warm.start = start_.data();
-        const kernels::GramProblem problem{gram, norms, std::sqrt(gram[size][size]), true};
-        return active_kernels().solvers->solve_gram(problem, warm, solution, workspace) &&
-               std::all_of(solution.x, solution.x + size,
-                           [](double x) { return std::isfinite(x); });
+        const kernels::GramProblem problem = pose_problem(gram, squares, warm, workspace);
+        return solve_quadratic(problem, warm, solution, workspace) &&
+               !has_overflowed(solution, size);
     };
     if (!(gram.data != nullptr && solve_quickly()) &&
         solve_carefully(solution, workspace.take<bool>(size), workspace) != Verdict::answered) {

@@ -2,13 +2,14 @@
 
 import math
 import sys
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
 from .._base._scalars import as_count, as_number
 from .._base._types import EPSILON, Array, ArrayLike, Names
-from ._arrays import as_numbers, as_vector, check_finite, refuse
+from ._arrays import as_numbers, as_vector, check_finite, check_weights
+from ._constraints import LinearRows, check_intervals, read_constraints, read_rows
 from ._names import match_names, series_names, warn_of_position
 
 
@@ -18,7 +19,10 @@ class Options(TypedDict, total=False):
     lower: Array
     upper: Array
     total: float | None
-    l2: float
+    constraints: LinearRows | None
+    l1: Array
+    l2: Array
+    penalty: Array | None
     x0: Array | None
     maxiter: int | None
 
@@ -30,13 +34,16 @@ def read_options(
     lower: ArrayLike = 0.0,
     upper: ArrayLike = math.inf,
     total: float | None = None,
-    l2: float = 0.0,
+    constraints: Any = None,
+    l1: ArrayLike = 0.0,
+    l2: ArrayLike = 0.0,
+    penalty: ArrayLike = None,
     x0: ArrayLike = None,
     maxiter: int | None = None,
 ) -> Options:
     """For so many variables, which may have names."""
     if names is None:
-        _check_same_order(lower=lower, upper=upper, x0=x0)
+        _check_same_order(lower=lower, upper=upper, l1=l1, l2=l2, x0=x0)
     lower, upper = _read_bounds(
         -math.inf if lower is None else lower, math.inf if upper is None else upper, size, names
     )
@@ -47,8 +54,42 @@ def read_options(
         x0 = _per_column(x0, "x0", size, names)
         check_finite(x0, "x0")
     maxiter = None if maxiter is None else as_count(maxiter, "maxiter")
-    l2 = as_number(l2, "l2", least=0)
-    return Options(lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter)
+    return Options(
+        lower=lower,
+        upper=upper,
+        total=total,
+        constraints=read_constraints(constraints, size, names),
+        l1=_read_strengths(l1, "l1", size, names),
+        l2=_read_strengths(l2, "l2", size, names),
+        penalty=None if penalty is None else read_rows(penalty, "penalty", size, names),
+        x0=x0,
+        maxiter=maxiter,
+    )
+
+
+def store_options(options: Options) -> dict[str, Any]:
+    """In plain types, so that a pickle names nothing private."""
+    rows = options["constraints"]
+    return {**options, "constraints": None if rows is None else tuple(rows)}
+
+
+def restore_options(fields: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `read_options`. Those that an earlier format lacks are left out."""
+    return {name: fields[name] for name in Options.__annotations__ if name in fields}
+
+
+def penalty_gram(options: Options) -> Array:
+    """What `l2` and `penalty` add to A'A."""
+    gram, penalty = np.diag(options["l2"]), options["penalty"]
+    return gram if penalty is None else gram + penalty.T @ penalty
+
+
+def _read_strengths(value: ArrayLike, name: str, size: int, names: Names) -> Array:
+    if not hasattr(value, "__len__") or isinstance(value, str) or np.ndim(value) == 0:
+        return np.full(size, as_number(value, name, least=0))
+    strengths = _per_column(value, name, size, names)
+    check_weights(strengths, name)
+    return strengths
 
 
 def _read_bounds(
@@ -57,15 +98,7 @@ def _read_bounds(
     if type(lower) is float and type(upper) is float and lower < upper:  # As most calls have them.
         return np.full(size, lower), np.full(size, upper)
     lower, upper = _as_bound(lower, "lower", size, names), _as_bound(upper, "upper", size, names)
-    refuse(~(lower < math.inf), lower, "lower", "be finite or -inf")
-    refuse(~(upper > -math.inf), upper, "upper", "be finite or inf")
-    if (crossed := lower > upper).any():
-        at = int(np.argmax(crossed))
-        column = "" if names is None else f" (column {names[at]!r})"
-        raise ValueError(
-            f"lower must not exceed upper, but lower[{at}] = {lower[at]} and "
-            f"upper[{at}] = {upper[at]}{column}"
-        )
+    check_intervals(lower, upper, "lower", "upper", names)
     return lower, upper
 
 

@@ -4,7 +4,7 @@ from .._base._types import Array
 from .._inputs._options import Options
 from .._linalg._rank import Directions
 from .._results._solutions import NoisySolution
-from .._results._status import check_representable
+from .._results._status import check_solution
 from ..reference._door import answer
 
 
@@ -16,5 +16,5 @@ def solve_noisy(root: Array, noise: Array, options: Options) -> NoisySolution:
         slopes = answer(lambda on: on.nnls_noisy(z, p, noise, **options), entries=z.size).slopes
     else:
         slopes = answer(lambda on: on.nnls(z, p, None, **options), entries=z.size)
-    check_representable(slopes.x, "Z", "p")
+    check_solution(slopes, "Z", "p")
     return NoisySolution(slopes, unidentified)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from .._base._backend import Declined, with_entrance
 from .._base._public import public
@@ -16,7 +17,7 @@ from .._inputs._arrays import (
     read_only,
 )
 from .._inputs._indexes import check_indexes, keep_index, restore_index, store_index
-from .._inputs._options import Options, read_options
+from .._inputs._options import read_options, restore_options, store_options
 from .._inputs._outputs import check_answer, deliver
 from .._results._solutions import NNLSResult
 from .._results._status import describe_overflow, warn_not_converged
@@ -46,7 +47,10 @@ class NNLS(Stored):
 
     __slots__ = ("_a", "_engine", "_handle", "_index", "_options", "_weights")
 
-    _migrations = (lambda fields: fields.update(row_index=None),)
+    _migrations = (
+        lambda fields: fields.update(row_index=None),
+        lambda fields: fields.update(constraints=None, l1=0.0, penalty=None),
+    )
 
     def __init__(
         self,
@@ -56,7 +60,10 @@ class NNLS(Stored):
         upper: ArrayLike = math.inf,
         total: float | None = None,
         weights: ArrayLike = None,
-        l2: float = 0.0,
+        constraints: Any = None,
+        l1: ArrayLike = 0.0,
+        l2: ArrayLike = 0.0,
+        penalty: ArrayLike = None,
         x0: ArrayLike = None,
         maxiter: int | None = None,
     ) -> None:
@@ -69,8 +76,9 @@ class NNLS(Stored):
         self._a = read_only(a)
         self._weights = None if weights is None else read_only(weights.astype(float))
         self._options = options = read_options(
-            a.shape[1], names, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
-        )
+            a.shape[1], names, lower=lower, upper=upper, total=total,
+            constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0, maxiter=maxiter,
+        )  # fmt: skip
         held = hold(lambda on: on.solver_create(a, self._weights, **options), entries=a.size)
         self._engine, self._handle = held.engine, held.handle
 
@@ -99,9 +107,8 @@ class NNLS(Stored):
     def _store(self) -> Fields:
         start = self._engine.solver_start(self._handle)
         own = {"a": self._a, "weights": self._weights, "row_index": store_index(self._index)}
-        return {**own, **self._options, "x0": start}
+        return {**own, **store_options(self._options), "x0": start}
 
     def _restore(self, fields: Fields) -> None:
-        options = {name: fields[name] for name in Options.__annotations__}
-        NNLS.__init__(self, fields["a"], weights=fields["weights"], **options)
+        NNLS.__init__(self, fields["a"], weights=fields["weights"], **restore_options(fields))
         self._index = restore_index(fields["row_index"])

@@ -1,20 +1,20 @@
-"""Least squares with bounds."""
+"""Least squares with bounds, linear constraints and penalties."""
 
 import math
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 
-from .._base._backend import Declined, compiled, with_entrance
+from .._base._backend import with_entrance
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Names
 from .._inputs import _frames
 from .._inputs._arrays import as_floats, as_optional_vector, as_target, check_finite, check_weights
 from .._inputs._indexes import check_indexes, index_of
 from .._inputs._names import match_names, names_in
-from .._inputs._options import Options, read_options
+from .._inputs._options import penalty_gram, read_options
 from .._results._solutions import GramResult, NNLSResult
-from .._results._status import check_representable, warn_not_converged
+from .._results._status import check_solution, warn_not_converged
 from ..reference._door import answer
 
 
@@ -28,14 +28,18 @@ def nnls(
     upper: ArrayLike = math.inf,
     total: float | None = None,
     weights: ArrayLike = None,
-    l2: float = 0.0,
+    constraints: Any = None,
+    l1: ArrayLike = 0.0,
+    l2: ArrayLike = 0.0,
+    penalty: ArrayLike = None,
     x0: ArrayLike = None,
     maxiter: int | None = None,
 ) -> NNLSResult:
-    """Minimise sum(w (A x - b)^2) + l2 |x|^2 subject to lower <= x <= upper.
+    """Minimise sum(w (A x - b)^2) / 2 plus penalties, subject to bounds and linear constraints.
 
-    A drop-in for ``scipy.optimize.nnls``, aimed at up to 64 columns and correct beyond. The answer
-    does not depend on the columns' units. Among several minimisers it may return any.
+    The penalties are ``sum(l1 * |x|) + sum(l2 * x**2) / 2 + |penalty @ x|^2 / 2``. With the
+    defaults this is a drop-in for ``scipy.optimize.nnls``. The answer does not depend on the units
+    of the columns or of the constraints. Among several minimisers it may return any.
 
     Parameters
     ----------
@@ -47,17 +51,24 @@ def nnls(
         Adds the constraint ``sum(x) == total``.
     weights : (m,) array-like, optional
         Finite and non-negative.
-    l2 : float >= 0
+    constraints : scipy.optimize.LinearConstraint, tuple (A, lb, ub), or a list of them
+        Adds ``lb <= A @ x <= ub``. Rows may be equalities, one-sided, repeated or dependent. If no
+        point meets them, the status is ``Status.INFEASIBLE``, `x` is NaN, and a
+        `ConvergenceWarning` names rows that conflict, counting from 0 through the whole list.
+    l1, l2 : float or (k,) array-like, >= 0
+    penalty : (q, k) array-like or sparse matrix, optional
+        Such as second differences, which make `x` smooth.
     x0 : (k,) array-like, optional
         A warm start. It may be stale or infeasible; the optimum is the same.
     maxiter : int, optional
         At the limit, the best feasible point so far is returned with a `ConvergenceWarning`.
-        None or, as in SciPy, 0 means the default, which is ``30 k + 300``.
+        None or, as in SciPy, 0 means the default, which is ``30 (k + rows of constraints) + 300``.
 
     Returns
     -------
     NNLSResult
-        Unpacks as ``(x, rnorm)``, and has `dual`, `status`, `converged`, `iterations` and `kkt`.
+        Unpacks as ``(x, rnorm)``, and has `dual`, `multipliers`, `status`, `converged`,
+        `iterations` and `kkt`.
 
     Examples
     --------
@@ -72,8 +83,9 @@ def nnls(
     b = as_target(b, "b", len(a), "A")
     weights = as_optional_vector(weights, "weights", len(a), "row")
     options = read_options(
-        a.shape[1], names, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
-    )
+        a.shape[1], names, lower=lower, upper=upper, total=total,
+        constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0, maxiter=maxiter,
+    )  # fmt: skip
 
     def check() -> None:
         check_finite(a, "A", names)
@@ -83,13 +95,14 @@ def nnls(
     result = answer(
         lambda backend: backend.nnls(a, b, weights, **options), entries=a.size, check=check
     )
-    check_representable(result.x, "A", "b")
+    check_solution(result, "A", "b")
     if result.status:
         warn_not_converged("nnls", result)
     return result
 
 
 @public
+@with_entrance
 def nnls_gram(
     H: ArrayLike,
     c: ArrayLike,
@@ -97,11 +110,14 @@ def nnls_gram(
     lower: ArrayLike = 0.0,
     upper: ArrayLike = math.inf,
     total: float | None = None,
-    l2: float = 0.0,
+    constraints: Any = None,
+    l1: ArrayLike = 0.0,
+    l2: ArrayLike = 0.0,
+    penalty: ArrayLike = None,
     x0: ArrayLike = None,
     maxiter: int | None = None,
 ) -> GramResult:
-    """Minimise x'(H + l2 I)x / 2 - c'x subject to lower <= x <= upper.
+    """Minimise x'Hx / 2 - c'x plus penalties, subject to bounds and linear constraints.
 
     With ``H = A.T @ A`` and ``c = A.T @ b`` this is `nnls`, whose options it takes. Forming H
     squares the condition number, so call `nnls` if you have A. If the objective falls without
@@ -116,7 +132,7 @@ def nnls_gram(
     Returns
     -------
     GramResult
-        Has `x`, `objective`, `dual`, `status`, `converged`, `iterations` and `kkt`.
+        Has `x`, `objective`, `dual`, `multipliers`, `status`, `converged`, `iterations` and `kkt`.
 
     Examples
     --------
@@ -124,13 +140,19 @@ def nnls_gram(
     >>> result.x, result.objective
     (array([2., 0.]), -8.0)
     """
-    result = compiled().nnls_gram(
-        H, c, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
-    )
-    if type(result) is Declined:
-        result = _read_and_solve_gram(
-            H, c, lower=lower, upper=upper, total=total, l2=l2, x0=x0, maxiter=maxiter
-        )
+    h, c, names = read_quadratic(H, c)
+    options = read_options(
+        len(h), names, lower=lower, upper=upper, total=total,
+        constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0, maxiter=maxiter,
+    )  # fmt: skip
+
+    def check() -> None:
+        check_finite(h, "H", names)
+        check_finite(c, "c")
+        check_semidefinite(h + penalty_gram(options))
+
+    result = answer(lambda backend: backend.nnls_gram(h, c, **options), entries=h.size, check=check)
+    check_solution(result, "H", "c")
     if result.status:
         warn_not_converged("nnls_gram", result)
     return result
@@ -155,20 +177,6 @@ def _order_of_rows(value: ArrayLike, names: Names) -> list[int] | None:
     if names is None or given is None or len(given) != len(names) or set(given) != set(names):
         return None
     return match_names(names, given, "the index")
-
-
-def _read_and_solve_gram(H: ArrayLike, c: ArrayLike, **given: Unpack[Options]) -> GramResult:
-    h, c, names = read_quadratic(H, c)
-    options = read_options(len(h), names, **given)
-
-    def check() -> None:
-        check_finite(h, "H", names)
-        check_finite(c, "c")
-        check_semidefinite(h + options["l2"] * np.eye(len(h)))
-
-    result = answer(lambda backend: backend.nnls_gram(h, c, **options), entries=h.size, check=check)
-    check_representable(result.x, "H", "c")
-    return result
 
 
 @np.errstate(all="ignore")

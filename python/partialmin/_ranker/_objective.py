@@ -55,8 +55,8 @@ class Objective:
     """
 
     def __init__(self, data: Data, lower: Any, upper: Any, l2: Any) -> None:
-        options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2)
-        self.data, self.l2 = data, options["l2"]
+        options = read_options(data.width, data.names, lower=lower, upper=upper)
+        self.data, self.l2 = data, as_number(l2, "l2", least=0)
         self.scales: Array | None = None
         self.every = 1
         self.samples: list[int] = []  # The values of `every` whose lists tell all that the rest do.
@@ -65,7 +65,7 @@ class Objective:
         self.metric = self._denoised_square(self._at_zero.hessian) / self._at_zero.weight
 
         self.units = np.ones(data.width) if self.scales is None else self.scales
-        self.root_penalty = math.sqrt(options["l2"]) * self.units
+        self.root_penalty = math.sqrt(self.l2) * self.units
         self.lower, self.upper = options["lower"] / self.units, options["upper"] / self.units
         self.origin = self.clip(np.zeros(data.width))
         # A column that the penalty dwarfs beyond the range of floats is as good as void.

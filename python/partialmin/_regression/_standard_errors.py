@@ -116,8 +116,8 @@ class Sandwich:
         root = scatter.root[:, free]
         directions = Directions.of_rows(root, scatter.noise[free])
         self._rank = directions.rank
-        if l2 > 0:
-            directions = Directions.of_rows(np.vstack([root, l2**0.5 * np.eye(len(free))]))
+        if l2.any():
+            directions = Directions.of_rows(np.vstack([root, np.diag(np.sqrt(l2[free]))]))
         whitening = directions.whitening()
 
         # Each coefficient moves in a unit of its own, which is NaN if it has no error.

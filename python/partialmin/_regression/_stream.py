@@ -336,7 +336,7 @@ class StreamingGroupedNNLS(Stored):
     def _store(self) -> Fields:
         snapshot, settings = self._snapshot(), self._settings
         shape = {"n_features": self.n_features, "window": settings.window, "decay": self.decay}
-        options = {name: value for name, value in settings.options.items() if value is not None}
+        options = {name: settings.options[name] for name in ("lower", "upper", "l2")}
         own: Fields = {
             "labels": snapshot.labels,
             "names": snapshot.names,

@@ -17,25 +17,42 @@ from ._status import Status
 from ._storage import Fields
 
 
+def _as_array(values: Array | bytes) -> Array:
+    return np.frombuffer(values) if isinstance(values, bytes) else values
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class _Solution(SolverRecord):
-    __slots__ = ("_dual", "iterations", "kkt", "status", "x")
+    __slots__ = ("_dual", "_multipliers", "iterations", "kkt", "status", "x")
 
     _value_name: ClassVar[str]
 
     x: Array
-    _dual: Array | bytes  # It is seldom read, and bytes are cheaper to make.
+    _dual: Array | bytes  # These are seldom read, and bytes are cheaper to make.
+    _multipliers: Array | bytes
+
+    _migrations = (lambda fields: fields.update(multipliers=np.zeros(0)),)
 
     def __post_init__(self) -> None:
         """`x` stays writable, as SciPy's is, and may be the caller's `out`."""
 
     @property
     def dual(self) -> Array:
-        """The gradient of the halved objective.
+        """The gradient of the objective, with the slope of `l1` that makes `x` optimal.
 
-        Without a total it is >= 0 at a lower bound, <= 0 at an upper bound and 0 between them.
+        It is >= 0 at a lower bound, <= 0 at an upper bound and 0 between them. With constraints
+        that holds for ``dual - constraints.A.T @ multipliers``, and with a total up to a constant.
         """
-        return np.frombuffer(self._dual) if isinstance(self._dual, bytes) else self._dual
+        return _as_array(self._dual)
+
+    @property
+    def multipliers(self) -> Array:
+        """One per row of `constraints`: >= 0 at its lower limit, <= 0 at its upper one, else 0.
+
+        Each is the rate at which the objective rises with the row's limit. If no point is feasible,
+        those that are not 0 mark rows which conflict.
+        """
+        return _as_array(self._multipliers)
 
     def __repr__(self) -> str:
         return self._describe("x", self._value_name, "status", "iterations", "kkt")
@@ -43,10 +60,17 @@ class _Solution(SolverRecord):
     def _store(self) -> Fields:
         value = getattr(self, self._value_name)
         stop = {"status": int(self.status), "iterations": self.iterations, "kkt": self.kkt}
-        return {"x": self.x, "value": value, "dual": self.dual, **stop}
+        return {
+            "x": self.x,
+            "value": value,
+            "dual": self.dual,
+            "multipliers": self.multipliers,
+            **stop,
+        }
 
     def _restore(self, fields: Fields) -> None:
         fields |= {self._value_name: fields["value"], "_dual": fields["dual"]}
+        fields["_multipliers"] = fields.get("multipliers", b"")
         fields["status"] = Status(fields["status"])
         super()._restore(fields)
 
@@ -66,13 +90,13 @@ class NNLSResult(_Solution):
     ----------
     x : (k,) array
     rnorm : float
-        The weighted norm of ``A @ x - b``, without the penalty of `l2`.
+        The weighted norm of ``A @ x - b``, without the penalties.
     status : Status
     iterations : int
-        How many times a variable that was being held was moved.
+        How many times a variable or a row that was being held was moved.
     kkt : float
-        The steepest feasible slope, relative to the terms that make it up. It does not depend on
-        units, and is of the order of 1e-16 at an optimum.
+        The steepest feasible slope or the worst miss of a row, relative to the terms that make it
+        up. It does not depend on units, and is of the order of 1e-16 at an optimum.
     """
 
     __slots__ = ("rnorm",)
@@ -99,7 +123,7 @@ class GramResult(_Solution):
     Attributes
     ----------
     objective : float
-        x'(H + l2 I)x / 2 - c'x.
+        x'Hx / 2 - c'x, plus the penalties.
     """
 
     __slots__ = ("objective",)

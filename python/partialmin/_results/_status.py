@@ -1,7 +1,7 @@
 """How a solver stopped."""
 
 import enum
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Status(enum.IntEnum):
     UNBOUNDED = 2
     INVALID_INPUT = 3
     DIVERGED = 4
+    INFEASIBLE = 9  # C has the numbers between.
 
     def __str__(self) -> str:
         return self.name
@@ -40,12 +41,26 @@ def describe_stop(result: Stopped) -> str:
     return f"{result.status} after {result.iterations} iterations, KKT residual {result.kkt:.1e}"
 
 
+def describe_conflict(multipliers: Array) -> str:
+    """For the multipliers of an infeasible problem."""
+    rows = np.flatnonzero(multipliers).tolist()
+    listed = ", ".join(map(str, rows[:20])) + (f" and {len(rows) - 20} more" * (len(rows) > 20))
+    subject = f"row {listed} of constraints conflicts with"
+    if len(rows) > 1:
+        subject = f"rows {listed} of constraints conflict, given"
+    return f"{subject} the bounds and any total"
+
+
 def warn_not_converged(
     function: str,
-    result: Stopped,
+    result: Any,
     if_unbounded: str = "the objective falls without limit",
     way_out: str = "add bounds or l2",
 ) -> None:
+    if result.status is Status.INFEASIBLE:
+        conflict = describe_conflict(result.multipliers)
+        warn(f"{function} found no feasible point: {conflict}", ConvergenceWarning)
+        return
     if result.status is Status.UNBOUNDED:
         reason = f"{if_unbounded}; {way_out}"
     elif result.status is Status.DIVERGED:
@@ -63,6 +78,12 @@ def describe_overflow(matrix_name: str, target_name: str) -> str:
 def check_representable(values: Array, matrix_name: str, target_name: str) -> None:
     if not np.isfinite(values).all():
         raise ValueError(describe_overflow(matrix_name, target_name))
+
+
+def check_solution(result: Any, matrix_name: str, target_name: str) -> None:
+    """An infeasible problem's NaN is no overflow."""
+    if result.status is not Status.INFEASIBLE:
+        check_representable(result.x, matrix_name, target_name)
 
 
 def bound_sides(x: Array, lower: Array, upper: Array) -> Array:

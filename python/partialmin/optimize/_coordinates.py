@@ -65,8 +65,8 @@ def coordinate_descent(
     check_choice(rule, "rule", ("cyclic", "greedy"))
     tol, maxiter = as_number(tol, "tol", least=0), as_count(maxiter, "maxiter")
     h, c, names = read_quadratic(H, c)
-    options = read_options(len(h), names, lower=lower, upper=upper, l2=l2, x0=x0)
-    l2, x0 = options["l2"], options["x0"]
+    options = read_options(len(h), names, lower=lower, upper=upper, x0=x0)
+    l2, x0 = as_number(l2, "l2", least=0), options["x0"]
     check_finite(h, "H", names)
     check_finite(c, "c")
     h = np.ascontiguousarray(h.T if h.flags.f_contiguous else h, float)

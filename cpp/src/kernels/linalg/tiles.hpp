@@ -28,6 +28,20 @@ PARTIALMIN_INLINE double dot(const double* a, const double* b, Index count) {
     return reduce(sum, plus);
 }
 
+/// The size of the terms in dot(a, b).
+PARTIALMIN_INLINE double absolute_dot(const double* a, const double* b, Index count) {
+    Doubles sum{};
+    for (Index at = 0; at < count; at += step) sum += abs(load(a + at) * load(b + at));
+    return reduce(sum, plus);
+}
+
+/// sum += factor * vector.
+inline void add_multiple(double* sum, double factor, const double* vector, Index count) {
+    for (Index at = 0; at < count; at += step) {
+        store(sum + at, mul_add(splat(factor), load(vector + at), load(sum + at)));
+    }
+}
+
 /// The sum over the rows of weights[i] * tile[i][column ...].
 PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index column) {
     constexpr int ways = 4;

@@ -48,7 +48,8 @@ private:
     [[nodiscard]] Doubles entry(Index i, Index j) const {
         return gram_[packed(max(i, j), min(i, j))];
     }
-    [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + l2_; }
+    [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + l2(j); }
+    [[nodiscard]] double l2(Index j) const { return l2_ != nullptr ? l2_[j] : 0; }
     [[nodiscard]] Doubles target(Index j) const { return gram_[packed(size_, j)]; }
 
     [[nodiscard]] Doubles& x(Index j) const { return memory_[j]; }
@@ -177,7 +178,7 @@ private:
         Doubles steepest{};
         for (Index j = 0; j < size_; ++j) {
             const Doubles norm = sqrt(diagonal(j));
-            residual += x(j) * (slope(j) - target(j) - l2_ * x(j));
+            residual += x(j) * (slope(j) - target(j) - l2(j) * x(j));
             terms += diagonal(j) * x(j) * x(j);
             magnitude += norm * abs(x(j));
             steepest = max(steepest, descent(j) * norm * inverse_diagonal(j));
@@ -192,7 +193,7 @@ private:
 
     const LaneProblems problems_;
     const Size size_;
-    const double l2_;
+    const double* l2_;
     const Doubles* const gram_;
     Doubles* const memory_;
 };

@@ -52,6 +52,16 @@ struct Solvers {
     void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
 };
 
+/// For settings with constraints or l1.
+struct ConstrainedSolvers {
+    /// False if the problem has a fallback and needs it.
+    bool (*solve_gram)(const GramProblem&, const Settings&, Solution&, Workspace&);
+
+    /// The objective gains sum((root_l2 x)^2) / 2. `root_l2` is padded, or null for none.
+    void (*solve_data)(const DataProblem&, const double* root_l2, const Settings&, Solution&,
+                       Workspace&);
+};
+
 /// Problems side by side, one in each lane of a vector: an "entry" is `Batches::lanes` doubles.
 struct LaneProblems {
     Index size;

@@ -207,4 +207,6 @@ class ActiveSet:
         kkt = float(steepest / (magnitude or 1))
         if self.total is None and kkt < 1e-11:
             dual[self._descents(dual) > 0] = 0
-        return NNLSResult(status, iterations, kkt, x=self.x, _dual=dual, rnorm=math.nan)
+        return NNLSResult(
+            status, iterations, kkt, x=self.x, _dual=dual, _multipliers=b"", rnorm=math.nan
+        )

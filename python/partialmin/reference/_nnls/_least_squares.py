@@ -1,4 +1,4 @@
-"""Least squares with bounds. An answer that overflows has entries that are not finite."""
+"""Least squares under any options. An answer that overflows has entries that are not finite."""
 
 import math
 from dataclasses import replace
@@ -7,10 +7,12 @@ from typing import Unpack
 import numpy as np
 
 from ..._base._types import EPSILON, Array
-from ..._inputs._options import Options
+from ..._inputs._options import Options, penalty_gram
 from ..._results._solutions import GramResult, NNLSResult, NoisySolution
 from ._active_set import ActiveSet, Constraints
+from ._constrained import ConstrainedActiveSet, Objective
 from ._quadratics import DataQuadratic, GramQuadratic
+from ._working_set import Region
 
 _NO_EXPONENT = -100_000
 
@@ -24,20 +26,42 @@ def _constraints(options: Options) -> Constraints:
     return Constraints(lower, options["upper"], np.ones(len(lower)), options["total"])
 
 
+def _needs_rows(options: Options) -> bool:
+    return options["constraints"] is not None or bool(options["l1"].any())
+
+
+def _region(options: Options) -> Region:
+    """A total becomes the last row."""
+    size, total = len(options["l1"]), options["total"]
+    rows, lb, ub = options["constraints"] or (np.zeros((0, size)), np.zeros(0), np.zeros(0))
+    if total is not None:
+        rows, lb, ub = np.vstack([rows, np.ones(size)]), np.append(lb, total), np.append(ub, total)
+    lower, upper = np.append(options["lower"], lb), np.append(options["upper"], ub)
+    return Region(rows, lower, upper, np.pad(options["l1"], (0, len(rows))))
+
+
+def _given_rows(multipliers: Array, options: Options) -> Array:
+    return multipliers[: 0 if options["constraints"] is None else len(options["constraints"].A)]
+
+
 class ScaledProblem:
     """Column j of the weighted [A b] is divided by 2**exponents[j], which leaves entries near 1."""
 
     def __init__(self, rows: Array, weights: Array | None, options: Options) -> None:
-        self.options, l2 = options, options["l2"]
+        self.options, self.region = options, _region(options)
+        l2, penalty = options["l2"], options["penalty"]
+        penalties = np.zeros((np.count_nonzero(l2), len(l2)))
+        penalties[np.arange(len(penalties)), np.flatnonzero(l2)] = np.sqrt(l2[l2 > 0])
+        penalties = penalties if penalty is None else np.vstack([penalties, penalty])
         self.bounds = bounds = _constraints(options)
         roots = np.ones(len(rows)) if weights is None else np.sqrt(weights.astype(float))
         self.row_exponent = int(np.frexp(roots.max(initial=0))[1])
         self.roots = np.ldexp(roots, -self.row_exponent)[:, None]
         peaks = np.abs(self.roots * rows).max(axis=0, initial=0)
-        self.exponents = self._choose_exponents(_exponents(peaks) + self.row_exponent, l2)
+        self.exponents = self._choose_exponents(_exponents(peaks) + self.row_exponent, penalties)
         self.shifts = self.exponents[:-1] - self.exponents[-1]
         self.lower, self.upper = np.ldexp([bounds.lower, bounds.upper], self.shifts)
-        self.penalties = np.ldexp(math.sqrt(l2), -self.exponents[:-1])
+        self.penalties = np.pad(np.ldexp(penalties, -self.exponents[:-1]), [(0, 0), (0, 1)])
 
         self.rows = self.scale(rows)
         if len(rows) > rows.shape[1]:
@@ -45,15 +69,27 @@ class ScaledProblem:
         self.relative_noise = EPSILON * (8 + math.sqrt(len(rows)))
         self.noise = self.relative_noise * np.linalg.norm(self.rows, axis=0)
 
-    def _choose_exponents(self, exponents: Array, l2: float) -> Array:
+    def _choose_exponents(self, exponents: Array, penalties: Array) -> Array:
         """Zero columns get a scale like the others', and b one that covers the constraints."""
-        columns = np.maximum(exponents[:-1], _exponents(math.sqrt(l2)))
+        columns = np.maximum(exponents[:-1], _exponents(np.abs(penalties).max(axis=0, initial=0)))
         present = columns > _NO_EXPONENT / 2
         lightest = columns[present].min() if present.any() else 0
         forced = columns + _exponents(np.clip(0, self.bounds.lower, self.bounds.upper))
-        target = max(exponents[-1], lightest + _exponents(self.bounds.total or 0.0), *forced)
-        exponents = np.append(columns, target)
-        return np.where(exponents > _NO_EXPONENT / 2, exponents, lightest)
+        columns = np.where(present, columns, lightest)
+        nearest = np.clip(0, self.region.lower, self.region.upper)[len(columns) :]
+        of_rows = np.where(
+            self.region.rows.any(axis=1),
+            _exponents(nearest) - self._row_exponents(columns),
+            _NO_EXPONENT,
+        )
+        target = max([exponents[-1], *forced, *of_rows])
+        return np.append(columns, target if target > _NO_EXPONENT / 2 else lightest)
+
+    def _row_exponents(self, columns: Array) -> Array:
+        """That of each row's largest entry, once the columns are scaled."""
+        rows = self.region.rows
+        peaks = np.max(_exponents(rows) - columns, axis=1, initial=_NO_EXPONENT)
+        return np.where(rows.any(axis=1), peaks, 0)
 
     def scale(self, rows: Array) -> Array:
         scaled: Array = np.ldexp(self.roots * rows, self.row_exponent - self.exponents)
@@ -65,7 +101,10 @@ class ScaledProblem:
         self.noise[:-1] += noise
         erased = np.flatnonzero((np.linalg.norm(self.rows, axis=0) <= self.noise)[:-1])
         self.rows[:, erased] = self.noise[erased] = 0
-        self.lower[erased] = self.upper[erased] = np.clip(0, self.lower, self.upper)[erased]
+        penalty = self.options["penalty"]
+        is_tied = self.region.rows.any(axis=0) | (penalty is not None and penalty.any(axis=0))
+        pinned = erased[~is_tied[erased]]
+        self.lower[pinned] = self.upper[pinned] = np.clip(0, self.lower, self.upper)[pinned]
         dependent = _dependent(DataQuadratic(self.rows, self.noise))
         # The other columns are solved for as they are, or a timestamp's noise would blur them all.
         self.noise[:-1] = np.where(dependent, self.noise[:-1], own_noise[:-1])
@@ -74,20 +113,39 @@ class ScaledProblem:
     def solve(self) -> NNLSResult:
         rows, noise, x0 = self.rows, self.noise, self.options["x0"]
         if self.penalties.any():
-            rows = np.vstack([rows, np.diag(np.append(self.penalties, 0))[:-1]])
-            noise = noise + self.relative_noise * np.append(self.penalties, 0)
+            rows = np.vstack([rows, self.penalties])
+            noise = noise + self.relative_noise * np.linalg.norm(self.penalties, axis=0)
+        start = None if x0 is None else np.ldexp(x0, self.shifts)
+        solve = self._solve_with_rows if _needs_rows(self.options) else self._solve_with_bounds
+        scaled = solve(rows, noise, start)
+        rnorm = np.ldexp(math.hypot(*self.rows @ np.append(scaled.x, -1)), self.exponents[-1])
+        x = np.clip(np.ldexp(scaled.x, -self.shifts), self.bounds.lower, self.bounds.upper)
+        dual = np.ldexp(scaled.dual, self.exponents[:-1] + self.exponents[-1])
+        return replace(scaled, x=x, _dual=dual, rnorm=float(rnorm))
+
+    def _solve_with_bounds(self, rows: Array, noise: Array, start: Array | None) -> NNLSResult:
         lightest = self.shifts.min(initial=-_NO_EXPONENT)
         total = None if self.bounds.total is None else np.ldexp(self.bounds.total, lightest)
         shares = np.ldexp(1.0, (lightest - self.shifts) * (total is not None))
         method = ActiveSet(
             DataQuadratic(rows, noise), Constraints(self.lower, self.upper, shares, total)
         )
-        start = None if x0 is None else np.ldexp(x0, self.shifts)
-        scaled = method.solve(start, self.options["maxiter"])
-        rnorm = np.ldexp(math.hypot(*self.rows @ np.append(scaled.x, -1)), self.exponents[-1])
-        x = np.clip(np.ldexp(scaled.x, -self.shifts), self.bounds.lower, self.bounds.upper)
-        dual = np.ldexp(scaled.dual, self.exponents[:-1] + self.exponents[-1])
-        return replace(scaled, x=x, _dual=dual, rnorm=float(rnorm))
+        return method.solve(start, self.options["maxiter"])
+
+    def _solve_with_rows(self, rows: Array, noise: Array, start: Array | None) -> NNLSResult:
+        columns, target, size = self.exponents[:-1], self.exponents[-1], len(self.lower)
+        of_rows = self._row_exponents(columns)
+        of_limits = np.where(self.region.rows.any(axis=1), -of_rows - target, 0)
+        region = Region(
+            np.ldexp(self.region.rows, -columns - of_rows[:, None]),
+            np.append(self.lower, np.ldexp(self.region.lower[size:], of_limits)),
+            np.append(self.upper, np.ldexp(self.region.upper[size:], of_limits)),
+            np.minimum(np.ldexp(self.region.l1, np.append(-columns - target, of_rows)), 2.0**400),
+        )
+        objective = Objective(rows[:, :-1], rows[:, -1], np.zeros(size), noise)
+        found = ConstrainedActiveSet(objective, region).solve(start, self.options["maxiter"])
+        multipliers = np.ldexp(found.multipliers, target * np.isfinite(found.kkt) - of_rows)
+        return replace(found, _multipliers=_given_rows(multipliers, self.options))
 
 
 @np.errstate(all="ignore")
@@ -105,10 +163,14 @@ def nnls_noisy(a: Array, b: Array, noise: Array, **options: Unpack[Options]) -> 
 @np.errstate(all="ignore")
 def nnls_gram(h: Array, c: Array, **options: Unpack[Options]) -> GramResult:
     h, c = h.astype(float), c.astype(float)
-    objective = GramQuadratic(h + (h.T - h) / 2 + options["l2"] * np.eye(len(h)), c)
-    found = ActiveSet(objective, _constraints(options)).solve(options["x0"], options["maxiter"])
-    value = float(found.x @ (objective.gradient(found.x) - c)) / 2
-    return GramResult(found.status, found.iterations, found.kkt, found.x, found.dual, value)
+    h, x0, maxiter = h + (h.T - h) / 2 + penalty_gram(options), options["x0"], options["maxiter"]
+    if _needs_rows(options):
+        found = ConstrainedActiveSet(Objective.of_gram(h, c), _region(options)).solve(x0, maxiter)
+    else:
+        found = ActiveSet(GramQuadratic(h, c), _constraints(options)).solve(x0, maxiter)
+    x, multipliers = found.x, _given_rows(found.multipliers, options)
+    value = float(x @ (h @ x / 2 - c) + options["l1"] @ np.abs(x))
+    return GramResult(found.status, found.iterations, found.kkt, x, found.dual, multipliers, value)
 
 
 def _dependent(objective: DataQuadratic) -> Array:

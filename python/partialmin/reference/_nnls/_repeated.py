@@ -28,9 +28,10 @@ def solver_create(a: Array, weights: Array | None, **options: Unpack[Options]) -
 
 def solver_solve(handle: _Solver, b: Array, out: Array | None) -> NNLSResult | Declined:
     result = nnls(handle.a, b, handle.weights, **handle.options)
-    if not np.isfinite(result.x).all():
+    if np.isfinite(result.x).all():
+        handle.options["x0"] = result.x.copy()
+    elif result.status is not Status.INFEASIBLE:
         return Declined.OUT_OF_RANGE
-    handle.options["x0"] = result.x.copy()
     return replace(result, x=deliver(result.x, out, result.x.dtype))
 
 

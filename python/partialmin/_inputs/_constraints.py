@@ -1,0 +1,106 @@
+"""Matrices with a column per variable: linear constraints, and a quadratic penalty."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base._types import Array, ArrayLike, Names
+from . import _frames
+from ._arrays import as_floats, as_numbers, check_finite, is_sparse, refuse
+from ._indexes import check_indexes
+from ._names import match_names, series_names
+
+
+class LinearRows(NamedTuple):
+    """lb <= A @ x <= ub. The fields are named as SciPy's, so the extension reads both alike."""
+
+    A: Array
+    lb: Array
+    ub: Array
+
+
+def read_constraints(given: Any, size: int, names: Names) -> LinearRows | None:
+    """All the rows, in order. None if there are none."""
+    if given is None:
+        return None
+    if isinstance(given, list | tuple) and not _is_triple(given):
+        blocks = [_read_block(of, f"constraints[{at}]", size, names) for at, of in enumerate(given)]
+    else:
+        blocks = [_read_block(given, "constraints", size, names)]
+    if not any(len(block.A) for block in blocks):
+        return None
+    return LinearRows(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def read_rows(value: ArrayLike, name: str, size: int, names: Names) -> Array:
+    """A dense copy. A vector is one row, and named columns are matched with the variables'."""
+    rows = as_floats(value.toarray() if is_sparse(value) else value, name, (1, 2))
+    own = series_names(value) if rows.ndim == 1 else _frames.column_names(value)
+    order = None if names is None or own is None else match_names(names, own, name)
+    if rows.shape[-1] != size:
+        raise ValueError(
+            f"{name} must have one column per variable, {size} of them, got shape {rows.shape}"
+        )
+    rows = np.array(rows, float, ndmin=2, order="C")
+    check_finite(rows, name, own)
+    return rows if order is None else rows[:, order]
+
+
+def _is_constraint(value: Any) -> bool:
+    is_frame = hasattr(value, "shape")  # Whose columns could have these names.
+    return not is_frame and all(hasattr(value, field) for field in LinearRows._fields)
+
+
+def _is_triple(value: Any) -> bool:
+    """Whether it is (A, lb, ub), rather than three constraints."""
+    if not isinstance(value, tuple) or len(value) != 3:
+        return False
+    limits = value[1]
+    return not (_is_constraint(limits) or _is_triple_of_rows(limits))
+
+
+def _is_triple_of_rows(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 3 and hasattr(value[0], "__len__")
+
+
+def _read_block(given: Any, name: str, size: int, names: Names) -> LinearRows:
+    if _is_constraint(given):
+        given = (given.A, given.lb, given.ub)
+    elif not _is_triple(given):
+        raise TypeError(
+            f"{name} must be a scipy.optimize.LinearConstraint or a tuple (A, lb, ub), "
+            f"got {type(given).__name__}"
+        )
+    matrix, lb, ub = given
+    rows = read_rows(matrix, f"{name}.A", size, names)
+    by_row = {"A": matrix if getattr(matrix, "ndim", 2) == 2 else None, "lb": lb, "ub": ub}
+    check_indexes(**{f"{name}.{field}": value for field, value in by_row.items()})
+    lb = _read_limits(-math.inf if lb is None else lb, f"{name}.lb", len(rows))
+    ub = _read_limits(math.inf if ub is None else ub, f"{name}.ub", len(rows))
+    check_intervals(lb, ub, f"{name}.lb", f"{name}.ub")
+    return LinearRows(rows, lb, ub)
+
+
+def _read_limits(value: ArrayLike, name: str, rows: int) -> Array:
+    limits = as_numbers(value, name)
+    if limits.shape not in ((), (1,), (rows,)):
+        raise ValueError(
+            f"{name} must be a number or have one entry per row, shape ({rows},), "
+            f"got shape {limits.shape}"
+        )
+    return np.broadcast_to(limits, rows).astype(float)
+
+
+def check_intervals(
+    lower: Array, upper: Array, lower_name: str, upper_name: str, names: Names = None
+) -> None:
+    refuse(~(lower < math.inf), lower, lower_name, "be finite or -inf")
+    refuse(~(upper > -math.inf), upper, upper_name, "be finite or inf")
+    if (crossed := lower > upper).any():
+        at = int(np.argmax(crossed))
+        column = "" if names is None else f" (column {names[at]!r})"
+        raise ValueError(
+            f"{lower_name} must not exceed {upper_name}, but {lower_name}[{at}] = {lower[at]} and "
+            f"{upper_name}[{at}] = {upper[at]}{column}"
+        )
