@@ -20,9 +20,7 @@ Tile find_gram(const kernels::Rows& rows, const RowScan& scan, Workspace& worksp
 }
 
 void mirror(Tile gram) {
-    for (Index i = 1; i < gram.rows; ++i) {
-        for (Index j = 0; j < i; ++j) gram[j][i] = gram[i][j];
-    }
+    for_lower_triangle(gram.rows, [=](Index i, Index j) { gram[j][i] = gram[i][j]; });
 }
 
 }  // namespace partialmin

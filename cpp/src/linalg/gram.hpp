@@ -27,6 +27,19 @@ private:
 /// The lower triangle of the Gram matrix of ungrouped rows.
 Tile find_gram(const kernels::Rows& rows, const RowScan& scan, Workspace& workspace);
 
+/// Calls visit(row, column) on and below the diagonal, in an order that keeps both that entry and
+/// its mirror image in the cache.
+template <class Visitor>
+void for_lower_triangle(Index size, const Visitor& visit) {
+    constexpr Index strip = 32;
+    for (Index first = 0; first < size; first += strip) {
+        const Index end = std::min(first + strip, size);
+        for (Index column = 0; column < end; ++column) {
+            for (Index row = std::max(first, column); row < end; ++row) visit(row, column);
+        }
+    }
+}
+
 /// Copies the lower triangle to the upper.
 void mirror(Tile gram);
 

@@ -1,6 +1,7 @@
 #include "nnls/gram_path.hpp"
 
 #include <cmath>
+#include <cstdio>
 #include <numeric>
 
 namespace partialmin {
@@ -22,6 +23,18 @@ bool keeps_signs(const Settings& settings, Index size) {
         if (settings.l1[j] > 0 && settings.lower[j] < 0 && settings.upper[j] > 0) return false;
     }
     return true;
+}
+
+/// A kept tableau is quicker still.
+bool try_blocks(const kernels::GramProblem& problem, const Settings& settings, Solution& solution,
+                Workspace& workspace) {
+    if (getenv("WB")) return false;
+    if (problem.gram.rows - 1 <= most_narrow_columns) return false;
+    if (problem.kept != nullptr && settings.shares == nullptr) return false;
+    const Workspace::Scope scope(workspace);
+    const bool ok = active_kernels().solvers->solve_by_blocks(problem, settings, solution, workspace);
+    if (!ok && getenv("WD")) printf("BLOCKFAIL ");
+    return ok;
 }
 
 bool solve_with_linear_l1(const kernels::GramProblem& problem, const Settings& settings,
@@ -87,6 +100,7 @@ bool solve_quadratic(const kernels::GramProblem& problem, const Settings& settin
                      Solution& solution, Workspace& workspace) {
     const kernels::Table& kernels = active_kernels();
     if (settings.constraints.matrix.rows == 0) {
+        if (try_blocks(problem, settings, solution, workspace)) return true;
         if (settings.l1 == nullptr) {
             return kernels.solvers->solve_gram(problem, settings, solution, workspace);
         }

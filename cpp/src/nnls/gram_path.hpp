@@ -6,9 +6,19 @@
 
 namespace partialmin {
 
-/// Too few rows make the Gram matrix singular, and larger than the data.
+/// Up to this many columns, methods that move one variable at a time are the quickest.
+constexpr Index most_narrow_columns = 64;
+
+/// Those of the data, the penalty and the constraints.
+inline Index count_rows(Matrix a, const Settings& settings) {
+    return a.rows + settings.penalty.rows + settings.constraints.matrix.rows;
+}
+
+/// Too few rows make the Gram matrix singular unless there is l2, and larger than the data.
 inline bool gram_may_serve(Matrix a, const Settings& settings) {
-    return a.rows + settings.penalty.rows >= a.columns || settings.l2 != nullptr;
+    if (a.rows + settings.penalty.rows >= a.columns) return true;
+    return settings.l2 != nullptr &&
+           a.columns <= std::max(most_narrow_columns, 2 * count_rows(a, settings));
 }
 
 /// The weighted sum of the squared residuals at x, from the rows themselves.

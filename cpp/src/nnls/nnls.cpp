@@ -4,20 +4,11 @@
 #include <limits>
 
 #include "nnls/gram_path.hpp"
+#include "nnls/paths.hpp"
 #include "nnls/qr_path.hpp"
 
 namespace partialmin {
 namespace {
-
-bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
-              Solution& solution, Workspace& workspace) {
-    if (!gram_may_serve(rows.a, settings)) return false;
-    const Tile gram = find_gram(rows, scan, workspace);
-    const double* squares = safe_diagonal(gram, workspace);
-    if (squares == nullptr) return false;
-    mirror(gram);
-    return solve_by_gram(rows, scan, gram, squares, settings, solution, workspace);
-}
 
 /// How far a Gram matrix may be from symmetric and semidefinite. It may have been summed in
 /// float32.
@@ -25,14 +16,13 @@ constexpr double gram_tolerance = 1e-6;
 
 /// Averages H with its transpose. False if they differ, or if an entry is not finite.
 bool symmetrise(Tile gram, const double* norms) {
-    for (Index i = 0; i + 1 < gram.rows; ++i) {
-        for (Index j = 0; j <= i; ++j) {
-            const double gap = gram[j][i] - gram[i][j];
-            if (!(std::abs(gap) <= gram_tolerance * norms[i] * norms[j])) return false;
-            gram[j][i] = gram[i][j] += gap / 2;
-        }
-    }
-    return true;
+    bool is_symmetric = true;
+    for_lower_triangle(gram.rows - 1, [&](Index i, Index j) {
+        const double gap = gram[j][i] - gram[i][j];
+        is_symmetric &= std::abs(gap) <= gram_tolerance * norms[i] * norms[j];
+        if (gap != 0) gram[j][i] = gram[i][j] += gap / 2;
+    });
+    return is_symmetric;
 }
 
 }  // namespace
@@ -41,9 +31,7 @@ Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings
                    Solution& solution, Workspace& workspace) {
     const kernels::Rows rows{a, b, weights};
     const RowScan scan(a, RowScan::parts_for_rows(a), workspace);
-    const Verdict verdict = try_gram(rows, scan, settings, solution, workspace)
-                                ? Verdict::answered
-                                : solve_by_qr(rows, scan, settings, solution, {}, workspace);
+    const Verdict verdict = solve_rows(rows, scan, settings, solution, workspace);
     if (verdict == Verdict::answered) tidy_dual(settings, a.columns, solution);
     return verdict;
 }

@@ -2,7 +2,7 @@
 
 #include "base/values.hpp"
 #include "nnls/gram_path.hpp"
-#include "nnls/qr_path.hpp"
+#include "nnls/paths.hpp"
 
 namespace partialmin {
 
@@ -70,7 +70,7 @@ Verdict PreparedMatrix::solve(Numbers b, kernels::GramProblem& posed, const Sett
         if (is_solved) {
             solution.value = std::sqrt(squared_residual(rows, scan, solution.x, workspace));
         } else if (const Verdict verdict =
-                       solve_by_qr(rows, scan, settings, solution, {}, workspace);
+                       solve_without_gram(rows, scan, settings, solution, workspace);
                    verdict != Verdict::answered) {
             return verdict;
         }

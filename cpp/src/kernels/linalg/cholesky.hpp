@@ -33,15 +33,4 @@ private:
 
 using PARTIALMIN_ISA::Cholesky;
 
-namespace {
-
-/// sum += multiple * values, over whole vectors.
-PARTIALMIN_INLINE void add_multiple(double* sum, double multiple, const double* values,
-                                    Index count) {
-    for (Index at = 0; at < count; at += step) {
-        store(sum + at, mul_add(splat(multiple), load(values + at), load(sum + at)));
-    }
-}
-
-}  // namespace
 }  // namespace partialmin::kernels

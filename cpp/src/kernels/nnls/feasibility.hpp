@@ -1,14 +1,12 @@
 // Feasible starting points, and the measure of a point's optimality.
 #pragma once
 
+#include "kernels/nnls/table.hpp"
 #include "kernels/nnls/triangle.hpp"
 #include "nnls/problem.hpp"
 
 namespace partialmin::kernels {
 namespace {
-
-/// A relative slope below this may be rounding.
-constexpr double doubtful_slope = 1e-10;
 
 /// The sizes against which everything is measured, so that no answer depends on units.
 struct Scales {

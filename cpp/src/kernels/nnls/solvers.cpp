@@ -1,6 +1,8 @@
+#include "kernels/linalg/cholesky.hpp"
 #include "kernels/nnls/active_set.hpp"
 #include "kernels/nnls/data_model.hpp"
 #include "kernels/nnls/tableau.hpp"
+#include "kernels/nnls/wide.hpp"
 
 namespace partialmin::kernels {
 namespace {
@@ -20,23 +22,14 @@ void solve_data(const DataProblem& problem, const Settings& settings, Solution& 
 
 bool is_definite(Tile gram, const double* margins, Workspace& workspace) {
     const Index size = gram.columns - 1;
-    const Tile triangle = workspace.tile(size, size);
-    double* components = workspace.take<double>(size);
+    const Workspace::Scope scope(workspace);
+    Cholesky factor(size, workspace);
+    const Tile negated = factor.start(size);
     for (Index j = 0; j < size; ++j) {
-        if (size >= 128) check_interrupt();
-        double pivot = gram[j][j] + margins[j];
-        for (Index i = 0; i < j; ++i) {
-            components[i] = triangle[i][j];
-            pivot -= components[i] * components[i];
-        }
-        if (!(pivot > 0)) return false;
-        const double inverse = 1 / sqrt(pivot);
-        for (Index at = vector_start(j); at < size; at += step) {
-            const Doubles explained = combine_rows(triangle.slice(0, j), components, at);
-            store(triangle[j] + at, (load(gram[j] + at) - explained) * inverse);
-        }
+        for (Index at = 0; at <= j; at += step) store(negated[j] + at, -load(gram[j] + at));
+        negated[j][j] -= margins[j];
     }
-    return true;
+    return factor.factorise(0);
 }
 
 /// Expresses a column in the free ones, and returns the squared noise of that combination.
@@ -96,6 +89,6 @@ void find_dependent(const DataProblem& problem, bool* dependent, Workspace& work
 }  // namespace
 
 constinit const Solvers PARTIALMIN_ISA::solvers = {solve_gram, solve_data, is_definite,
-                                                   find_dependent};
+                                                   find_dependent, PARTIALMIN_ISA::solve_by_blocks, PARTIALMIN_ISA::solve_by_dual, PARTIALMIN_ISA::add_slopes};
 
 }  // namespace partialmin::kernels

@@ -10,6 +10,19 @@ namespace partialmin::kernels {
 /// A squared residual taken from a Gram matrix needs this share of the terms that make it up.
 constexpr double least_trusted_residual = 1e-5;
 
+/// A relative slope below this may be rounding.
+constexpr double doubtful_slope = 1e-10;
+
+/// The slope of l1 |x| in variable j. At a kink between the bounds, the one nearest to `wanted`.
+PARTIALMIN_INLINE double l1_slope(const Settings& settings, Index j, double x, double wanted) {
+    if (settings.l1 == nullptr) return 0;
+    const double l1 = settings.l1[j];
+    if (x > 0 || settings.lower[j] >= 0) return l1;
+    if (x < 0 || settings.upper[j] <= 0) return -l1;
+    if (wanted > l1) return l1;
+    return wanted < -l1 ? -l1 : wanted;
+}
+
 /// What the pivoting leaves for the next solve with the same H and bounds. Reusing it saves time,
 /// and changes no bit of the answer.
 struct KeptTableau {
@@ -50,6 +63,19 @@ struct Solvers {
     /// This alone decides what a fit reports as unidentified. The tests on Gram matrices only
     /// choose a path: they have half the digits, so they can show full rank but not its absence.
     void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
+
+    /// For many variables, and settings without constraints. False if in doubt, and then the
+    /// solution is untouched.
+    bool (*solve_by_blocks)(const GramProblem&, const Settings&, Solution&, Workspace&);
+
+    /// For few ungrouped rows, and any settings. Also finds the value. False as solve_by_blocks,
+    /// and for invalid data.
+    bool (*solve_by_dual)(const Rows&, const Settings&, Solution&, Workspace&);
+
+    /// Adds A' residuals to the padded `slopes`, and the columns' weighted squares to `squares`.
+    /// The weights and the squares may be null. `scratch` is at least as wide as A.
+    void (*add_slopes)(Matrix a, const double* residuals, const double* weights, Tile scratch,
+                       double* slopes, double* squares);
 };
 
 /// For settings with constraints or l1.

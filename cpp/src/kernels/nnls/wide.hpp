@@ -1,4 +1,4 @@
-// The solvers for many variables. Each returns false if in doubt, with `solution` untouched.
+// The entries of Solvers that are for many variables, each from a file of its own.
 #pragma once
 
 #include "kernels/nnls/table.hpp"
@@ -13,16 +13,4 @@ void add_slopes(Matrix a, const double* residuals, const double* weights, Tile s
 
 }  // namespace PARTIALMIN_ISA
 
-namespace {
-
-/// The slope of l1 |x| in variable j. At a kink between the bounds, the one nearest to `wanted`.
-PARTIALMIN_INLINE double l1_slope(const Settings& settings, Index j, double x, double wanted) {
-    if (settings.l1 == nullptr) return 0;
-    const double l1 = settings.l1[j];
-    if (x > 0 || settings.lower[j] >= 0) return l1;
-    if (x < 0 || settings.upper[j] <= 0) return -l1;
-    return wanted > l1 ? l1 : (wanted < -l1 ? -l1 : wanted);
-}
-
-}  // namespace
 }  // namespace partialmin::kernels

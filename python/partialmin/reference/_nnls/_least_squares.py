@@ -11,6 +11,7 @@ from ..._inputs._options import Options, penalty_gram
 from ..._results._solutions import GramResult, NNLSResult, NoisySolution
 from ._active_set import ActiveSet, Constraints
 from ._constrained import ConstrainedActiveSet, Objective
+from ._dual_newton import DualNewton
 from ._quadratics import DataQuadratic, GramQuadratic
 from ._working_set import Region
 
@@ -148,10 +149,29 @@ class ScaledProblem:
         return replace(found, _multipliers=_given_rows(multipliers, self.options))
 
 
+def _solve_by_dual(rows: Array, weights: Array | None, options: Options) -> NNLSResult | None:
+    """None unless there is l2, rows are few, squares are in range, and the answer is sure."""
+    penalty, region = options["penalty"], _region(options)
+    height = len(rows) + len(region.rows) + (0 if penalty is None else len(penalty))
+    if not options["l2"].any() or len(options["l2"]) <= max(64, 2 * height):
+        return None
+    data = rows if weights is None else np.sqrt(weights.astype(float))[:, None] * rows
+    soft = data if penalty is None else np.vstack([data, np.pad(penalty, [(0, 0), (0, 1)])])
+    squares = np.sum(soft * soft, axis=0)[soft.any(axis=0)]
+    if not ((squares > 1e-140) & (squares < 1e140)).all():
+        return None
+    found = DualNewton(soft[:, :-1], soft[:, -1], options["l2"], region).solve(options["maxiter"])
+    if found is None:
+        return None
+    rnorm = float(np.linalg.norm(data @ np.append(found.x, -1)))
+    return replace(found, rnorm=rnorm, _multipliers=_given_rows(found.multipliers, options))
+
+
 @np.errstate(all="ignore")
 def nnls(a: Array, b: Array, weights: Array | None, **options: Unpack[Options]) -> NNLSResult:
     rows = np.column_stack([a, b]).astype(float, copy=False)
-    return ScaledProblem(rows, weights, options).solve()
+    found = _solve_by_dual(rows, weights, options)
+    return ScaledProblem(rows, weights, options).solve() if found is None else found
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,106 @@
+#include "nnls/paths.hpp"
+
+#include <cmath>
+
+#include "nnls/gram_path.hpp"
+#include "nnls/qr_path.hpp"
+#include "nnls/shortlist.hpp"
+#include <cstdio>
+
+namespace partialmin {
+namespace {
+
+bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+              Solution& solution, Workspace& workspace) {
+    if (!gram_may_serve(rows.a, settings)) return false;
+    const Workspace::Scope scope(workspace);
+    const Tile gram = find_gram(rows, scan, workspace);
+    const double* squares = safe_diagonal(gram, workspace);
+    if (squares == nullptr) return false;
+    mirror(gram);
+    return solve_by_gram(rows, scan, gram, squares, settings, solution, workspace);
+}
+
+bool is_wide(Matrix a, const Settings& settings) {
+    return a.columns > most_narrow_columns && count_rows(a, settings) < a.columns;
+}
+
+bool try_dual(const kernels::Rows& rows, const Settings& settings, Solution& solution,
+              Workspace& workspace) {
+    const Workspace::Scope scope(workspace);
+    const bool ok = active_kernels().solvers->solve_by_dual(rows, settings, solution, workspace);
+    if (!ok && getenv("WD")) printf("DUALFAIL ");
+    return ok;
+}
+
+bool try_penalised_dual(const kernels::Rows& rows, const Settings& settings, Solution& solution,
+                        Workspace& workspace) {
+    return settings.l2 != nullptr && is_wide(rows.a, settings) &&
+           try_dual(rows, settings, solution, workspace);
+}
+
+/// Whether fewer variables than that could make up the total.
+bool few_can_meet_total(const Settings& settings, Index size, Index few) {
+    double missing = settings.total;
+    double widest = 0;
+    for (Index j = 0; j < size; ++j) {
+        missing -= std::clamp(0.0, settings.lower[j], settings.upper[j]);
+        widest = std::max(widest, settings.upper[j] - settings.lower[j]);
+    }
+    return settings.shares == nullptr || std::abs(missing) <= widest * static_cast<double>(few);
+}
+
+/// Without l2, a wide problem may have many optima, of which the QR path finds a sparse one. But
+/// it moves one variable at a time, so where a crowd must cross to their other bounds the dual
+/// takes over.
+Verdict solve_by_qr_or_dual(const kernels::Rows& rows, const RowScan& scan,
+                            const Settings& settings, Solution& solution, Workspace& workspace) {
+    Settings brief = settings;
+    brief.max_iterations = 8 * count_rows(rows.a, settings) + 128;
+    if (settings.l2 == nullptr && is_wide(rows.a, settings) &&
+        brief.max_iterations < std::min(settings.max_iterations, rows.a.columns)) {
+        if (few_can_meet_total(settings, rows.a.columns, brief.max_iterations)) {
+            const Workspace::Scope scope(workspace);
+            const Verdict verdict = solve_by_qr(rows, scan, brief, solution, {}, workspace);
+            if (verdict != Verdict::answered || solution.status != Status::iteration_limit) {
+                return verdict;
+            }
+        }
+        if (try_dual(rows, settings, solution, workspace)) return Verdict::answered;
+    }
+    return solve_by_qr(rows, scan, settings, solution, {}, workspace);
+}
+
+}  // namespace
+
+Verdict solve_rows(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                   Solution& solution, Workspace& workspace) {
+    if (!gram_may_serve(rows.a, settings)) {
+        return solve_without_gram(rows, scan, settings, solution, workspace);
+    }
+    if (rows.a.columns > most_narrow_columns &&
+        try_shortlist(rows, scan, settings, solution, workspace)) {
+        return Verdict::answered;
+    }
+    return solve_all_columns(rows, scan, settings, solution, workspace);
+}
+
+Verdict solve_without_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                           Solution& solution, Workspace& workspace) {
+    if (try_penalised_dual(rows, settings, solution, workspace) ||
+        try_shortlist(rows, scan, settings, solution, workspace)) {
+        return Verdict::answered;
+    }
+    return solve_by_qr_or_dual(rows, scan, settings, solution, workspace);
+}
+
+Verdict solve_all_columns(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                          Solution& solution, Workspace& workspace) {
+    if (try_gram(rows, scan, settings, solution, workspace) ||
+        try_penalised_dual(rows, settings, solution, workspace)) {
+        return Verdict::answered;
+    }
+    return solve_by_qr_or_dual(rows, scan, settings, solution, workspace);
+}
+
+}  // namespace partialmin

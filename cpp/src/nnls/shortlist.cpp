@@ -1,0 +1,279 @@
+#include "nnls/shortlist.hpp"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "base/values.hpp"
+#include "nnls/gram_path.hpp"
+#include "nnls/paths.hpp"
+#include <cstdio>
+
+namespace partialmin {
+namespace {
+
+/// Variables off the list are 0. The list only grows, so the rounds end.
+class Shortlist {
+public:
+    Shortlist(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+              Workspace& workspace)
+        : rows_(rows),
+          scan_(scan),
+          settings_(settings),
+          workspace_(workspace),
+          height_(rows.a.rows),
+          size_(rows.a.columns),
+          has_gram_(gram_may_serve(rows.a, settings)),
+          // Where few rows are the rule, there is no quicker way to turn to.
+          capacity_(has_gram_ ? size_ / 2 : size_),
+          columns_{nullptr, capacity_, height_, padded(height_) | padded(1)},
+          target_(workspace.take<double>(height_)),
+          residuals_(workspace.take<double>(height_)),
+          slopes_(vector()),
+          norms_(vector()),
+          gains_(vector()),
+          listed_(workspace.take<Index>(size_)),
+          candidates_(workspace.take<Index>(size_)),
+          is_listed_(workspace.zeros<bool>(size_)),
+          fit_{vector(), vector()} {}
+
+    bool solve(Solution& solution) {
+        if (!read()) return false;
+        for (Index j = 0; settings_.start != nullptr && j < size_; ++j) {
+            if (settings_.start[j] != 0 && settings_.lower[j] < settings_.upper[j]) add(j);
+        }
+        if (count_ == 0) add_candidates(find_candidates());
+        for (;;) {
+            if (count_ == 0 || count_ > capacity_ || !fit() || looks_dense()) return false;
+            if (!find_multiplier()) return false;
+            find_slopes(nullptr);
+            const Index candidates = find_candidates();
+            if (getenv("WT")) printf("list %ld support %ld candidates %ld\n", count_, support_, candidates);
+            if (candidates == 0 || fit_.status != Status::optimal || is_exact()) break;
+            add_candidates(candidates);
+        }
+        report(solution);
+        return true;
+    }
+
+private:
+    static constexpr Index least_batch = 32;
+
+    double* vector() { return workspace_.zeros<double>(padded(size_ + 1)); }
+    [[nodiscard]] double l1(Index j) const { return settings_.l1 != nullptr ? settings_.l1[j] : 0; }
+
+    /// False if the data is invalid, or its squares are out of range.
+    bool read() {
+        const kernels::Scans& scans = *active_kernels().scans;
+        if (rows_.weights) {
+            if (!all_non_negative(rows_.weights, height_)) return false;
+            weights_ = workspace_.take<double>(height_);
+            scans.to_doubles(rows_.weights, height_, weights_);
+        }
+        scans.to_doubles(rows_.b.column(0), height_, target_);
+        target_norm_ = magnitude_ = find_slopes(norms_);
+        for (Index j = 0; j < size_; ++j) {
+            if (settings_.l2 != nullptr) norms_[j] += settings_.l2[j];
+            if (!kernels::is_safe_square(norms_[j])) return false;
+            norms_[j] = std::sqrt(norms_[j]);
+        }
+        return kernels::is_safe_square(target_norm_ * target_norm_);
+    }
+
+    /// Returns the residual's norm. Also sums the columns' squares, if they are wanted.
+    double find_slopes(double* squares) {
+        check_interrupt();
+        double* residuals = residuals_;
+        for (Index i = 0; i < height_; ++i) residuals[i] = -target_[i];
+        magnitude_ = target_norm_;
+        for (Index at = 0; at < count_; ++at) {
+            const double x = fit_.x[at];
+            const double* column = columns_[at];
+            for (Index i = 0; x != 0 && i < height_; ++i) residuals[i] += x * column[i];
+            magnitude_ += norms_[listed_[at]] * std::abs(x);
+        }
+        double sum = 0;
+        for (Index i = 0; i < height_; ++i) {
+            const double weighted = weights_ != nullptr ? weights_[i] * residuals[i] : residuals[i];
+            sum += weighted * residuals[i];
+            residuals[i] = weighted;
+        }
+        std::fill_n(slopes_, padded(size_), 0.0);
+        active_kernels().solvers->add_slopes(rows_.a, residuals, weights_, scan_.scratch(0),
+                                             slopes_, squares);
+        return std::sqrt(sum);
+    }
+
+    /// The columns whose slopes point inwards, or are too small to be sure of.
+    Index find_candidates() {
+        constexpr double never = -std::numeric_limits<double>::infinity();
+        Index count = 0;
+        for (Index j = 0; j < size_; ++j) {
+            if (is_listed_[j]) continue;
+            const double slope = slopes_[j] - multiplier_;
+            const double descent = std::max(settings_.upper[j] > 0 ? -slope : never,
+                                            settings_.lower[j] < 0 ? slope : never);
+            gains_[j] = (descent - l1(j)) / (norms_[j] + anchor_norm_);
+            if (gains_[j] > -kernels::doubtful_slope * magnitude_) candidates_[count++] = j;
+        }
+        return count;
+    }
+
+    void add(Index column) {
+        if (settings_.start != nullptr && fitted_ == 0) fit_.x[count_] = settings_.start[column];
+        listed_[count_++] = column;
+        is_listed_[column] = true;
+    }
+
+    /// Neighbouring columns are often alike, so this takes the best of each stretch.
+    void add_candidates(Index candidates) {
+        const Index batch = std::min(candidates, std::max(least_batch, support_));
+        for (Index at = 0; at < batch; ++at) {
+            add(*std::max_element(candidates_ + candidates * at / batch,
+                                  candidates_ + candidates * (at + 1) / batch,
+                                  [&](Index a, Index b) { return gains_[a] < gains_[b]; }));
+        }
+    }
+
+    const double* pick(const double* values) {
+        if (values == nullptr) return nullptr;
+        auto* picked = workspace_.zeros<double>(padded(count_ + 1));
+        for (Index at = 0; at < count_; ++at) picked[at] = values[listed_[at]];
+        return picked;
+    }
+
+    [[nodiscard]] bool can_meet_total(const Settings& listed) const {
+        return listed.shares == nullptr ||
+               (std::accumulate(listed.lower, listed.lower + count_, 0.0) <= listed.total &&
+                std::accumulate(listed.upper, listed.upper + count_, 0.0) >= listed.total);
+    }
+
+    bool fit() {
+        if (fitted_ == 0) columns_.data = workspace_.take<double>(capacity_ * columns_.stride);
+        const Workspace::Scope scope(workspace_);
+        Settings listed = settings_;
+        for (const double** values :
+             {&listed.lower, &listed.upper, &listed.shares, &listed.l1, &listed.l2}) {
+            *values = pick(*values);
+        }
+        if (!can_meet_total(listed)) return false;
+        if (fitted_ > 0 || settings_.start != nullptr) {
+            auto* start = workspace_.take<double>(padded(count_ + 1));
+            std::copy_n(fit_.x, padded(count_ + 1), start);
+            listed.start = start;
+        }
+        listed.max_iterations -= iterations_;
+        for (; fitted_ < count_; ++fitted_) {
+            active_kernels().scans->to_doubles(rows_.a.column(listed_[fitted_]), height_,
+                                               columns_[fitted_]);
+        }
+        const Matrix a{columns_.data, Dtype::float64, height_, count_, 1, columns_.stride};
+        const RowScan scan(a, RowScan::parts_for_rows(a), workspace_);
+        if (solve_all_columns({a, rows_.b, rows_.weights}, scan, listed, fit_, workspace_) !=
+            Verdict::answered) {
+            return false;
+        }
+        iterations_ += fit_.iterations;
+        support_ = std::count_if(fit_.x, fit_.x + count_, [](double x) { return x != 0; });
+        return true;
+    }
+
+    /// With a Gram matrix, if nearly all the list is in use. Without, if bounds keep more variables
+    /// in use than the rows could determine.
+    [[nodiscard]] bool looks_dense() const {
+        if (!has_gram_) return support_ > 2 * height_;
+        return settings_.start == nullptr && support_ >= least_batch - 4 && 8 * support_ >= 7 * count_;
+    }
+
+    /// That of a total is the slope of the lightest free variable. False if none is free.
+    bool find_multiplier() {
+        if (settings_.shares == nullptr) return true;
+        anchor_norm_ = 0;
+        for (Index at = 0; at < count_; ++at) {
+            const Index j = listed_[at];
+            const double x = fit_.x[at];
+            const bool is_free = settings_.lower[j] < x && x < settings_.upper[j] && x != 0;
+            if (is_free && (anchor_norm_ == 0 || norms_[j] < anchor_norm_)) {
+                anchor_norm_ = norms_[j];
+                multiplier_ = fit_.dual[at];
+            }
+        }
+        return anchor_norm_ > 0;
+    }
+
+    /// Every slope of an exact fit is in doubt, but there is nothing left to gain.
+    [[nodiscard]] bool is_exact() const {
+        return settings_.l1 == nullptr && settings_.l2 == nullptr &&
+               fit_.value <= 8 * epsilon * magnitude_;
+    }
+
+    void report(Solution& solution) const {
+        solution.kkt = fit_.kkt;
+        for (Index j = 0; j < size_; ++j) {
+            if (is_listed_[j]) continue;
+            solution.x[j] = 0;
+            solution.dual[j] =
+                slopes_[j] + kernels::l1_slope(settings_, j, 0, multiplier_ - slopes_[j]);
+            solution.kkt = std::max(solution.kkt, gains_[j] / magnitude_);
+        }
+        for (Index at = 0; at < count_; ++at) {
+            solution.x[listed_[at]] = fit_.x[at];
+            solution.dual[listed_[at]] = fit_.dual[at];
+        }
+        solution.status = fit_.status;
+        solution.iterations = iterations_;
+        solution.value = fit_.value;
+    }
+
+    const kernels::Rows& rows_;
+    const RowScan& scan_;
+    const Settings& settings_;
+    Workspace& workspace_;
+    Index height_;
+    Index size_;
+    bool has_gram_;
+    Index capacity_;
+    Tile columns_;  ///< A copy of each listed column, as a row.
+    double* target_;
+    double* residuals_;
+    double* weights_ = nullptr;
+    double* slopes_;
+    double* norms_;
+    double* gains_;
+    Index* listed_;
+    Index* candidates_;
+    bool* is_listed_;
+    Solution fit_;
+    Index count_ = 0;
+    Index fitted_ = 0;  ///< How many were listed at the last fit.
+    Index support_ = 0;
+    Index iterations_ = 0;
+    double target_norm_ = 0;
+    double magnitude_ = 0;
+    double multiplier_ = 0;
+    double anchor_norm_ = 0;
+};
+
+/// Variables must be able to rest at 0, and to be left out without a trace.
+bool suits_shortlist(Matrix a, const Settings& settings) {
+    if (getenv("WN")) return false;
+    if (a.columns < 160 || settings.penalty.rows > 0 || settings.constraints.matrix.rows > 0) {
+        return false;
+    }
+    if (a.rows < 24 && settings.l2 == nullptr) return false;
+    for (Index j = 0; j < a.columns; ++j) {
+        if (settings.lower[j] > 0 || settings.upper[j] < 0) return false;
+    }
+    return true;
+}
+
+}  // namespace
+
+bool try_shortlist(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+                   Solution& solution, Workspace& workspace) {
+    if (!suits_shortlist(rows.a, settings)) return false;
+    const Workspace::Scope scope(workspace);
+    return Shortlist(rows, scan, settings, workspace).solve(solution);
+}
+
+}  // namespace partialmin
