@@ -10,6 +10,26 @@
 namespace partialmin {
 namespace {
 
+/// An ill-conditioned Gram matrix still tells which columns to put on a shortlist.
+bool try_gram_as_guide(const kernels::Rows& rows, const RowScan& scan, kernels::GramProblem problem,
+                       const Settings& settings, Solution& solution, Workspace& workspace) {
+    const Index size = rows.a.columns;
+    if (settings.start != nullptr || !suits_shortlist(rows.a, settings)) return false;
+    problem.has_fallback = false;
+    Solution guess{workspace.zeros<double>(padded(size + 1)), workspace.take<double>(size)};
+    solve_quadratic(problem, settings, guess, workspace);
+    if (guess.status != Status::optimal || has_overflowed(guess, size)) return false;
+    Settings guided = settings;
+    guided.start = guess.x;
+    guided.max_iterations -= guess.iterations;
+    if (!try_shortlist(rows, scan, guided, solution, workspace) &&
+        solve_by_qr(rows, scan, guided, solution, {}, workspace) != Verdict::answered) {
+        return false;
+    }
+    solution.iterations += guess.iterations;
+    return true;
+}
+
 bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
               Solution& solution, Workspace& workspace) {
     if (!gram_may_serve(rows.a, settings)) return false;
@@ -18,7 +38,15 @@ bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& se
     const double* squares = safe_diagonal(gram, workspace);
     if (squares == nullptr) return false;
     mirror(gram);
-    return solve_by_gram(rows, scan, gram, squares, settings, solution, workspace);
+    const kernels::GramProblem problem = pose_problem(gram, squares, settings, workspace);
+    if (!solve_posed(problem, settings, solution, workspace)) {
+        return rows.a.rows >= rows.a.columns &&
+               try_gram_as_guide(rows, scan, problem, settings, solution, workspace);
+    }
+    if (solution.value < 0) {
+        solution.value = std::sqrt(squared_residual(rows, scan, solution.x, workspace));
+    }
+    return true;
 }
 
 bool is_wide(Matrix a, const Settings& settings) {

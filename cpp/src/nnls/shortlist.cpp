@@ -125,14 +125,23 @@ private:
         is_listed_[column] = true;
     }
 
-    /// Neighbouring columns are often alike, so this takes the best of each stretch.
+    /// Neighbouring columns are often alike, so this takes the best of each stretch, and only a few
+    /// of the best of the rest.
     void add_candidates(Index candidates) {
-        const Index batch = std::min(candidates, std::max(least_batch, support_));
-        for (Index at = 0; at < batch; ++at) {
-            add(*std::max_element(candidates_ + candidates * at / batch,
-                                  candidates_ + candidates * (at + 1) / batch,
-                                  [&](Index a, Index b) { return gains_[a] < gains_[b]; }));
+        const auto is_better = [&](Index a, Index b) {
+            return gains_[a] != gains_[b] ? gains_[a] > gains_[b] : a < b;
+        };
+        const Index batch = std::max(least_batch, support_);
+        const Index stretches = std::min(candidates, batch - batch / 4);
+        for (Index at = 0; at < stretches; ++at) {
+            add(*std::min_element(candidates_ + candidates * at / stretches,
+                                  candidates_ + candidates * (at + 1) / stretches, is_better));
         }
+        Index* end = std::remove_if(candidates_, candidates_ + candidates,
+                                    [&](Index j) { return is_listed_[j]; });
+        Index* best_end = candidates_ + std::min(end - candidates_, batch / 4);
+        std::partial_sort(candidates_, best_end, end, is_better);
+        std::for_each(candidates_, best_end, [&](Index j) { add(j); });
     }
 
     const double* pick(const double* values) {
@@ -182,7 +191,7 @@ private:
     /// in use than the rows could determine.
     [[nodiscard]] bool looks_dense() const {
         if (!has_gram_) return support_ > 2 * height_;
-        return settings_.start == nullptr && support_ >= least_batch - 4 && 8 * support_ >= 7 * count_;
+        return settings_.start == nullptr && !is_exact() && support_ >= least_batch - 4 && 8 * support_ >= 7 * count_;
     }
 
     /// That of a total is the slope of the lightest free variable. False if none is free.
@@ -254,7 +263,8 @@ private:
     double anchor_norm_ = 0;
 };
 
-/// Variables must be able to rest at 0, and to be left out without a trace.
+}  // namespace
+
 bool suits_shortlist(Matrix a, const Settings& settings) {
     if (getenv("WN")) return false;
     if (a.columns < 160 || settings.penalty.rows > 0 || settings.constraints.matrix.rows > 0) {
@@ -266,8 +276,6 @@ bool suits_shortlist(Matrix a, const Settings& settings) {
     }
     return true;
 }
-
-}  // namespace
 
 bool try_shortlist(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
                    Solution& solution, Workspace& workspace) {

@@ -195,21 +195,24 @@ private:
         refresh();
     }
 
-    /// The nearest point to a free variable in its interval.
-    [[nodiscard]] double confined(Index j) const {
-        const double x = clamp(x_[j], settings_, j);
-        if (roles_[j] == Role::free) return x;
-        return roles_[j] == Role::positive ? max(x, 0.0) : min(x, 0.0);
+    /// A free variable is held if it has left its interval, or if only rounding keeps it inside.
+    [[nodiscard]] Role next_role(Index j) const {
+        const double least = roles_[j] == Role::positive ? max(settings_.lower[j], 0.0) : settings_.lower[j];
+        const double most = roles_[j] == Role::negative ? min(settings_.upper[j], 0.0) : settings_.upper[j];
+        const double margin = tolerance(j) / (8 * problem_.gram[j][j]);
+        const bool is_low = x_[j] - least < most - x_[j];
+        if (is_low ? x_[j] - least > margin : most - x_[j] > margin) return roles_[j];
+        return role_at(j, is_low ? least : most);
     }
 
     /// Returns how many variables swapped roles.
-    Index swap_roles(bool may_free) {
+    Index swap_roles() {
         Index swaps = 0;
         for (Index j = 0; j < size_; ++j) {
             if (is_free(j)) {
-                const double x = confined(j);
-                if (x != x_[j]) roles_[j] = role_at(j, x), ++swaps;
-            } else if (may_free && max(rising_gain(j), falling_gain(j)) > tolerance(j)) {
+                roles_[j] = next_role(j);
+                swaps += is_free(j) ? 0 : 1;
+            } else if (max(rising_gain(j), falling_gain(j)) > tolerance(j)) {
                 const bool is_positive = x_[j] == 0 ? rising_gain(j) > 0 : x_[j] > 0;
                 const Role side = is_positive ? Role::positive : Role::negative;
                 roles_[j] = l1_[j] == 0 ? Role::free : side;
@@ -249,7 +252,7 @@ private:
             if (swaps > 0 && !factorise()) return false;
             take_newton_step();
             if (getenv("WT")) printf(" s %ld", count_);
-            swaps = swap_roles(true);
+            swaps = swap_roles();
             if (getenv("WT")) printf(" swaps %ld;", swaps);
             if (swaps == 0 && is_stationary()) return true;
             setbacks = swaps < fewest ? 0 : setbacks + 1;

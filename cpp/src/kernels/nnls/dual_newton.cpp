@@ -114,14 +114,25 @@ private:
 
     /// `tightness` is the least curvature of a variable, relative to its column's squared norm.
     bool loosen_from(double tightness, bool has_guess) {
-        for (; tightness > 1e-22; tightness /= tune("WF", 32), has_guess = true) {
+        double first_magnitude = 0;
+        for (;; tightness /= tune("WF", 32), has_guess = true) {
             tether(tightness);
             if (has_guess) step_within_piece();
             if (getenv("WT")) printf("\n mu %g:", tightness);
             if (!maximise()) return false;
             if (is_untethered()) return true;
+            if (first_magnitude == 0) first_magnitude = magnitude();
+            // As a fit becomes exact its rounding vanishes too, and no force is ever lost in that.
+            if (tightness < 1e-21) return tether_energy() <= 1e-20 * first_magnitude * first_magnitude;
         }
-        return false;
+    }
+
+    [[nodiscard]] double tether_energy() const {
+        double sum = 0;
+        for (Index j = 0; j < width_; ++j) {
+            sum += tethers_[j] * (x_[j] - centres_[j]) * (x_[j] - centres_[j]);
+        }
+        return sum;
     }
 
     void tether(double tightness) {
@@ -314,14 +325,38 @@ private:
         }
     }
 
-    /// Checks the optimality of x from the rows themselves. Spends the method's arrays.
+    /// As kkt_residual, with what the hard rows pull among the terms. That is capped, lest huge
+    /// multipliers of dependent rows excuse anything.
+    [[nodiscard]] double measure_optimality(const double* dual, const double* pulls) const {
+        const Index size = problem_.variables;
+        const auto norm = [&](Index j) {
+            return sqrt(problem_.norms[j] * problem_.norms[j] + problem_.l2[j]);
+        };
+        double magnitude = problem_.norms[size];
+        double heaviest = 0;
+        for (Index j = 0; j < size; ++j) {
+            magnitude += norm(j) * abs(x_[j]);
+            heaviest = max(heaviest, norm(j));
+        }
+        double worst = magnitude < 1e140 ? 0 : infinity<double>;
+        for (Index j = 0; j < size; ++j) {
+            const double slope = dual[j] - pulls[j];
+            const double descent =
+                max(x_[j] < problem_.upper[j] ? -slope : 0, x_[j] > problem_.lower[j] ? slope : 0);
+            if (descent <= 0) continue;
+            double hard = 0;
+            for (Index i = problem_.soft; i < height_; ++i) hard += abs(y_[i] * problem_.rows[i][j]);
+            worst = max(worst, descent / (norm(j) * magnitude + min(hard, 16 * heaviest * magnitude)));
+        }
+        return worst;
+    }
+
+    /// Checks x against the rows themselves. Spends the method's arrays.
     bool report(Index data_rows, Solution& solution) {
         const Index size = problem_.variables;
         const Index constraints = settings_.constraints.matrix.rows;
-        const double multiplier = settings_.shares != nullptr ? y_[height_ - 1] : 0;
         double* dual = rising_;
-        double* slopes = falling_;
-        double* norms = tethers_;
+        double* pulls = falling_;
         double squares = 0;
         for (Index i = 0; i < problem_.soft; ++i) {
             gradient_[i] = problem_.product(i, x_);
@@ -329,24 +364,14 @@ private:
         }
         tidy_multipliers();
         problem_.combine(gradient_, 0, problem_.soft, dual);
-        problem_.combine(y_, problem_.soft, problem_.soft + constraints, rates_);
+        problem_.combine(y_, problem_.soft, height_, pulls);
         for (Index j = 0; j < size; ++j) {
             dual[j] += problem_.l2[j] * x_[j];
-            dual[j] += l1_slope(settings_, j, x_[j], rates_[j] + multiplier - dual[j]);
-            slopes[j] = dual[j] - rates_[j];
-            norms[j] = sqrt(problem_.norms[j] * problem_.norms[j] + problem_.l2[j]);
+            dual[j] += l1_slope(settings_, j, x_[j], pulls[j] - dual[j]);
         }
-        for (Index j = size; j < problem_.rows.stride; ++j) norms[j] = 0;
-
-        const Scales scales{size, norms, problem_.norms[size]};
-        Index anchor = no_column;
-        if (settings_.shares != nullptr) {
-            anchor = lightest(scales, settings_.shares, [&](Index j) { return weights_[j] > 0; });
-        }
-        const double kkt = kkt_residual(scales, settings_, x_, slopes, multiplier,
-                                        anchor != no_column ? norms[anchor] : 0);
+        const double kkt = measure_optimality(dual, pulls);
         if (getenv("WT")) printf(" kkt %g\n", kkt);
-        if (!(kkt < 1e-13 && scales.magnitude(x_) < 1e140)) return false;
+        if (!(kkt < 1e-13)) return false;
         copy(solution.x, x_, size);
         copy(solution.dual, dual, size);
         if (solution.multipliers != nullptr) copy(solution.multipliers, y_ + problem_.soft, constraints);

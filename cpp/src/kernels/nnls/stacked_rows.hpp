@@ -66,8 +66,11 @@ struct StackedRows {
             if (j < variables) heaviest = max(heaviest, norms[j]);
         }
         const double typical = heaviest > 0 ? heaviest : 1;
+        // Hard rows can move a variable however light its column is.
+        const double least = rows.rows > soft ? 1e-6 * typical : 0;
         for (Index j = 0; j < rows.stride; ++j) {
-            scales[j] = norms[j] > 0 ? norms[j] : (l2[j] > 0 ? l2[j] : typical);
+            const double stand_in = l2[j] > 0 ? l2[j] : typical;
+            scales[j] = norms[j] > 0 ? max(norms[j], least) : stand_in;
         }
         for (Index at = 0; at < width; at += step) store(norms + at, sqrt(load(norms + at)));
         for (Index i = 0; value_of(i) < width; ++i) scales[value_of(i)] = 1 / compliance(soft + i);
