@@ -39,7 +39,10 @@ def draw_options(rng, rows, columns, with_rows=False):
         {},
         {"upper": 3 / columns},
         {"lower": -np.inf},
-        {"lower": -rng.uniform(0, 4, columns) / columns, "upper": rng.uniform(0.01, 0.1, columns) + 1 / columns},
+        {
+            "lower": -rng.uniform(0, 4, columns) / columns,
+            "upper": rng.uniform(0.01, 0.1, columns) + 1 / columns,
+        },
         {"lower": 0.5 / columns},
     ][rng.integers(5)]
     if rng.random() < 0.3:
@@ -57,7 +60,9 @@ def draw_options(rng, rows, columns, with_rows=False):
     return options
 
 
-def violation(A, b, result, *, lower=0, upper=np.inf, total=None, weights=1, l1=0, l2=0, constraints=None):
+def violation(
+    A, b, result, *, lower=0, upper=np.inf, total=None, weights=1, l1=0, l2=0, constraints=None
+):
     """The steepest feasible slope relative to its terms, in extended precision."""
     roots = np.sqrt(np.broadcast_to(weights, len(b)).astype(np.longdouble))
     A, b, x = roots[:, None] * A, roots * b, result.x.astype(np.longdouble)

@@ -1,7 +1,6 @@
 #include "nnls/gram_path.hpp"
 
 #include <cmath>
-#include <cstdio>
 #include <numeric>
 
 namespace partialmin {
@@ -28,13 +27,10 @@ bool keeps_signs(const Settings& settings, Index size) {
 /// A kept tableau is quicker still.
 bool try_blocks(const kernels::GramProblem& problem, const Settings& settings, Solution& solution,
                 Workspace& workspace) {
-    if (getenv("WB")) return false;
     if (problem.gram.rows - 1 <= most_narrow_columns) return false;
     if (problem.kept != nullptr && settings.shares == nullptr) return false;
     const Workspace::Scope scope(workspace);
-    const bool ok = active_kernels().solvers->solve_by_blocks(problem, settings, solution, workspace);
-    if (!ok && getenv("WD")) printf("BLOCKFAIL ");
-    return ok;
+    return active_kernels().solvers->solve_by_blocks(problem, settings, solution, workspace);
 }
 
 bool solve_with_linear_l1(const kernels::GramProblem& problem, const Settings& settings,
@@ -140,7 +136,11 @@ bool solve_posed(const kernels::GramProblem& problem, const Settings& settings, 
 
 bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
                    const Settings& settings, Solution& solution, Workspace& workspace) {
-    const kernels::GramProblem problem = pose_problem(gram, squares, settings, workspace);
+    return solve_by_gram(rows, scan, pose_problem(gram, squares, settings, workspace), settings, solution, workspace);
+}
+
+bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, const kernels::GramProblem& problem,
+                   const Settings& settings, Solution& solution, Workspace& workspace) {
     if (!solve_posed(problem, settings, solution, workspace)) return false;
     if (solution.value < 0) {
         solution.value = std::sqrt(squared_residual(rows, scan, solution.x, workspace));

@@ -50,4 +50,8 @@ bool solve_posed(const kernels::GramProblem& problem, const Settings& settings, 
 bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
                    const Settings& settings, Solution& solution, Workspace& workspace);
 
+/// The same, for a problem that is posed already.
+bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, const kernels::GramProblem& problem,
+                   const Settings& settings, Solution& solution, Workspace& workspace);
+
 }  // namespace partialmin

@@ -5,7 +5,6 @@
 #include "nnls/gram_path.hpp"
 #include "nnls/qr_path.hpp"
 #include "nnls/shortlist.hpp"
-#include <cstdio>
 
 namespace partialmin {
 namespace {
@@ -30,23 +29,31 @@ bool try_gram_as_guide(const kernels::Rows& rows, const RowScan& scan, kernels::
     return true;
 }
 
+/// One column of zeros would send all the others down the QR path. If its variable is tied to no
+/// other and may be 0, any curvature keeps it there and changes nothing else.
+void pin_empty_columns(Matrix a, const Settings& settings, Tile gram, Workspace& workspace) {
+    if (settings.shares != nullptr || count_rows(a, settings) > a.rows) return;
+    auto* entries = workspace.take<double>(a.rows);
+    for (Index j = 0; j < a.columns; ++j) {
+        if (gram[j][j] != 0 || settings.lower[j] > 0 || settings.upper[j] < 0) continue;
+        active_kernels().scans->to_doubles(a.column(j), a.rows, entries);
+        if (std::count(entries, entries + a.rows, 0.0) == a.rows) gram[j][j] = 1;
+    }
+}
+
 bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
               Solution& solution, Workspace& workspace) {
     if (!gram_may_serve(rows.a, settings)) return false;
     const Workspace::Scope scope(workspace);
     const Tile gram = find_gram(rows, scan, workspace);
+    if (rows.a.columns > most_narrow_columns) pin_empty_columns(rows.a, settings, gram, workspace);
     const double* squares = safe_diagonal(gram, workspace);
     if (squares == nullptr) return false;
     mirror(gram);
     const kernels::GramProblem problem = pose_problem(gram, squares, settings, workspace);
-    if (!solve_posed(problem, settings, solution, workspace)) {
-        return rows.a.rows >= rows.a.columns &&
-               try_gram_as_guide(rows, scan, problem, settings, solution, workspace);
-    }
-    if (solution.value < 0) {
-        solution.value = std::sqrt(squared_residual(rows, scan, solution.x, workspace));
-    }
-    return true;
+    return solve_by_gram(rows, scan, problem, settings, solution, workspace) ||
+           (rows.a.rows >= rows.a.columns &&
+            try_gram_as_guide(rows, scan, problem, settings, solution, workspace));
 }
 
 bool is_wide(Matrix a, const Settings& settings) {
@@ -56,9 +63,7 @@ bool is_wide(Matrix a, const Settings& settings) {
 bool try_dual(const kernels::Rows& rows, const Settings& settings, Solution& solution,
               Workspace& workspace) {
     const Workspace::Scope scope(workspace);
-    const bool ok = active_kernels().solvers->solve_by_dual(rows, settings, solution, workspace);
-    if (!ok && getenv("WD")) printf("DUALFAIL ");
-    return ok;
+    return active_kernels().solvers->solve_by_dual(rows, settings, solution, workspace);
 }
 
 bool try_penalised_dual(const kernels::Rows& rows, const Settings& settings, Solution& solution,

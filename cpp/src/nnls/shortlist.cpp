@@ -7,7 +7,6 @@
 #include "base/values.hpp"
 #include "nnls/gram_path.hpp"
 #include "nnls/paths.hpp"
-#include <cstdio>
 
 namespace partialmin {
 namespace {
@@ -48,7 +47,6 @@ public:
             if (!find_multiplier()) return false;
             find_slopes(nullptr);
             const Index candidates = find_candidates();
-            if (getenv("WT")) printf("list %ld support %ld candidates %ld\n", count_, support_, candidates);
             if (candidates == 0 || fit_.status != Status::optimal || is_exact()) break;
             add_candidates(candidates);
         }
@@ -191,7 +189,8 @@ private:
     /// in use than the rows could determine.
     [[nodiscard]] bool looks_dense() const {
         if (!has_gram_) return support_ > 2 * height_;
-        return settings_.start == nullptr && !is_exact() && support_ >= least_batch - 4 && 8 * support_ >= 7 * count_;
+        return settings_.start == nullptr && !is_exact() && support_ >= least_batch - 4 &&
+               8 * support_ >= 7 * count_;
     }
 
     /// That of a total is the slope of the lightest free variable. False if none is free.
@@ -266,7 +265,6 @@ private:
 }  // namespace
 
 bool suits_shortlist(Matrix a, const Settings& settings) {
-    if (getenv("WN")) return false;
     if (a.columns < 160 || settings.penalty.rows > 0 || settings.constraints.matrix.rows > 0) {
         return false;
     }

@@ -60,8 +60,8 @@ bool Cholesky::eliminate(Index row, Tile later_rows) {
         for (int way = 0; way < ways; ++way) sums[way] = load(entries + at + way * step);
         for (Index i = 0; i < later_rows.rows; ++i) {
             for (int way = 0; way < ways; ++way) {
-                sums[way] = mul_add(splat(components[i]), load(later_rows[i] + at + way * step),
-                                    sums[way]);
+                sums[way] =
+                    mul_add(splat(components[i]), load(later_rows[i] + at + way * step), sums[way]);
             }
         }
         for (int way = 0; way < ways; ++way) store(entries + at + way * step, sums[way] * -inverse);

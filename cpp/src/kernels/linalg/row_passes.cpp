@@ -163,9 +163,11 @@ void find_border(Tile a, Numbers b, const double* weights, double* border) {
             for (Index i = 0; i < part.rows; ++i) products[i] = weights[first + i] * targets[i];
             weighted = products;
         }
-        for (Index at = 0; at < a.columns; at += step) {
-            store(border + at, load(border + at) + combine_rows(part, weighted, at));
-        }
+        for_each_band(part, [&](Tile band, Index row) {
+            for (Index at = 0; at < a.columns; at += step) {
+                store(border + at, load(border + at) + combine_rows(band, weighted + row, at));
+            }
+        });
         Doubles sum{};
         for (Index i = 0; i < part.rows; i += step) {
             const auto count = static_cast<int>(part.rows - i);

@@ -11,8 +11,6 @@
 #include "kernels/nnls/feasibility.hpp"
 #include "kernels/nnls/gram_model.hpp"
 #include "kernels/nnls/wide.hpp"
-#include <cstdio>
-#include <cstdlib>
 
 namespace partialmin::kernels {
 namespace {
@@ -38,9 +36,9 @@ public:
     bool solve(Solution& solution) {
         start();
         const Index most_sweeps = 6 + size_ / 48;
-        Index sweeps = 0;
-        while (sweeps < most_sweeps && sweep() > 0) ++sweeps;
-        if (getenv("WT")) printf("sweeps %ld\n", sweeps);
+        for (Index sweeps = 0; sweeps < most_sweeps; ++sweeps) {
+            if (sweep() == 0) break;
+        }
         refresh();
         if (!pivot()) return false;
 
@@ -197,8 +195,10 @@ private:
 
     /// A free variable is held if it has left its interval, or if only rounding keeps it inside.
     [[nodiscard]] Role next_role(Index j) const {
-        const double least = roles_[j] == Role::positive ? max(settings_.lower[j], 0.0) : settings_.lower[j];
-        const double most = roles_[j] == Role::negative ? min(settings_.upper[j], 0.0) : settings_.upper[j];
+        const double least =
+            roles_[j] == Role::positive ? max(settings_.lower[j], 0.0) : settings_.lower[j];
+        const double most =
+            roles_[j] == Role::negative ? min(settings_.upper[j], 0.0) : settings_.upper[j];
         const double margin = tolerance(j) / (8 * problem_.gram[j][j]);
         const bool is_low = x_[j] - least < most - x_[j];
         if (is_low ? x_[j] - least > margin : most - x_[j] > margin) return roles_[j];
@@ -247,13 +247,12 @@ private:
         constexpr int most_setbacks = 4;
         Index fewest = size_ + 1;
         Index swaps = size_;
-        for (int round = 0, setbacks = 0; round < most_rounds && setbacks < most_setbacks; ++round) {
+        for (int round = 0, setbacks = 0; round < most_rounds && setbacks < most_setbacks;
+             ++round) {
             if (has_total() && count_ == 0) return false;
             if (swaps > 0 && !factorise()) return false;
             take_newton_step();
-            if (getenv("WT")) printf(" s %ld", count_);
             swaps = swap_roles();
-            if (getenv("WT")) printf(" swaps %ld;", swaps);
             if (swaps == 0 && is_stationary()) return true;
             setbacks = swaps < fewest ? 0 : setbacks + 1;
             fewest = min(fewest, swaps);
@@ -292,9 +291,9 @@ private:
         const double anchor_norm = anchor_ != no_column ? scales_.norms[anchor_] : 0;
         for (Index j = 0; j < size_; ++j) {
             const double doubtful = doubtful_slope * magnitude * (scales_.norms[j] + anchor_norm);
-            if (!is_free(j) && max(rising_gain(j), falling_gain(j)) > -doubtful) free_[count_++] = j;
+            if (!is_free(j) && max(rising_gain(j), falling_gain(j)) > -doubtful)
+                free_[count_++] = j;
         }
-        if (getenv("WT")) printf(" growth %g doubtful %ld\n", 0.0, count_ - free_count);
         // This measure is the largest over all directions, and trusted_growth that along a few.
         return (count_ == free_count || factorise()) && estimate_growth() < 10 * trusted_growth;
     }

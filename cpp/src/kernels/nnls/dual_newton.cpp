@@ -9,7 +9,8 @@
 // and searches along the line; the first that stays within one piece ends at the maximum.
 //
 // A small or zero l2 makes the kinks sharp. So each variable is also tethered to where it last was,
-// by a quadratic term that is loosened in stages, until it is gone or its force is lost in rounding.
+// by a quadratic term that is loosened in stages, until it is gone or its force is lost in
+// rounding.
 //
 // Dividing by a small l2 magnifies the rounding of a.y. So within a stage the pulls are updated and
 // never recomputed: their error is then a fixed, harmless change of the problem.
@@ -17,13 +18,12 @@
 #include "kernels/nnls/row_system.hpp"
 #include "kernels/nnls/stacked_rows.hpp"
 #include "kernels/nnls/wide.hpp"
-#include <cstdio>
-#include <cstdlib>
 
 namespace partialmin::kernels {
 namespace {
 
-double tune(const char* name, double otherwise) { return getenv(name) ? atof(getenv(name)) : otherwise; }
+/// The tightness of the tethers in the first stage, and its ratio from one stage to the next.
+constexpr double loosening = 1.0 / 32;
 
 class DualNewton {
 public:
@@ -56,7 +56,7 @@ public:
         if (settings_.start != nullptr && solve_warm() && report(data_rows, solution)) return true;
         start_at(nullptr);
         steps_left_ = 400 + 10 * height_;
-        return loosen_from(tune("W0", 1), false) && report(data_rows, solution);
+        return loosen_from(loosening, false) && report(data_rows, solution);
     }
 
 private:
@@ -79,7 +79,9 @@ private:
         return sqrt(squares);
     }
 
-    [[nodiscard]] double magnitude() const { return Scales{width_, problem_.norms, 0}.magnitude(x_); }
+    [[nodiscard]] double magnitude() const {
+        return Scales{width_, problem_.norms, 0}.magnitude(x_);
+    }
 
     void start_at(const double* guess) {
         for (Index j = 0; j < width_; ++j) {
@@ -108,22 +110,22 @@ private:
         start_at(nullptr);
         const double cold_magnitude = magnitude();
         start_at(settings_.start);
-        steps_left_ = tune("WW", 24);
-        return magnitude() <= 1e6 * cold_magnitude && loosen_from(tune("W1", 1e-8), true);
+        steps_left_ = 24;
+        return magnitude() <= 1e6 * cold_magnitude && loosen_from(1e-8, true);
     }
 
     /// `tightness` is the least curvature of a variable, relative to its column's squared norm.
     bool loosen_from(double tightness, bool has_guess) {
         double first_magnitude = 0;
-        for (;; tightness /= tune("WF", 32), has_guess = true) {
+        for (;; tightness *= loosening, has_guess = true) {
             tether(tightness);
             if (has_guess) step_within_piece();
-            if (getenv("WT")) printf("\n mu %g:", tightness);
             if (!maximise()) return false;
             if (is_untethered()) return true;
             if (first_magnitude == 0) first_magnitude = magnitude();
             // As a fit becomes exact its rounding vanishes too, and no force is ever lost in that.
-            if (tightness < 1e-21) return tether_energy() <= 1e-20 * first_magnitude * first_magnitude;
+            if (tightness < 1e-21)
+                return tether_energy() <= 1e-20 * first_magnitude * first_magnitude;
         }
     }
 
@@ -215,7 +217,9 @@ private:
 
     /// Returns the gradient's size relative to its terms.
     double find_gradient() {
-        const auto relative = [](double size, double terms) { return size == 0 ? 0 : size / terms; };
+        const auto relative = [](double size, double terms) {
+            return size == 0 ? 0 : size / terms;
+        };
         double squares = 0;
         double hard = 0;
         for (Index i = 0; i < height_; ++i) {
@@ -255,8 +259,8 @@ private:
         for (Index at = 0; at < width_; at += step) {
             const Doubles rate = load(rates_ + at);
             const Doubles before = load(x_ + at);
-            const auto [x, is_free] =
-                respond(load(rising_ + at) + length * rate, load(falling_ + at) + length * rate, at);
+            const auto [x, is_free] = respond(load(rising_ + at) + length * rate,
+                                              load(falling_ + at) + length * rate, at);
             const auto was_free = load(weights_ + at) > 0;
             const auto keeps_side = ((x > 0) == (before > 0)) | (load(problem_.l1 + at) == 0);
             fall = mul_add(rate, x - before, fall);
@@ -278,12 +282,11 @@ private:
         for (int turn = 0; turn < 100; ++turn) {
             const Probe columns = probe(length);
             const double slope = first_slope - length * own_curvature + columns.slope;
-            if (getenv("WT")) printf(".");
             if (turn == 0 && columns.is_same_piece && (is_nearly_done || slope < first_slope / 2)) {
                 return 1;
             }
             if (turn == 0) ++iterations_;
-            if (abs(slope) <= tune("WL", 1e-2) * first_slope) return length;
+            if (abs(slope) <= first_slope / 100) return length;
             (slope > 0 ? low : high) = length;
             if (high - low <= epsilon * low) return high;
             length += slope / (own_curvature + columns.curvature);
@@ -305,13 +308,13 @@ private:
             check_interrupt();
             follow_pulls();
             const double error = find_gradient();
-            if (getenv("WT")) printf(" %.0e", error);
             if (error <= 2 * epsilon || (error <= rounding && error > last_error / 4)) return true;
             if (steps_left_ == 0 || !(error < infinity<double>)) return false;
             last_error = error;
             find_direction();
             const double length = search_line(error < 1e-12);
-            if (length == infinity<double> || iterations_ > settings_.max_iterations) return false;
+            if (!(length < infinity<double>) || iterations_ > settings_.max_iterations)
+                return false;
             advance(length);
         }
     }
@@ -345,8 +348,10 @@ private:
                 max(x_[j] < problem_.upper[j] ? -slope : 0, x_[j] > problem_.lower[j] ? slope : 0);
             if (descent <= 0) continue;
             double hard = 0;
-            for (Index i = problem_.soft; i < height_; ++i) hard += abs(y_[i] * problem_.rows[i][j]);
-            worst = max(worst, descent / (norm(j) * magnitude + min(hard, 16 * heaviest * magnitude)));
+            for (Index i = problem_.soft; i < height_; ++i)
+                hard += abs(y_[i] * problem_.rows[i][j]);
+            const double own = (norm(j) > 0 ? norm(j) : heaviest) * magnitude;
+            worst = max(worst, descent / (own + min(hard, 16 * heaviest * magnitude)));
         }
         return worst;
     }
@@ -370,11 +375,11 @@ private:
             dual[j] += l1_slope(settings_, j, x_[j], pulls[j] - dual[j]);
         }
         const double kkt = measure_optimality(dual, pulls);
-        if (getenv("WT")) printf(" kkt %g\n", kkt);
         if (!(kkt < 1e-13)) return false;
         copy(solution.x, x_, size);
         copy(solution.dual, dual, size);
-        if (solution.multipliers != nullptr) copy(solution.multipliers, y_ + problem_.soft, constraints);
+        if (solution.multipliers != nullptr)
+            copy(solution.multipliers, y_ + problem_.soft, constraints);
         solution.status = Status::optimal;
         solution.iterations = iterations_;
         solution.kkt = kkt;

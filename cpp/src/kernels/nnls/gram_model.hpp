@@ -20,12 +20,25 @@ inline void find_slopes_by_rows(Tile gram, const double* x, double* slopes, doub
         store(slopes + at, -load(gram[size] + at));
         store(tolerances + at, 4 * epsilon * abs(load(gram[size] + at)));
     }
-    for (Index row = 0; row < size; ++row) {
-        const double value = x[row];
-        for (Index at = 0; value != 0 && at < size; at += step) {
-            const Doubles term = value * load(gram[row] + at);
-            store(slopes + at, load(slopes + at) + term);
-            store(tolerances + at, mul_add(splat(4 * epsilon), abs(term), load(tolerances + at)));
+    constexpr int ways = 4;
+    for (Index row = 0; row < size;) {
+        const double* rows[ways] = {gram[size], gram[size], gram[size], gram[size]};
+        double values[ways] = {};
+        for (int way = 0; way < ways && row < size; ++row) {
+            rows[way] = gram[row];
+            values[way] = x[row];
+            way += x[row] != 0 ? 1 : 0;
+        }
+        for (Index at = 0; values[0] != 0 && at < size; at += step) {
+            Doubles sum{};
+            Doubles magnitude{};
+            for (int way = 0; way < ways; ++way) {
+                const Doubles term = values[way] * load(rows[way] + at);
+                sum += term;
+                magnitude += abs(term);
+            }
+            store(slopes + at, load(slopes + at) + sum);
+            store(tolerances + at, mul_add(splat(4 * epsilon), magnitude, load(tolerances + at)));
         }
     }
 }

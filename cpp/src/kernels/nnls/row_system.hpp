@@ -54,7 +54,8 @@ private:
     static constexpr Index gathered_columns = 64;
 
     static void erase(Tile tile) {
-        for (Index at = 0; at < tile.rows * tile.stride; at += step) store(tile.data + at, Doubles{});
+        for (Index at = 0; at < tile.rows * tile.stride; at += step)
+            store(tile.data + at, Doubles{});
     }
 
     void clear() {

@@ -8,8 +8,8 @@ namespace {
 constexpr Index band_rows = 8;
 
 /// The band's rows need be neither aligned nor padded.
-void add_band(Matrix band, const double* residuals,
-              const double* weights, double* slopes, double* squares) {
+void add_band(Matrix band, const double* residuals, const double* weights, double* slopes,
+              double* squares) {
     const auto* data = static_cast<const double*>(band.data);
     for (Index at = 0; at < band.columns; at += step) {
         const auto present = static_cast<int>(min<Index>(band.columns - at, step));
@@ -39,9 +39,8 @@ void PARTIALMIN_ISA::add_slopes(Matrix a, const double* residuals, const double*
         }
         for (Index row = 0; row < part.rows; row += band_rows) {
             const Matrix band = part.block(row, 0, min(band_rows, part.rows - row), a.columns);
-            add_band(band,
-                     residuals + first + row, weights != nullptr ? weights + first + row : ones,
-                     slopes, squares);
+            add_band(band, residuals + first + row,
+                     weights != nullptr ? weights + first + row : ones, slopes, squares);
         }
     }
 }

@@ -88,7 +88,12 @@ void find_dependent(const DataProblem& problem, bool* dependent, Workspace& work
 
 }  // namespace
 
-constinit const Solvers PARTIALMIN_ISA::solvers = {solve_gram, solve_data, is_definite,
-                                                   find_dependent, PARTIALMIN_ISA::solve_by_blocks, PARTIALMIN_ISA::solve_by_dual, PARTIALMIN_ISA::add_slopes};
+constinit const Solvers PARTIALMIN_ISA::solvers = {solve_gram,
+                                                   solve_data,
+                                                   is_definite,
+                                                   find_dependent,
+                                                   PARTIALMIN_ISA::solve_by_blocks,
+                                                   PARTIALMIN_ISA::solve_by_dual,
+                                                   PARTIALMIN_ISA::add_slopes};
 
 }  // namespace partialmin::kernels

@@ -80,7 +80,8 @@ struct StackedRows {
     /// How far a unit of pull moves a hard row's product, if the columns are orthogonal.
     [[nodiscard]] double compliance(Index row) const {
         double sum = 0;
-        for (Index j = 0; j < variables; ++j) sum += rows[row][j] * rows[row][j] / (scales[j] + l2[j]);
+        for (Index j = 0; j < variables; ++j)
+            sum += rows[row][j] * rows[row][j] / (scales[j] + l2[j]);
         return sum > 0 ? sum : 1;
     }
 

@@ -27,6 +27,8 @@ class DualNewton:
         self.target, self.l2 = np.pad(b, (0, hard)), np.pad(l2, (0, hard))
         squares = np.sum(a * a, axis=0)
         scales = np.where(squares > 0, squares, np.where(l2 > 0, l2, squares.max(initial=0) or 1))
+        # The region's rows can move a variable however light its column is.
+        scales = np.maximum(scales, 1e-6 * squares.max() * (hard > 0) * (squares > 0))
         compliances = region.rows**2 @ (1 / (scales + l2))
         compliances[compliances == 0] = 1
         self.norms, self.scales = np.sqrt(squares), np.append(scales, 1 / compliances)
@@ -38,21 +40,24 @@ class DualNewton:
 
     def solve(self, maxiter: int | None) -> NNLSResult | None:
         """None if in doubt. `rnorm` is left as NaN."""
-        most = min(maxiter or np.inf, 400 + 10 * len(self.rows))
-        for stage in range(15):
+        most, first_magnitude = min(maxiter or np.inf, 400 + 10 * len(self.rows)), 0.0
+        for stage in range(1, 16):
             centres, last_residual = self.x, self._residual()
             self.curvatures = np.maximum(self.l2, self.scales / 32.0**stage)
             tethers = self.curvatures - self.l2
             self.pulls = self.y @ self.rows + [[-1], [1]] * self.region.l1 + tethers * centres
-            if stage:
+            if stage > 1:
                 self._step_within_piece()
             if not self._maximise(most):
                 return None
             rounding = 4 * EPSILON * self._residual() * np.sqrt(self.scales)
             is_slack = (tethers * np.abs(self.x - centres) <= rounding).all()
-            if stage and is_slack and last_residual <= 1e3 * self._residual():
+            if stage > 1 and is_slack and last_residual <= 1e3 * self._residual():
                 return self._report()
-        return None
+            first_magnitude = first_magnitude or self._magnitude()
+        # As a fit becomes exact its rounding vanishes too, and no force is ever lost in that.
+        is_done = tethers @ (self.x - centres) ** 2 <= 1e-20 * first_magnitude**2
+        return self._report() if is_done else None
 
     def _magnitude(self) -> float:
         return float(np.linalg.norm(self.b) + self.norms @ np.abs(self.x[: len(self.norms)]))
@@ -141,7 +146,8 @@ class DualNewton:
         descents = np.maximum((pulls - dual) * (x < upper), (dual - pulls) * (x > lower))
         norms = np.sqrt(self.norms**2 + l2)
         magnitude = np.linalg.norm(self.b) + norms @ np.abs(x)
-        terms = norms * magnitude + np.abs(multipliers) @ np.abs(region.rows)
+        hard = np.minimum(np.abs(multipliers) @ np.abs(region.rows), 16 * norms.max() * magnitude)
+        terms = np.where(norms > 0, norms, norms.max()) * magnitude + hard
         kkt = float(np.max(np.where(descents > 0, descents / terms, 0)))
         if not (kkt < 1e-13 and magnitude < 1e140):
             return None
