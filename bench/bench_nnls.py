@@ -123,3 +123,42 @@ def test_prepared(race, variant, k):
     }
     name, ours = f"nnls-prepared {variant}", lambda: [solver.solve(b).x for b in targets]
     race(name, ours, peers, target=None if variant else 12, tolerance=1e-5, per_call=len(targets))
+
+
+def portfolios(rng, assets, sectors=6):
+    """Covariances of a few factors, with expected returns, and the sector of each asset."""
+    for _ in range(PROBLEMS):
+        loadings = 0.15 * rng.normal(size=(assets, 3)) + [0.15, 0, 0]
+        risk = loadings @ loadings.T + np.diag(rng.uniform(0.1, 0.3, assets) ** 2)
+        yield (
+            4 * risk,
+            rng.normal(0.08, 0.04, assets),
+            np.eye(sectors)[np.arange(assets) % sectors].T,
+        )
+
+
+@pytest.mark.parametrize(
+    ("variant", "assets"),
+    [("", 20), ("12 assets", 12), ("60 assets", 60), ("budget as a row", 20)],
+)
+def test_portfolio(race, variant, assets):
+    problems, most, cap = list(portfolios(np.random.default_rng(0), assets)), 3 / assets, 0.2
+    budget = scipy.optimize.LinearConstraint(np.ones(assets), 1, 1)
+    caps = [scipy.optimize.LinearConstraint(members, ub=cap) for _, _, members in problems]
+    total, caps = (None, [[budget, of] for of in caps]) if "row" in variant else (1, caps)
+    ready = [(H, c, rows) for (H, c, _), rows in zip(problems, caps, strict=True)]
+
+    upper = np.r_[np.full(assets, most), 1, np.full(6, cap)]
+    lower = np.r_[np.zeros(assets), 1, np.full(6, -1e30)]
+    senses = np.r_[np.zeros(assets), 5, np.zeros(6)].astype(np.intc)  # 5 marks an equality.
+    for_daqp = [(H, -c, np.vstack([np.ones(assets), members])) for H, c, members in problems]
+    race(
+        f"portfolio {variant}",
+        lambda: [
+            pm.nnls_gram(H, c, upper=most, total=total, constraints=rows).x for H, c, rows in ready
+        ],
+        {"DAQP": lambda: [daqp.solve(*problem, upper, lower, senses)[0] for problem in for_daqp]},
+        target=None if variant else 1.5,
+        tolerance=1e-4,
+        per_call=PROBLEMS,
+    )

@@ -75,7 +75,9 @@ def violations(A, b, x, multipliers, **options):
     assert np.all((lower <= x) & (x <= upper))
     norms = np.sqrt(np.sum(rows**2, axis=0))
     slopes = (rows @ x - targets) @ rows
-    scales = norms * (np.sqrt(targets @ targets) + norms @ np.abs(x)) + l1
+    magnitude = np.sqrt(targets @ targets) + norms @ np.abs(x)
+    # Through the rows, a column of zeros feels the rounding of the others.
+    scales = np.maximum(norms, norms[norms > 0].min() if norms.any() else 0) * magnitude + l1
     misses = []
     if (given := options.get("constraints")) is not None:
         matrix = given.A.astype(np.longdouble)

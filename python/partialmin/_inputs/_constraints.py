@@ -8,8 +8,8 @@ import numpy as np
 from .._base._types import Array, ArrayLike, Names
 from . import _frames
 from ._arrays import as_floats, as_numbers, check_finite, is_sparse, refuse
-from ._indexes import check_indexes
-from ._names import match_names, series_names
+from ._indexes import index_of
+from ._names import match_names, names_in, series_names
 
 
 class LinearRows(NamedTuple):
@@ -37,7 +37,7 @@ def read_rows(value: ArrayLike, name: str, size: int, names: Names) -> Array:
     """A dense copy. A vector is one row, and named columns are matched with the variables'."""
     rows = as_floats(value.toarray() if is_sparse(value) else value, name, (1, 2))
     own = series_names(value) if rows.ndim == 1 else _frames.column_names(value)
-    order = None if names is None or own is None else match_names(names, own, name)
+    order = None if names is None or own in (None, names) else match_names(names, own or (), name)
     if rows.shape[-1] != size:
         raise ValueError(
             f"{name} must have one column per variable, {size} of them, got shape {rows.shape}"
@@ -74,16 +74,18 @@ def _read_block(given: Any, name: str, size: int, names: Names) -> LinearRows:
         )
     matrix, lb, ub = given
     rows = read_rows(matrix, f"{name}.A", size, names)
-    by_row = {"A": matrix if getattr(matrix, "ndim", 2) == 2 else None, "lb": lb, "ub": ub}
-    check_indexes(**{f"{name}.{field}": value for field, value in by_row.items()})
-    lb = _read_limits(-math.inf if lb is None else lb, f"{name}.lb", len(rows))
-    ub = _read_limits(math.inf if ub is None else ub, f"{name}.ub", len(rows))
+    index = index_of(matrix) if getattr(matrix, "ndim", 1) == 2 else None
+    row_names = (index and names_in(index.index)) or series_names(lb) or series_names(ub)
+    lb = _read_limits(-math.inf if lb is None else lb, f"{name}.lb", len(rows), row_names)
+    ub = _read_limits(math.inf if ub is None else ub, f"{name}.ub", len(rows), row_names)
     check_intervals(lb, ub, f"{name}.lb", f"{name}.ub")
     return LinearRows(rows, lb, ub)
 
 
-def _read_limits(value: ArrayLike, name: str, rows: int) -> Array:
-    limits = as_numbers(value, name)
+def _read_limits(value: ArrayLike, name: str, rows: int, row_names: Names) -> Array:
+    limits, own = as_numbers(value, name), series_names(value)
+    if row_names and own and own != row_names:
+        limits = limits[match_names(row_names, own, name, "rows")]
     if limits.shape not in ((), (1,), (rows,)):
         raise ValueError(
             f"{name} must be a number or have one entry per row, shape ({rows},), "

@@ -9,7 +9,9 @@ from .._base._warnings import warn
 from ._arrays import as_vector
 
 
-def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], name: str) -> list[int]:
+def match_names(
+    wanted: Sequence[Hashable], given: Sequence[Hashable], name: str, what: str = "columns"
+) -> list[int]:
     """Where each wanted name is among the given ones, which must be the same but for order."""
     positions = {label: position for position, label in enumerate(given)}
     missing = [label for label in wanted if label not in positions]
@@ -21,9 +23,7 @@ def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], name: str
             for kind, labels in (("lacks", missing), ("has unknown", unknown))
             if labels
         ]
-        raise ValueError(
-            f"{name} must match the columns {list(wanted)}, but {' and '.join(faults)}"
-        )
+        raise ValueError(f"{name} must match the {what} {list(wanted)}, but {' and '.join(faults)}")
     return [positions[label] for label in wanted]
 
 

@@ -10,7 +10,6 @@ namespace {
 /// Each scale bounds the terms that were summed into its number. Vectors by variable are padded.
 struct Evidence {
     const double* x;
-    const double* x_scales;
     const double* gradient;  ///< Without l1.
     const double* gradient_scales;
     const double* multipliers;
@@ -84,7 +83,7 @@ private:
                              : multiplier < 0 ? region_.upper(size + i)
                                               : region_.clamp(size + i, value);
         if (value == limit) return;
-        note(abs(value - limit), absolute_dot(row, evidence_.x_scales, size) + abs(limit));
+        note(abs(value - limit), absolute_dot(row, evidence_.x, size) + abs(limit));
     }
 
     void note(double miss, double scale) {

@@ -40,17 +40,17 @@ public:
         Status status = settle();
         while (status == Status::optimal) {
             const Release release = steepest();
-            if (release.quantity == no_column) break;
-            status = try_to_move(release);
+            if (release.quantity == no_column && !set_.become_strict()) break;
+            status = release.quantity == no_column ? settle() : try_to_move(release);
         }
         solution.iterations = iterations_;
         solution.status = status;
         if (status == Status::infeasible) return report_conflict(solution);
 
+        find_multipliers();
         images_.find_image(set_.x().values, -1, residual_);
         images_.find_gradient(residual_, gradient_.values);
         for (Index j = 0; j < size_; ++j) gradient_.values[j] += linear(j);
-        find_multipliers();
         report(gradient_.values, solution);
         // No such case is known, but a doubtful point must never pass for an optimum.
         if (status == Status::optimal && solution.kkt > 1e-7)
@@ -59,10 +59,9 @@ public:
 
     /// After solve(), for a gradient at x from a better source than the objective.
     void report(const double* gradient, Solution& solution) {
-        const Scaled x = set_.x();
         const Scaled multipliers = set_.multipliers();
-        certificate_.check({x.values, x.scales, gradient, gradient_.scales, multipliers.values,
-                            multipliers.scales});
+        certificate_.check(
+            {x(), gradient, gradient_.scales, multipliers.values, multipliers.scales});
         certificate_.report(solution);
     }
 
@@ -83,7 +82,7 @@ private:
         return objective_.linear != nullptr ? objective_.linear[j] : 0;
     }
 
-    /// A column of zeros counts as the lightest.
+    /// A column of zeros counts as lighter than any other.
     const double* positive_norms(Workspace& workspace) const {
         const double* plain = images_.norms();
         double lightest = infinity<double>;
@@ -91,7 +90,7 @@ private:
             lightest = plain[j] > 0 ? min(lightest, plain[j]) : lightest;
         double* norms = workspace.take<double>(size_);
         for (Index j = 0; j < size_; ++j)
-            norms[j] = max(plain[j], lightest < infinity<double> ? lightest : 1);
+            norms[j] = max(plain[j], lightest < infinity<double> ? lightest / 16 : 1);
         return norms;
     }
 
@@ -259,7 +258,7 @@ private:
             const double descent = max(least - slope, slope - most);
             if (!(descent > 4 * epsilon * slack_ * set_.slope_scale(q))) continue;
             if (descent / set_.norm(q) <= best) continue;
-            best = set_.has_stalled() ? infinity<double> : descent / set_.norm(q);
+            best = descent / set_.norm(q);
             release = {q, slope < least};
         }
         return release;
@@ -321,7 +320,8 @@ private:
         return settle();
     }
 
-    /// With the scales that the certificate needs, and with no sign that only rounding gave.
+    /// From the last slopes, with the scales that the certificate needs, and with no sign that only
+    /// rounding gave.
     void find_multipliers() {
         set_.basis().find_scales(set_.x());
         const double terms = magnitude();
@@ -329,7 +329,7 @@ private:
         const Scaled slopes = set_.slopes();
         for (Index j = 0; j < size_; ++j) {
             gradient_.scales[j] = images_.norms()[j] * terms + abs(linear(j));
-            slopes.values[j] += gradient_.values[j] - linear(j);
+            slopes.values[j] += gradient_.values[j];
             slopes.scales[j] = gradient_.scales[j] + region_.l1(j);
         }
         set_.price();

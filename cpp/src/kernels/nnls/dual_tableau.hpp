@@ -312,7 +312,7 @@ private:
         for (Index at = 0; at < size_; at += step) {
             store(gradient_scales() + at, load(problem_.norms + at) * magnitude_);
         }
-        const Evidence evidence{x(), x(), gradient(), gradient_scales(), multipliers(), sizes};
+        const Evidence evidence{x(), gradient(), gradient_scales(), multipliers(), sizes};
         return certificate_.check(evidence) <= 8 * epsilon && magnitude_ < 0x1p500;
     }
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..._base._types import EPSILON, Array
 from ..._results._solutions import NNLSResult
 from ..._results._status import Status
-from ._working_set import Region, Stop, WorkingSet
+from ._working_set import Region, Stop, WorkingSet, by_priority
 
 
 class Objective(NamedTuple):
@@ -51,15 +51,20 @@ class ConstrainedActiveSet:
     def __init__(self, objective: Objective, region: Region) -> None:
         self.objective, self.region = objective, region
         self.norms = norms = np.linalg.norm(objective.a, axis=0)
-        self.size, lightest = len(norms), norms[norms > 0].min() if norms.any() else 1
+        self.size, lightest = len(norms), norms[norms > 0].min() / 16 if norms.any() else 1
         self.set = WorkingSet(region, np.maximum(norms, lightest))
         self.slack, self.iterations = 1.0, 0
+        self._residual = -objective.b
 
     def solve(self, start: Array | None, maxiter: int | None) -> NNLSResult:
         """`rnorm` is left as NaN, and the multipliers include that of a total."""
         self.set.start(start if start is not None and self._is_near(start) else None)
         most = maxiter or 30 * len(self.set.values) + 300
-        while (status := self._settle()) is Status.OPTIMAL and (step := self._best_step()):
+        while (status := self._settle()) is Status.OPTIMAL:
+            if (step := self._best_step()) is None:
+                if self.set.become_strict():
+                    continue
+                break
             if step[2].length == math.inf:
                 return self._report(Status.UNBOUNDED)
             if self.iterations == most:
@@ -163,7 +168,7 @@ class ConstrainedActiveSet:
         least, most = self.region.resting_slopes(self.set.values)
         descents = np.maximum(least - slopes, slopes - most)
         is_candidate = self.set.is_held & (descents > 4 * EPSILON * self.slack * scales)
-        for quantity in self.set.by_priority(np.where(is_candidate, descents / self.set.norms, 0)):
+        for quantity in by_priority(np.where(is_candidate, descents / self.set.norms, 0)):
             if step := self._try_step(quantity, 1 if slopes[quantity] < least[quantity] else -1):
                 return step
         return None
@@ -211,7 +216,9 @@ class ConstrainedActiveSet:
         objective, region, size, x = self.objective, self.region, self.size, self.set.x.copy()
         of_data = (objective.a @ x - objective.b) @ objective.a
         linear, scales = self._linear_terms()
-        slopes, scales = self.set.price(of_data + linear, scales + self.norms * self._magnitude())
+        slopes, scales = self.set.price(
+            self._residual @ objective.a + linear, scales + self.norms * self._magnitude()
+        )
         least, most = region.resting_slopes(self.set.values)
         multipliers = np.where(self.set.is_held, np.clip(slopes, least, most), 0)[size:] + 0.0
 
@@ -222,7 +229,7 @@ class ConstrainedActiveSet:
         limits = np.where(
             self.set.is_held, self.set.values, np.clip(values, region.lower, region.upper)
         )
-        terms = self.set.extend_scales(self.set.scales_of(x)) + np.abs(limits)
+        terms = self.set.extend_scales(np.abs(x)) + np.abs(limits)
         relative = np.append(misses / scales[:size], np.abs(values - limits) / terms)
         kkt = float(np.max(relative, where=relative > 0, initial=0))
 

@@ -3,6 +3,10 @@
 A quantity is a variable or, after those, a row. An edge is one of its limits, or the kink of l1.
 Each held row is solved for one free variable, its basic one. A number's scale is the size of the
 terms that were summed into it, against which alone it is judged to be 0.
+
+Where many edges pass through one point, steps of length 0 could go round for ever. So ties are
+broken as if each edge that is not held lay a little further out, and an imagined point walks that
+region until x moves again (Wolfe's method).
 """
 
 import math
@@ -14,7 +18,9 @@ from ..._base._types import EPSILON, Array
 from ..._results._status import Status
 
 _NEGLIGIBLE = 5e-14
-SIGNIFICANT = 20 * _NEGLIGIBLE
+_SIGNIFICANT = 20 * _NEGLIGIBLE
+_USUAL_MISS = 32 * EPSILON
+_EXCUSABLE = 128  # So many times that, where no step helps.
 
 
 class Region(NamedTuple):
@@ -40,7 +46,12 @@ class Stop(NamedTuple):
     length: float
     quantity: int | None = None
     edge: float = 0
-    is_null: bool = False
+    imagined: Array | float = 0  # The step of the imagined point.
+
+
+def by_priority(scores: Array) -> list[int]:
+    """The quantities with a positive score, the highest first."""
+    return [at for at in np.argsort(-scores, kind="stable").tolist() if scores[at] > 0]
 
 
 class WorkingSet:
@@ -52,18 +63,13 @@ class WorkingSet:
         self.values = np.clip(0, region.lower, region.upper)  # A row's counts only if it is held.
         self.is_held = np.arange(len(self.values)) < self.size
         self.l1_slopes = region.l1.copy()  # Of the free quantities, which may be on the kink.
-        self._tolerances = np.full(len(self.values), 32 * EPSILON)
-        self._null_steps = 0
+        self._tolerances = np.ones(len(self.values))
+        self._is_strict = False
         self.conflict = np.zeros(len(region.rows))
 
     @property
     def x(self) -> Array:
         return self.values[: self.size]
-
-    @property
-    def has_stalled(self) -> bool:
-        """Whether to take the first candidate rather than the best, which rules out a cycle."""
-        return self._null_steps > 2 * self.size + 8
 
     def start(self, guess: Array | None) -> None:
         region, size = self.region, self.size
@@ -78,6 +84,14 @@ class WorkingSet:
                 self.is_held |= is_met
             self.l1_slopes = region.l1_slopes(self.values, True)
         self.rebuild()
+        self._reset_margins()
+
+    def _reset_margins(self) -> None:
+        """Any will do that have no simple relation to each other."""
+        fractions = np.arange(1, len(self.values) + 1) * 0.6180339887498949 % 1
+        is_fixed = self.is_held | (self.region.lower == self.region.upper)
+        self._margins = np.where(is_fixed, 0, np.sqrt(1 + fractions) / self.norms)
+        self._imagined = np.zeros(len(self.values))
 
     def extend(self, vector: Array) -> Array:
         """The variables, and then the rows that they give."""
@@ -143,14 +157,6 @@ class WorkingSet:
         all_scales[: self.size] = own + all_scales[held] @ np.abs(rows)
         return slopes, all_scales
 
-    def by_priority(self, scores: Array) -> list[int]:
-        """The quantities with a positive score."""
-        order = np.flatnonzero(scores > 0)
-        ranked: list[int] = order[
-            slice(None) if self.has_stalled else np.argsort(-scores[order])
-        ].tolist()
-        return ranked
-
     def _stretches(self, l1_slopes: Array) -> tuple[Array, Array]:
         """The edges between which the quantities have these slopes."""
         lower, upper = self.region.lower, self.region.upper
@@ -165,12 +171,35 @@ class WorkingSet:
             slopes[released] = self.region.l1_slopes(self.values, direction[released] > 0)[released]
         return slopes
 
-    def _excesses(self) -> Array:
-        """How far each free row is beyond a limit, where that is more than rounding."""
+    def _misses(self) -> Array:
+        """How far each row is from where it should be, if that is more than rounding."""
         values = self.extend(self.x)
-        excess = values - np.clip(values, self.region.lower, self.region.upper)
-        allowed = self._tolerances * self.extend_scales(self.scales_of(self.x))
-        return np.where(self.is_held | (np.abs(excess) <= allowed), 0, excess)
+        inside = np.clip(values, self.region.lower, self.region.upper)
+        misses = values - np.where(self.is_held, self.values, inside)
+        scales = (
+            _SIGNIFICANT * np.abs(self.x)
+            if self._is_strict
+            else _USUAL_MISS * self.scales_of(self.x)
+        )
+        return np.where(np.abs(misses) <= self._tolerances * self.extend_scales(scales), 0, misses)
+
+    def _excesses(self) -> Array:
+        return np.where(self.is_held, 0, self._misses())
+
+    def become_strict(self) -> bool:
+        """Until now a row could be missed by the rounding of the rows that decide its variables.
+
+        Returns whether one is missed by more than that of its own terms, which `restore` will mend.
+        """
+        was_strict, self._is_strict = self._is_strict, True
+        if was_strict or not self._misses().any():
+            return False
+        # No step could meet a row whose terms are all rounding.
+        norms = self.norms[: self.size]
+        scales = norms @ np.abs(self.x) / norms
+        scales[self.basics] = self.scales_of(self.x)[self.basics]
+        self._place(np.where(np.abs(self.x) <= _USUAL_MISS * scales, 0, self.x))
+        return True
 
     def find_stop(
         self, released: int | None, direction: Array, length: float, goal: int | None = None
@@ -178,30 +207,48 @@ class WorkingSet:
         """The first edge within `length`. On the way to a missed row, other such are ignored."""
         rates = self.extend(direction)
         moves = ~self.is_held | (np.arange(len(rates)) == released)
-        moves &= np.abs(rates) > SIGNIFICANT * self.extend_scales(self.scales_of(direction))
+        moves &= np.abs(rates) > _SIGNIFICANT * self.extend_scales(self.scales_of(direction))
         lower, upper = self._stretches(self.l1_slopes_with(released, direction))
         edges = np.where(rates > 0, upper, lower)
         if goal is not None:
             moves &= self._excesses() == 0
             moves[goal], edges[goal] = rates[goal] != 0, (lower if rates[goal] > 0 else upper)[goal]
         lengths = np.where(moves, np.maximum((edges - self.extend(self.x)) / rates, 0), np.inf)
-        roundings = 2 * EPSILON * self.extend_scales(self.scales_of(self.x))
+        roundings = 2 * EPSILON * self.extend_scales(np.abs(self.x))
         leeways = np.where(moves, roundings / np.abs(rates), 0)
         reach = np.min(lengths + leeways, initial=np.inf)
         if not reach < length:
             return Stop(length)
-        at = self.by_priority(np.where(lengths <= reach, np.abs(rates) * self.norms, 0))[0]
-        return Stop(lengths[at], at, edges[at], lengths[at] <= 4 * leeways[at])
+        gaps = np.maximum(self._margins - np.sign(rates) * self._imagined, 2.0**-30 / self.norms)
+        imagined = np.where(lengths <= reach, gaps / np.abs(rates), np.inf)
+        at = int(np.argmin(imagined))
+        return Stop(lengths[at], at, edges[at], imagined[at] * np.where(moves, rates, 0))
 
     def move(self, released: int | None, direction: Array, stop: Stop) -> None:
-        self._null_steps = self._null_steps + 1 if stop.is_null else 0
+        norms = self.norms[: self.size]
+        goes_nowhere = stop.length * norms @ np.abs(direction) <= _SIGNIFICANT * norms @ np.abs(
+            self.x
+        )
         self.l1_slopes = self.l1_slopes_with(released, direction)
         if released is not None:
             self.is_held[released] = False
-        self._place(self.x + stop.length * direction)
+        self._shift(stop.length * direction)
         if stop.quantity is not None:
             self.is_held[stop.quantity], self.values[stop.quantity] = True, stop.edge
-        self.rebuild()
+        if (released, stop.quantity) != (None, None):
+            self.rebuild()
+        if goes_nowhere:
+            self._imagined += stop.imagined
+        else:
+            self._reset_margins()
+
+    def _shift(self, change: Array) -> Array:
+        """Flags the variables that an edge stops short."""
+        wanted = self.x + change
+        wanted[(np.abs(wanted) <= 4 * EPSILON * self.scales_of(change)) & (change != 0)] = 0
+        self._place(wanted)
+        is_stopped: Array = self.x != wanted
+        return is_stopped
 
     def _place(self, x: Array) -> None:
         lower, upper = self._stretches(self.l1_slopes)
@@ -218,32 +265,54 @@ class WorkingSet:
                 return Status.OPTIMAL
             if goal is None or excesses[goal] == 0:
                 goal = int(np.argmax(np.abs(excesses) * self.norms))
-            if not self._approach(goal, math.copysign(1, excesses[goal])):
-                # Equalities may depend on each other only to within rounding.
-                self._tolerances[goal] = 1000 * EPSILON
-                if self._excesses()[goal]:
-                    return Status.INFEASIBLE
+            if not self._approach(goal, math.copysign(1, excesses[goal])) and not self._excuse(
+                goal
+            ):
+                return Status.INFEASIBLE
         return Status.ITERATION_LIMIT
 
     def _meet_held_rows(self) -> None:
-        while True:
-            wanted = self.complete(self.values)
-            self._place(wanted)
-            overshoots = np.abs(wanted - self.x) > 32 * EPSILON * self.scales_of(wanted)
-            if not overshoots.any():
+        """Their rounding could dwarf a small variable, and is left alone."""
+        rounds = 0
+        while (rounds := rounds + 1) <= 3:
+            drifts = np.where(self.is_held, self.extend(self.x) - self.values, 0)
+            rounding = _SIGNIFICANT / 4 if self._is_strict else _USUAL_MISS / 2
+            drifts[np.abs(drifts) <= rounding * self.extend_scales(np.abs(self.x))] = 0
+            if not drifts.any():
                 return
-            self.is_held[: self.size] |= overshoots
+            is_stopped = self._shift(self.complete(-drifts))
+            is_stopped &= self.region.rows[(self.is_held * self._misses())[self.size :] != 0].any(
+                axis=0
+            )
+            if is_stopped.any():
+                self.is_held[np.argmax(is_stopped)], rounds = True, 0
+                self.rebuild()
+
+    def _excuse(self, goal: int) -> bool:
+        """Leaves a miss of mere rounding with the row for which it is smallest."""
+        values, weights = self.extend(self.x), np.pad(np.abs(self.conflict), (self.size, 0))
+        limit = np.clip(values, self.region.lower, self.region.upper)[goal]
+        rounding = _EXCUSABLE * _USUAL_MISS * self.extend_scales(self.scales_of(self.x))[goal]
+        if abs(values[goal] - limit) > rounding + 2 * (weights * self.is_held) @ np.abs(
+            values - self.values
+        ):
+            return False
+        coarsest = np.argmax(weights * self.extend_scales(np.abs(self.x)))
+        self._tolerances[[goal, coarsest]] = _EXCUSABLE
+        if self._excesses()[goal]:
+            self.is_held[coarsest], self.is_held[goal], self.values[goal] = False, True, limit
             self.rebuild()
+        return True
 
     def _approach(self, goal: int, sign: float) -> bool:
         """False if no step makes the row's miss smaller, and then `conflict` shows why."""
         row = self.region.rows[goal - self.size]
         slopes, scales = self.price(sign * row, np.abs(row))
-        slopes[np.abs(slopes) <= SIGNIFICANT * scales] = 0
+        slopes[np.abs(slopes) <= _SIGNIFICANT * scales] = 0
         is_open = np.where(
             slopes < 0, self.values < self.region.upper, self.values > self.region.lower
         )
-        for released in self.by_priority(is_open * np.abs(slopes) / self.norms):
+        for released in by_priority(is_open * np.abs(slopes) / self.norms):
             changes = np.zeros(len(slopes))
             changes[released] = -np.sign(slopes[released])
             direction = self.complete(changes)
