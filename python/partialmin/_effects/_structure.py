@@ -16,6 +16,7 @@ from ..reference._door import engine
 from ._block import Rank
 from ._connections import Connections
 from ._levels import partitions_of, split_levels
+from ._nesting import is_nested, live_rows
 
 # Peeling a long chain would take as many rounds as it has rows.
 _MOST_PEELINGS = 100
@@ -123,6 +124,5 @@ class Structure:
 
     def crossed_with(self, clusters: Groups) -> list[int]:
         """The positions of the factors that are not nested in the clusters."""
-        both = Connections([clusters, *self.factors.groups], self.is_live)
-        count = len(self.factors.groups)
-        return [at for at in range(count) if both.count_sets(0, at + 1) < both.sizes[0]]
+        is_live, groups = live_rows(self.is_live), self.factors.groups
+        return [at for at, factor in enumerate(groups) if not is_nested(factor, clusters, is_live)]

@@ -12,6 +12,7 @@ import numpy as np
 from .._base._backend import Declined, extension
 from .._base._exchange import Partition
 from .._base._types import Array, ArrayLike
+from .._inputs._frames import as_chunked
 from .._inputs._labels import SortKeys, read_labels, text_array
 from .._inputs._plain_frames import library_of
 
@@ -38,10 +39,8 @@ def _underlying(labels: Any) -> Any:
 
 
 def _as_arrow_chunks(labels: Any) -> Any:
-    arrow = sys.modules.get("pyarrow")
-    if arrow is not None and isinstance(labels, arrow.Array):
-        return arrow.chunked_array([labels])
-    return labels if arrow is not None and isinstance(labels, arrow.ChunkedArray) else None
+    arrow, column = sys.modules.get("pyarrow"), as_chunked(labels)
+    return column if arrow is not None and isinstance(column, arrow.ChunkedArray) else None
 
 
 def _is_polars(labels: Any, *types: str) -> bool:

@@ -20,14 +20,14 @@ def as_frame(value: object, name: str) -> Any:
         return None
     import narwhals.stable.v2 as nw  # It takes longer to import than all of partialmin.
 
-    frame = nw.from_native(_chunked(value), pass_through=True, allow_series=True)
+    frame = nw.from_native(as_chunked(value), pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         step = "compute" if frame.implementation.is_dask() else "collect"
         raise TypeError(f"{name} is a lazy frame; {step} it first")
     return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
 
 
-def _chunked(value: Any) -> Any:
+def as_chunked(value: Any) -> Any:
     """Narwhals reads Arrow's data only in chunks. NumPy would lose its names, order and zone."""
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(value, arrow.Array):
@@ -109,15 +109,12 @@ def like(template: object, values: Array) -> Any:
     if (plain := _plain_frames.like(template, values)) is not None:
         return plain
     frame = as_frame(template, "the data")
-    if frame is None or _chunked(template) is not template:
+    if frame is None or as_chunked(template) is not template:
         return values
     import narwhals.stable.v2 as nw
 
     if frame.implementation.is_pandas_like():
-        native, library = frame.to_native(), nw.get_native_namespace(frame)
-        if is_series(frame):
-            return library.Series(values, index=native.index, name=native.name, copy=False)
-        return library.DataFrame(values, index=native.index, columns=native.columns, copy=False)
+        return _plain_frames.like_pandas(frame.to_native(), values, nw.get_native_namespace(frame))
     if is_series(frame):
         return nw.new_series(frame.name, values, backend=frame.implementation).to_native()
     columns = dict(zip(frame.columns, values.T, strict=True))

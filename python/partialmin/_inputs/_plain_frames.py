@@ -97,12 +97,18 @@ def is_gathered(values: Array, frame: Any) -> bool:
     return library_of(frame) == "polars" or not np.may_share_memory(values, frame.iloc[:, 0].values)
 
 
+def like_pandas(template: Any, values: Array, library: Any) -> Any:
+    """For pandas, or a library with its interface."""
+    if template.ndim == 1:
+        return library.Series(values, index=template.index, name=template.name, copy=False)
+    return library.DataFrame(values, index=template.index, columns=template.columns, copy=False)
+
+
 def like(template: Any, values: Array) -> Any:
     """`values` with the names and index of `template`, and without a copy."""
     library, kind = library_of(template), type(template)
     if library == "pandas":
-        own = {"name": template.name} if _is_series(template) else {"columns": template.columns}
-        return kind(values, index=template.index, copy=False, **own)
+        return like_pandas(template, values, sys.modules["pandas"])
     if library is None:
         return None
     if _is_series(template):

@@ -3,45 +3,19 @@
 import numpy as np
 
 from .._base._types import Array
-from .._effects._block import Rank
+from .._effects._nesting import is_nested, live_rows, live_sizes
 from .._groups._groups import Groups
 from .._inputs._options import Options
 from .._linalg._centres import Centres
 from .._linalg._ranges import are_safe_squares
-from .._linalg._row_sums import row_blocks, with_root
+from .._linalg._row_sums import with_root
 from .._results._solutions import GroupedSolution, SummedSolution
 from ._block_fit import Reduced
 from ._scores import Rows
-from ._standard_errors import Counts, Sandwich, Scatter, StandardErrors, count_clusters
+from ._standard_errors import Counts, Sandwich, Scatter, StandardErrors
 
 # The means of so many groups no longer fit in the cache beside the clusters' sums.
 _MANY_GROUPS = 2000
-
-
-def live_rows(weights: Array | None) -> Array | None:
-    """Flags the rows of some weight. None stands for all."""
-    return None if weights is None or weights.min(initial=1) > 0 else weights > 0
-
-
-def live_sizes(groups: Groups, is_live: Array | None) -> Array:
-    if is_live is None:
-        return groups.sizes
-    return np.bincount(groups.codes[is_live], minlength=groups.n_groups)
-
-
-def _is_nested(groups: Groups, clusters: Groups, is_live: Array | None) -> bool:
-    """Whether each group's rows of some weight lie in one cluster."""
-    inner, outer = groups.codes, clusters.codes
-    if groups is clusters or (groups.n_groups == clusters.n_groups and (inner == outer).all()):
-        return True
-    owners = outer[groups._handle.first_rows]
-    if is_live is not None:
-        inner, outer = inner[is_live], outer[is_live]
-        owners[inner] = outer
-    for block in row_blocks(inner[:, None]):
-        if not np.array_equal(owners.take(inner[block]), outer[block]):
-            return False
-    return True
 
 
 def errors_of_reduced(
@@ -57,8 +31,7 @@ def errors_of_reduced(
     n = block.n_rows if is_live is None else int(np.count_nonzero(is_live))
     counts = Counts(n, block._known_rank())
     if clusters is not None:
-        n_clusters = count_clusters(live_sizes(clusters, is_live))
-        counts = Counts(n, counts.intercepts, n_clusters, block._rank_beside(clusters))
+        counts = counts.clustered(live_sizes(clusters, is_live), block._rank_beside(clusters))
     sandwich = Sandwich(Scatter(reduced.root, reduced.rounding, reduced.noise), solution, options)
     rows = Rows(rest[:, :-1], rest[:, -1], block.weights, scales=reduced.scales)
     return sandwich.estimate(kind, rows, clusters, counts)
@@ -82,21 +55,17 @@ def errors_of_one_factor(
     """From the rows as they were given, with no copy. Requires `has_usable_sums`."""
     groups, is_live = rows.groups, live_rows(rows.weights)
     assert groups is not None
-    sizes = live_sizes(groups, is_live)
-    found.fit.n_singletons = int(np.count_nonzero(sizes == 1))
-    counts = Counts(int(sizes.sum()), Rank(int(np.count_nonzero(sizes)), True))
-    is_nested = clusters is not None and _is_nested(groups, clusters, is_live)
+    counts = Counts.of_one_factor(live_sizes(groups, is_live))
+    lies_within = clusters is not None and is_nested(groups, clusters, is_live)
     if clusters is not None:
-        n_clusters = count_clusters(live_sizes(clusters, is_live))
-        beside = Rank(1, True) if is_nested else counts.intercepts
-        counts = Counts(counts.rows, counts.intercepts, n_clusters, beside)
+        counts = counts.one_factor_clustered(live_sizes(clusters, is_live), lies_within)
 
     sums = found.sums
     root = with_root(sums, rows.z, groups, rows.weights, rows.p).matrix
     means = sums.shifts + sums.offsets
     scatter = Scatter.about_means(root, means, sums.totals, len(rows.z), epsilons)
     offsets = sums.offsets
-    if is_nested and len(sums.shifts) == 1 and len(offsets) >= _MANY_GROUPS:
+    if lies_within and len(sums.shifts) == 1 and len(offsets) >= _MANY_GROUPS:
         # A group's residuals add up to 0, so its sum of scores is the same about any point. Only
         # the residuals then need its mean.
         offsets = offsets @ np.append(-found.fit.slopes.x, 1)[:, None]

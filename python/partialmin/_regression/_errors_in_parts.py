@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base._types import Array, ArrayLike
-from .._effects._block import Rank
-from .._groups._groups import as_groups
+from .._effects._nesting import enclosing_clusters, live_rows, live_sizes
+from .._groups._groups import Groups, as_groups
 from .._linalg._centres import Centres
-from ._errors_in_memory import live_rows, live_sizes
 from ._mergeable import GroupSummary, locate_groups
 from ._scores import Influence, Rows
 from ._split_labels import concatenate_labels, distinct_labels
-from ._standard_errors import Counts, Sandwich, StandardErrors, count_clusters, read_clusters
+from ._standard_errors import Counts, Sandwich, StandardErrors, read_clusters
 
 
 class Nesting(NamedTuple):
@@ -36,13 +35,16 @@ class ScoreSums(NamedTuple):
     clusters: Clusters | None = None
 
 
-def _find_nesting(groups: Array, clusters: Array) -> Nesting | None:
-    owners = np.full(groups.max(initial=-1) + 1, -1, np.int32)
-    owners[groups] = clusters
-    if not np.array_equal(owners.take(groups), clusters):
+def _as_nesting(positions: Array, enclosing: Array | None) -> Nesting | None:
+    if enclosing is None:
         return None
-    met = np.flatnonzero(owners >= 0)
-    return Nesting(met, owners[met])
+    return Nesting(positions[enclosing >= 0], enclosing[enclosing >= 0])
+
+
+def _merge_nestings(parts: list[Nesting], n_clusters: int) -> Nesting | None:
+    positions, codes = map(np.concatenate, zip(*parts, strict=True))
+    groups, clusters = as_groups(positions), Groups.from_codes(codes, n_clusters)
+    return _as_nesting(groups.labels, enclosing_clusters(groups, clusters, None))
 
 
 def sum_scores(
@@ -60,9 +62,7 @@ def sum_scores(
         return ScoreSums(influence.sum_squares(rows))
 
     is_live = live_rows(rows.weights)
-    live = slice(None) if is_live is None else is_live
-    if (nesting := _find_nesting(groups.codes[live], by_cluster.codes[live])) is not None:
-        nesting = nesting._replace(groups=positions[nesting.groups])
+    nesting = _as_nesting(positions, enclosing_clusters(groups, by_cluster, is_live))
     met = Clusters(distinct_labels(clusters, by_cluster), live_sizes(by_cluster, is_live), nesting)
     return ScoreSums(influence.sum_by_cluster(rows, by_cluster), met)
 
@@ -84,10 +84,8 @@ def merge_scores(*given: ScoreSums | None) -> ScoreSums | None:
         sums[place] += part.sums
         sizes[place] += own.sizes
         if own.nesting is not None:
-            nestings.append((own.nesting.groups, place[own.nesting.clusters]))
-    nesting = None
-    if len(nestings) == len(met):
-        nesting = _find_nesting(*map(np.concatenate, zip(*nestings, strict=True)))
+            nestings.append(Nesting(own.nesting.groups, place[own.nesting.clusters]))
+    nesting = _merge_nestings(nestings, clusters.n_groups) if len(nestings) == len(met) else None
     return ScoreSums(sums, Clusters(distinct_labels(labels, clusters), sizes, nesting))
 
 
@@ -95,11 +93,8 @@ def errors_of_parts(
     kind: str, sandwich: Sandwich, summary: GroupSummary, scores: ScoreSums | None
 ) -> StandardErrors:
     """Classical errors need no scores."""
-    sizes = summary.live_sizes
-    counts = Counts(int(sizes.sum()), Rank(int(np.count_nonzero(sizes)), True))
+    counts = Counts.of_one_factor(summary.live_sizes)
     if kind == "cluster":
-        met = None if scores is None else scores.clusters
-        n_clusters = count_clusters(np.zeros(0) if met is None else met.sizes)
-        beside = Rank(1, True) if met and met.nesting is not None else counts.intercepts
-        counts = Counts(counts.rows, counts.intercepts, n_clusters, beside)
+        met = (scores and scores.clusters) or Clusters(None, np.zeros(0), None)
+        counts = counts.one_factor_clustered(met.sizes, met.nesting is not None)
     return sandwich.finish(kind, None if scores is None else scores.sums, counts)

@@ -141,7 +141,6 @@ def _fit_one_factor(
         errors = errors_of_one_factor(cov, clusters, rows, found, problem.epsilons, problem.options)
         return _finish(problem, found.fit, errors)
     reduced = _reduce(problem, groups, keeps_effects=False)
-    found.fit.n_singletons = reduced.block._count_singletons()  # This allows for weights of 0.
     return _finish_reduced(problem, found.fit, reduced, cov, clusters)
 
 

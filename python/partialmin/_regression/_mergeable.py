@@ -6,6 +6,7 @@ import numpy as np
 
 from .._base._exchange import Intercepts
 from .._base._types import Array, ArrayLike, Names
+from .._effects._nesting import live_rows, live_sizes
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._means import group_means
 from .._inputs._arrays import check_finite, check_weights
@@ -16,7 +17,6 @@ from .._linalg._row_sums import root_about_one_shift, root_of_rows, sum_rows
 from .._nnls._noisy import solve_noisy
 from .._results._solutions import GroupedSolution
 from .._results._status import check_representable
-from ._errors_in_memory import live_rows, live_sizes
 from ._split_labels import concatenate_labels, distinct_labels, positions_among
 from ._standard_errors import Scatter
 
@@ -33,7 +33,6 @@ class GroupSummary(NamedTuple):
     n_rows: int
     labels: Any  # As `distinct_labels` gives them.
     totals: Array
-    sizes: Array
     live_sizes: Array  # Of the rows with some weight.
     centres: Centres  # If there is a root, all the groups may share one row of shifts.
     root: Array | None  # Rows with the scatter about the means. Unlike it, they square nothing.
@@ -77,9 +76,9 @@ def summarise(
         check_finite(_as_matrix(z), "Z", names)
         check_finite(np.asarray(p), "p")
         raise
-    sizes = groups.sizes, live_sizes(groups, live_rows(weights))
+    sizes = live_sizes(groups, live_rows(weights))
     labels = distinct_labels(labels, groups)
-    return GroupSummary(groups.n_rows, labels, totals, *sizes, centres, root, epsilons)
+    return GroupSummary(groups.n_rows, labels, totals, sizes, centres, root, epsilons)
 
 
 def _have_like_shifts(parts: list[GroupSummary]) -> bool:
@@ -126,19 +125,12 @@ def merge(*summaries: GroupSummary | None) -> GroupSummary | None:
     totals, rest, root = _reduce(x, target, groups, weights)
     if root is not None:
         root = np.asarray(np.linalg.qr(np.vstack([root, *roots]), mode="r"))
-
-    def add_up(sizes: list[Array]) -> Array:
-        return np.bincount(groups.codes, np.concatenate(sizes)).astype(np.int64)
-
-    sizes = live = add_up([part.sizes for part in parts])
-    if not all(np.array_equal(part.sizes, part.live_sizes) for part in parts):
-        live = add_up([part.live_sizes for part in parts])
+    sizes = np.bincount(groups.codes, np.concatenate([part.live_sizes for part in parts]))
     return GroupSummary(
         sum(part.n_rows for part in parts),
         distinct_labels(labels, groups),
         totals,
-        sizes,
-        live,
+        sizes.astype(np.int64),
         Centres(shifts, rest.shifts + rest.offsets),
         root,
         np.max([part.epsilons for part in parts], axis=0),
@@ -167,7 +159,7 @@ def subtract_means(z: Array, labels: ArrayLike, summary: GroupSummary | None) ->
 def summary_of_no_rows(width: int) -> GroupSummary:
     none, nothing = np.zeros(0, np.intp), np.zeros((0, width + 1))
     centres = Centres(nothing, nothing)
-    return GroupSummary(0, none, np.zeros(0), none, none, centres, nothing, np.zeros(width))
+    return GroupSummary(0, none, np.zeros(0), none, centres, nothing, np.zeros(width))
 
 
 @np.errstate(all="ignore")
@@ -188,6 +180,6 @@ def solve_summary(
         values, totals = np.zeros((2, coded.n_groups))
         values[summary.labels], totals[summary.labels] = intercepts, summary.totals
         free = Intercepts(values, coded.labels, totals, is_zoned=coded._is_zoned)
-    singletons = int(np.count_nonzero((summary.sizes == 1) & (summary.live_sizes == 1)))
+    singletons = int(np.count_nonzero(summary.live_sizes == 1))
     solution = GroupedSolution(found.slopes, found.unidentified, free, summary.n_rows, singletons)
     return solution, scatter

@@ -70,14 +70,6 @@ def read_clusters(cov: str | None, clusters: ArrayLike, rows: int) -> Groups | N
     return groups
 
 
-def count_clusters(has_weight: Array) -> int:
-    """`has_weight` has an entry per cluster."""
-    count = int(np.count_nonzero(has_weight))
-    if count < 2:
-        raise ValueError(f"clusters must have at least 2 labels with some weight, got {count}")
-    return count
-
-
 class Counts(NamedTuple):
     """What the small-sample factors need. Rows and clusters count only if they have weight."""
 
@@ -85,6 +77,20 @@ class Counts(NamedTuple):
     intercepts: Rank
     clusters: int = 0
     beside_clusters: Rank = Rank(0, True)  # As `Block._rank_beside` gives it.
+
+    @classmethod
+    def of_one_factor(cls, live_sizes: Array) -> "Counts":
+        return cls(int(live_sizes.sum()), Rank(int(np.count_nonzero(live_sizes)), True))
+
+    def clustered(self, live_sizes: Array, beside: Rank) -> "Counts":
+        """`live_sizes` has an entry per cluster."""
+        count = int(np.count_nonzero(live_sizes))
+        if count < 2:
+            raise ValueError(f"clusters must have at least 2 labels with some weight, got {count}")
+        return self._replace(clusters=count, beside_clusters=beside)
+
+    def one_factor_clustered(self, live_sizes: Array, is_nested: bool) -> "Counts":
+        return self.clustered(live_sizes, Rank(1, True) if is_nested else self.intercepts)
 
 
 class Scatter(NamedTuple):

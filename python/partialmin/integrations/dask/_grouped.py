@@ -125,7 +125,6 @@ def grouped_nnls(
             influence = dask.delayed(sandwich.influence, traverse=False)
             scores = in_a_tree(merge_scores, data.map(_sum_scores, merged, influence)).compute()
         errors = errors_of_parts(cov, sandwich, summary, scores)
-        solution.n_singletons = int(np.count_nonzero(summary.live_sizes == 1))
         warn_if_vanishing(errors, data.names)
     fit = GroupedFit._of(solution, data.names, errors)
     if not fit.converged:

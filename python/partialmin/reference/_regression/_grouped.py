@@ -30,7 +30,8 @@ def grouped_nnls(
     if not np.isfinite(centred).all():
         values[:] = np.inf
     intercepts = Intercepts(values, None, group_weights(groups, weights))
-    singletons = np.count_nonzero((groups.sizes == 1) & (intercepts.weights > 0))
+    is_live = None if weights is None else 1.0 * (weights > 0)
+    singletons = np.count_nonzero(group_weights(groups, is_live) == 1)
     return GroupedSolution(found.slopes, found.unidentified, intercepts, len(z), int(singletons))
 
 
