@@ -32,6 +32,7 @@ struct GroupedAnswer {
             .set<"intercepts">(free)
             .set<"n_rows">(py::int_(rows))
             .set<"n_singletons">(py::int_(singletons))
+            .set<"sides">(py::none())
             .done();
     }
 

@@ -22,7 +22,7 @@ py::object distinct_labels(Numbers labels, const Partition& partition) {
 /// The fit on integer labels as they are, or a null object if it has to be done with more care.
 py::object try_on_labels(const System& system, Numbers labels, const LabelRange& range,
                          Numbers weights, const SolverOptions& options) {
-    GroupedAnswer answer(system.a.columns, range.size());
+    GroupedAnswer answer(system.a.columns, range.size(), options.constraints.matrix.rows);
     py::object distinct = Array::create(labels.dtype, range.size());
     LabelsMet met{Array::data_of(distinct), labels.dtype};
     const bool is_solved = in_core(system.cost(), [&](Workspace& workspace) {
@@ -36,7 +36,7 @@ py::object try_on_labels(const System& system, Numbers labels, const LabelRange&
         }
     }
     Array::make_read_only(distinct);
-    return answer.result(distinct, system.a.rows, met.singletons);
+    return answer.result(distinct, system.a.rows, answer.solution.singletons);
 }
 
 template <bool KeepsSums>
@@ -69,7 +69,7 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
     const Partition* partition = factorized ? &*factorized : partition_of(groups);
     if (partition == nullptr || partition->rows() != rows) return wrong_form();
 
-    GroupedAnswer answer(system->a.columns, partition->groups());
+    GroupedAnswer answer(system->a.columns, partition->groups(), options.constraint_count());
     std::optional<RowSumsAnswer> sums;
     if constexpr (KeepsSums) {
         sums.emplace(system->a.columns + 1, answer.group_weights, partition->groups());
@@ -80,12 +80,8 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
                                   answer.solution, workspace, was_tried);
     });
     if (verdict != Verdict::answered) return declined(verdict);
-    Index singletons = 0;
-    for (Index at = 0; at < partition->groups(); ++at) {
-        singletons += partition->sizes()[at] == 1 && answer.solution.group_weights[at] > 0 ? 1 : 0;
-    }
     py::object fit = answer.result(
-        labels ? distinct_labels(labels->numbers(), *partition) : py::none(), rows, singletons);
+        labels ? distinct_labels(labels->numbers(), *partition) : py::none(), rows, answer.solution.singletons);
     if (!sums) return fit;
     return Record<solutions_module, "SummedSolution">()
         .set<"fit">(fit)

@@ -12,6 +12,9 @@
 #include "partialmin/partialmin.h"
 
 namespace partialmin {
+
+// One program may hold objects that were built on the headers of several releases, and the linker
+// keeps one copy of each inline function. So whatever changes moves to the next namespace.
 inline namespace v1 {
 
 /// Why a solver that filled its outputs stopped.
@@ -20,6 +23,7 @@ enum class Status : std::uint8_t {
     iteration_limit = PM_ITERATION_LIMIT,
     unbounded = PM_UNBOUNDED,
     inaccurate = PM_INACCURATE,
+    infeasible = PM_INFEASIBLE,  ///< The answer is NaN, and pm_last_error() names rows in conflict.
 };
 
 namespace detail {
@@ -30,6 +34,11 @@ inline Status check(pm_status status) {
     if (status == PM_OUT_OF_MEMORY) throw std::bad_alloc();
     if (status > PM_INACCURATE) throw std::runtime_error(pm_last_error());
     return static_cast<Status>(status);
+}
+
+/// As `check`, for a solver.
+inline Status check_stop(pm_status status) {
+    return status == PM_INFEASIBLE ? Status::infeasible : check(status);
 }
 
 template <class T>

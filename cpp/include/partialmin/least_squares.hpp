@@ -1,38 +1,32 @@
-// Least squares with bounds. Data is float or double, and answers are double.
+// Least squares with constraints and penalties. Data is float or double, and answers are double.
 #pragma once
 
 #include <optional>
+#include <tuple>
 
 #include "partialmin/base.hpp"
 
 namespace partialmin {
 inline namespace v1 {
 
-struct Options {
-    Input lower{};                  ///< One entry per variable, or one for all. Absent means 0.
-    Input upper{};                  ///< The same. Absent means infinity.
-    Input start{};                  ///< A guess, feasible or not.
-    std::optional<double> total{};  ///< Adds sum(x) = total.
-    double l2 = 0;
-    std::int64_t max_iterations = 0;  ///< 0 for the default.
-
-    /// For the C functions whose names end in _sized. It points into this object.
-    [[nodiscard]] pm_sized_options sized() const {
-        return {sizeof(pm_sized_options),  lower.get(), upper.get(),   start.get(),
-                total ? &*total : nullptr, l2,          max_iterations};
-    }
-
-    /// The same, for those that take a pm_options.
-    [[nodiscard]] pm_options get() const {
-        return {lower.get(), upper.get(),   start.get(), total ? &*total : nullptr,
-                l2,          max_iterations};
-    }
-};
-
-/// Where a solver puts its answer. The dual is optional.
+/// Where a solver puts its answer. The dual is optional. If it has room for one more entry per row
+/// of the constraints, those get the multipliers.
 struct Answer {
     Output x;
     Output dual{};
+};
+
+/// All but the slopes are optional.
+struct GroupedAnswer {
+    Answer slopes;
+    Output intercepts{};    ///< One double per group.
+    Output unidentified{};  ///< One byte per column.
+};
+
+struct BatchAnswer {
+    Output x;         ///< One row per problem.
+    Output rnorms;    ///< One double per problem.
+    Output statuses;  ///< One byte per problem: a pm_status, which may be PM_INVALID_INPUT.
 };
 
 struct Report {
@@ -47,13 +41,72 @@ namespace detail {
 template <class Solve>
 Report report(const Answer& answer, const Solve& solve) {
     pm_solution solution{answer.x.get(), answer.dual.get(), 0, 0, 0};
-    const Status status = check(solve(&solution));
+    const Status status = check_stop(solve(&solution));
     return {status, solution.value, solution.kkt, solution.iterations};
 }
 
 }  // namespace detail
+}  // namespace v1
 
-/// min sum w (Ax - b)^2 + l2 |x|^2.
+inline namespace v2 {
+
+/// lower <= matrix x <= upper. A limit has one entry per row, or one for all, or is absent.
+struct Constraints {
+    Input matrix{};
+    Input lower{};
+    Input upper{};
+};
+
+/// The penalties are sum(l1 |x|) + sum(l2 x^2) / 2 + |penalty x|^2 / 2.
+struct Options {
+    Input lower{};                  ///< One entry per variable, or one for all. Absent means 0.
+    Input upper{};                  ///< The same. Absent means infinity.
+    Input start{};                  ///< A guess, feasible or not.
+    std::optional<double> total{};  ///< Adds sum(x) = total.
+    double l2 = 0;
+    std::int64_t max_iterations = 0;  ///< 0 for the default.
+    Input l1{};                       ///< One entry per variable, or one for all. Absent means 0.
+    Input l2_each{};                  ///< The same, in place of `l2`.
+    Input penalty{};                  ///< With a column per variable.
+    Constraints constraints{};
+
+    /// For the C functions whose names end in _sized. It points into this object.
+    [[nodiscard]] pm_sized_options sized() const {
+        return {.size = sizeof(pm_sized_options),
+                .lower = lower.get(),
+                .upper = upper.get(),
+                .start = start.get(),
+                .total = total ? &*total : nullptr,
+                .l2 = l2,
+                .max_iterations = max_iterations,
+                .l1 = l1.get(),
+                .l2_each = l2_each.get(),
+                .penalty = penalty.get(),
+                .constraints = constraints.matrix.get(),
+                .constraints_lower = constraints.lower.get(),
+                .constraints_upper = constraints.upper.get()};
+    }
+
+    /// The same, for those that take a pm_options. Throws if that lacks an option that is set.
+    [[nodiscard]] pm_options get() const {
+        for (const Input* later : {&l1, &l2_each, &penalty, &constraints.matrix}) {
+            if (later->get() == nullptr) continue;
+            throw std::invalid_argument("pm_options cannot hold these options; use sized()");
+        }
+        return {lower.get(), upper.get(),   start.get(), total ? &*total : nullptr,
+                l2,          max_iterations};
+    }
+
+    /// A structured binding names the first six fields, however many follow them.
+    template <std::size_t At, class Self>
+        requires std::is_same_v<std::remove_cvref_t<Self>, Options>
+    friend auto& get(Self&& self) {
+        return std::get<At>(
+            std::tie(self.lower, self.upper, self.start, self.total, self.l2, self.max_iterations));
+    }
+};
+
+/// min sum w (Ax - b)^2 / 2 plus the penalties.
 inline Report nnls(Input a, Input b, const Answer& answer, const Options& options = {},
                    Input weights = {}, Workspace* workspace = nullptr) {
     const pm_sized_options settings = options.sized();
@@ -63,7 +116,7 @@ inline Report nnls(Input a, Input b, const Answer& answer, const Options& option
     });
 }
 
-/// min x'(H + l2 I)x / 2 - c'x.
+/// min x'Hx / 2 - c'x plus the penalties.
 inline Report nnls_gram(Input h, Input c, const Answer& answer, const Options& options = {},
                         Workspace* workspace = nullptr) {
     const pm_sized_options settings = options.sized();
@@ -72,14 +125,7 @@ inline Report nnls_gram(Input h, Input c, const Answer& answer, const Options& o
     });
 }
 
-/// All but the slopes are optional.
-struct GroupedAnswer {
-    Answer slopes;
-    Output intercepts{};    ///< One double per group.
-    Output unidentified{};  ///< One byte per column.
-};
-
-/// min sum w (Z coef + intercepts[group] - p)^2 + l2 |coef|^2.
+/// min sum w (Z coef + intercepts[group] - p)^2 / 2 plus the penalties.
 inline Report grouped_nnls(Input z, Input p, const Groups& groups, const GroupedAnswer& answer,
                            const Options& options = {}, Input weights = {},
                            Workspace* workspace = nullptr) {
@@ -90,12 +136,6 @@ inline Report grouped_nnls(Input z, Input p, const Groups& groups, const Grouped
                                      Workspace::get(workspace));
     });
 }
-
-struct BatchAnswer {
-    Output x;         ///< One row per problem.
-    Output rnorms;    ///< One double per problem.
-    Output statuses;  ///< One byte per problem: a pm_status, which may be PM_INVALID_INPUT.
-};
 
 /// One problem per row of `targets`. Their matrices lie `stride` elements apart; 0 shares one.
 inline void nnls_batch(Input a, std::int64_t stride, Input targets, const BatchAnswer& answer,
@@ -128,5 +168,13 @@ private:
     detail::Owner<pm_solver> handle_;
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace partialmin
+
+template <>
+struct std::tuple_size<partialmin::Options> : std::integral_constant<std::size_t, 6> {};
+
+template <std::size_t At>
+struct std::tuple_element<At, partialmin::Options> {
+    using type = std::remove_reference_t<decltype(get<At>(std::declval<partialmin::Options&>()))>;
+};

@@ -18,7 +18,7 @@ extern "C" {
 
 /* Statuses 0 to 3 are those of Python's Status. 4 is not: here it is PM_INACCURATE, for which
  * Python gives an AccuracyWarning, and there it is Status.DIVERGED, which no function here can
- * return. For 5 to 8 Python raises. A new status takes one number in both languages, from 9 up. */
+ * return. For 5 to 8 Python raises. From 9 up, a status has one number in both languages. */
 typedef enum pm_status {
     PM_OK = 0,
     PM_ITERATION_LIMIT = 1, /* The outputs hold the best feasible point so far. */
@@ -28,10 +28,12 @@ typedef enum pm_status {
     PM_OVERFLOW = 5, /* A stream's answer overflows. No output is written. See pm_stream_update. */
     PM_BUSY = 6,     /* Another thread is using the solver, stream or workspace. */
     PM_OUT_OF_MEMORY = 7,
-    PM_INTERNAL_ERROR = 8
+    PM_INTERNAL_ERROR = 8,
+    PM_INFEASIBLE = 9 /* The outputs hold NaN, but for the multipliers. See pm_solution. */
 } pm_status;
 
-/* Why the calling thread's last call did not return PM_OK. The text is never freed. */
+/* Why the calling thread's last call did not return PM_OK. The text is never freed, but for that
+ * of PM_INFEASIBLE, which names rows, and lasts until the thread gets that status again or ends. */
 PM_API const char* pm_last_error(void);
 
 /* "baseline", "avx2" or "avx512": the best that this CPU supports. */
@@ -144,7 +146,7 @@ PM_API pm_status pm_flattened_loss(const pm_items* items, const pm_flattening* f
                                    double* loss, const pm_array* grad, const pm_array* grad_u,
                                    pm_workspace* workspace);
 
-/* Least squares with bounds */
+/* Least squares with constraints and penalties */
 
 /* All zeros, or a NULL pointer to it, asks for x >= 0 and nothing else. It will gain no fields. */
 typedef struct pm_options {
@@ -163,7 +165,10 @@ typedef struct pm_options {
  * New fields go at the end, and 0 always means the default. The library reads the first `size`
  * bytes, and gives later fields their defaults. It takes a struct from a newer header if all the
  * bytes that it does not know are 0, and otherwise returns PM_INVALID_INPUT. So zero the struct
- * before you set its fields. A NULL pointer to it asks for x >= 0 and nothing else. */
+ * before you set its fields. A NULL pointer to it asks for x >= 0 and nothing else.
+ *
+ * To half the sum of squares, the penalties add sum(l1 |x|) + sum(l2 x^2) / 2 + |penalty x|^2 / 2.
+ * The matrices have a column per variable, and a vector with an entry per variable is one row. */
 typedef struct pm_sized_options {
     int64_t size; /* In bytes: a multiple of 8, from 8 to 4096. */
     const pm_array* lower;
@@ -172,9 +177,19 @@ typedef struct pm_sized_options {
     const double* total;
     double l2;
     int64_t max_iterations;
+    const pm_array* l1;      /* One entry per variable, or one for all. NULL means 0. */
+    const pm_array* l2_each; /* The same, in place of `l2`, which must then be 0. */
+    const pm_array* penalty;
+    const pm_array* constraints;       /* Adds lower <= constraints x <= upper, with these: */
+    const pm_array* constraints_lower; /* One entry per row, or one for all. NULL means no limit. */
+    const pm_array* constraints_upper;
 } pm_sized_options;
 
-/* The caller sets the arrays, and the solver the rest. */
+/* The caller sets the arrays, and the solver the rest.
+ *
+ * `dual` has an entry per variable, and may have one more for each row of the constraints. Those
+ * get the multipliers: >= 0 at a row's lower limit, <= 0 at its upper one, and otherwise 0. After
+ * PM_INFEASIBLE, the ones that are not 0 mark rows which conflict. */
 typedef struct pm_solution {
     const pm_array* x;
     const pm_array* dual; /* Optional. */
@@ -194,8 +209,7 @@ PM_API pm_status pm_nnls_gram_sized(const pm_array* h, const pm_array* c,
                                     const pm_sized_options* options, pm_solution* solution,
                                     pm_workspace* workspace);
 
-/* `unidentified`, of uint8, gets a flag per column. It and the intercepts are optional. The
- * options may not have a total. */
+/* `unidentified`, of uint8, gets a flag per column. It and the intercepts are optional. */
 PM_API pm_status pm_grouped_nnls(const pm_array* z, const pm_array* p, const pm_groups* groups,
                                  const pm_array* weights, const pm_options* options,
                                  pm_solution* solution, const pm_array* intercepts,

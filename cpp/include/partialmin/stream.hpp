@@ -4,7 +4,7 @@
 #include "partialmin/least_squares.hpp"
 
 namespace partialmin {
-inline namespace v1 {
+inline namespace v2 {
 
 /// What a stream forgets. At most one of the two may be set.
 struct Memory {
@@ -36,7 +36,7 @@ public:
     /// Adds one row, and solves for the coefficients.
     Status update(Input z, double p, std::int64_t label, Output coef, double weight = 1,
                   Workspace* workspace = nullptr) {
-        return detail::check(pm_stream_update(handle_.get(), z.get(), p, label, weight, coef.get(),
+        return detail::check_stop(pm_stream_update(handle_.get(), z.get(), p, label, weight, coef.get(),
                                               Workspace::get(workspace)));
     }
 
@@ -66,5 +66,5 @@ private:
     detail::Owner<pm_stream> handle_;
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace partialmin

@@ -62,6 +62,7 @@ public:
     [[nodiscard]] Workspace& workspace() const { return *workspace_; }
 
     /// Each message states the whole rule for its argument.
+    Matrix read(const pm_array* array, const char* message);
     Matrix floats(const pm_array* array, const char* message);
     Numbers vector(const pm_array* array, Index size, const char* message);
     Numbers float_vector(const pm_array* array, Index size, const char* message);
@@ -82,11 +83,9 @@ public:
     }
 
 private:
-    Matrix read(const pm_array* array, const char* message);
-
     pm_workspace::Lease workspace_;
     bool is_own_;
-    std::array<Matrix, 12> named_;
+    std::array<Matrix, 18> named_;
     std::size_t count_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// Least squares with bounds.
+// Least squares with constraints and penalties.
 #include <memory>
 
 #include "c_api/handles.hpp"
@@ -19,7 +19,7 @@ pm_status pm_nnls_sized(const pm_array* a, const pm_array* b, const pm_array* we
             as_column(call.float_vector(b, matrix.rows, target_rule), matrix.rows);
         const Numbers row_weights = call.weights(weights, matrix.rows);
         const SolverOptions taken = take_options(call, options, matrix.columns);
-        Outputs outputs(call, solution, matrix.columns);
+        Outputs outputs(call, solution, matrix.columns, taken.constraints.matrix.rows);
         require(solve_nnls(matrix, target, row_weights, taken, outputs.scratch, call.workspace()),
                 data_rule);
         return outputs.deliver(outputs.scratch);
@@ -35,7 +35,7 @@ pm_status pm_nnls_gram_sized(const pm_array* h, const pm_array* c, const pm_size
         const Matrix target =
             as_column(call.float_vector(c, matrix.rows, target_rule), matrix.rows);
         const SolverOptions taken = take_options(call, options, matrix.columns);
-        Outputs outputs(call, solution, matrix.columns);
+        Outputs outputs(call, solution, matrix.columns, taken.constraints.matrix.rows);
         require(solve_nnls_gram(matrix, target, taken, outputs.scratch, call.workspace()),
                 "H must be symmetric and positive semidefinite, and H, c and the answer finite");
         return outputs.deliver(outputs.scratch);
@@ -106,7 +106,7 @@ pm_status pm_solver_solve(pm_solver* solver, const pm_array* b, pm_solution* sol
         Call call(workspace);
         const auto leased = present(solver).lease();
         const Numbers target = call.float_vector(b, leased->rows(), target_rule);
-        Outputs outputs(call, solution, leased->columns());
+        Outputs outputs(call, solution, leased->columns(), leased->constraint_count());
         require(leased->solve(target, outputs.scratch, call.workspace()),
                 "b and the answer must be finite");
         return outputs.deliver(outputs.scratch);

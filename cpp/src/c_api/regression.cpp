@@ -10,7 +10,7 @@ namespace {
 class GroupedOutputs {
 public:
     GroupedOutputs(Call& call, pm_solution* given, Index size, const pm_array* intercepts,
-                   Index groups, const pm_array* unidentified);
+                   Index groups, const pm_array* unidentified, Index constraints = 0);
     [[nodiscard]] pm_status deliver() const;
 
     GroupedSolution scratch{};
@@ -25,8 +25,8 @@ private:
 
 GroupedOutputs::GroupedOutputs(Call& call, pm_solution* given, Index size,
                                const pm_array* intercepts, Index groups,
-                               const pm_array* unidentified)
-    : slopes_(call, given, size),
+                               const pm_array* unidentified, Index constraints)
+    : slopes_(call, given, size, constraints),
       size_(size),
       groups_(groups),
       intercepts_(call.optional_output<double>(intercepts, Dtype::float64, groups,
@@ -99,9 +99,8 @@ pm_status pm_grouped_nnls_sized(const pm_array* z, const pm_array* p, const pm_g
             as_column(call.float_vector(p, matrix.rows, target_rule), matrix.rows);
         const Numbers row_weights = call.weights(weights, matrix.rows);
         const SolverOptions taken = take_options(call, options, matrix.columns);
-        require(!taken.total, "a grouped fit may not have a total");
         GroupedOutputs outputs(call, solution, matrix.columns, intercepts, partition.groups(),
-                               unidentified);
+                               unidentified, taken.constraints.matrix.rows);
         require(solve_grouped_nnls(matrix, target, partition, row_weights, taken, outputs.scratch,
                                    call.workspace()),
                 data_rule);

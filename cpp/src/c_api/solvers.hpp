@@ -18,7 +18,8 @@ SolverOptions take_options(Call& call, const pm_sized_options* given, Index size
 /// Has the solver write to scratch, so that a refusal leaves the caller's arrays alone.
 class Outputs {
 public:
-    Outputs(Call& call, pm_solution* given, Index size);
+    /// `constraints` counts their rows.
+    Outputs(Call& call, pm_solution* given, Index size, Index constraints = 0);
     pm_status deliver(const Solution& solution) const;
 
     Solution scratch;
@@ -26,6 +27,8 @@ public:
 private:
     pm_solution& given_;
     Index size_;
+    Index constraints_;
+    Index dual_size_;
     double* x_;
     double* dual_;
 };

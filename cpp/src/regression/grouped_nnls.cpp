@@ -32,7 +32,9 @@ public:
     bool solve_about_common_shift() {
         const std::optional<CentredGram> scatter =
             try_common_shift(rows_, scan_, solution_.group_weights, workspace_);
-        return scatter && solve_gram(*scatter) && finish();
+        if (!scatter) return false;
+        count_singletons_in_tallies();
+        return solve_gram(*scatter) && finish();
     }
 
     Verdict solve_carefully(const WeightedGroups& groups) {
@@ -44,10 +46,12 @@ public:
             // A sum that is not finite spoils the diagonal.
             has_centres = all_finite(
                 {scatter.matrix.data, Dtype::float64, scatter.matrix.stride + 1}, size_ + 1);
+            if (has_centres) count_singletons_in_tallies();
             if (has_centres && solve_gram(scatter))
                 return finish() ? Verdict::answered : Verdict::out_of_range;
         }
         if (!has_centres) {
+            count_singletons_in_rows();
             set_centres(rows_, groups, workspace_);
             active_kernels().scans->to_doubles(groups.totals, rows_.groups,
                                                solution_.group_weights);
@@ -66,6 +70,22 @@ public:
     }
 
 private:
+    void count_singletons_in_tallies() {
+        Index count = 0;
+        for (Index group = 0; group < rows_.groups; ++group) {
+            count += static_cast<Index>(rows_in(group)) == 1 ? 1 : 0;
+        }
+        solution_.singletons = count;
+    }
+
+    void count_singletons_in_rows() {
+        auto* sizes = workspace_.zeros<Index>(rows_.groups);
+        for (Index row = 0; row < rows_.a.rows; ++row) {
+            sizes[rows_.codes[row]] += !rows_.weights || number_at(rows_.weights, row) > 0 ? 1 : 0;
+        }
+        solution_.singletons = std::count(sizes, sizes + rows_.groups, 1);
+    }
+
     bool solve_gram(const CentredGram& scatter) {
         const auto [gram, squares] = scatter;
         if (solution_.summary != nullptr) report(rows_, scatter, *solution_.summary);
@@ -90,6 +110,10 @@ private:
 
     /// False if an intercept overflows.
     bool finish() {
+        if (solution_.slopes.status == Status::infeasible) {
+            std::fill_n(solution_.intercepts, rows_.groups, NAN);
+            return true;
+        }
         tidy_dual(settings_, size_, solution_.slopes);
         return active_kernels().row_passes->find_intercepts(
             rows_, solution_.group_weights, solution_.slopes.x, solution_.intercepts);
@@ -115,18 +139,13 @@ template <class Label>
 void keep_labels_met(const GroupedFit& fit, const LabelRange& range, GroupedSolution& solution,
                      LabelsMet& met) {
     Index count = 0;
-    Index singletons = 0;
     for (Index code = 0; code < range.size(); ++code) {
-        const double rows = fit.rows_in(code);
-        if (rows == 0) continue;
-        const double weight = solution.group_weights[code];
+        if (fit.rows_in(code) == 0) continue;
         static_cast<Label*>(met.labels)[count] = static_cast<Label>(range.label_of(code));
         solution.intercepts[count] = solution.intercepts[code];
-        solution.group_weights[count++] = weight;
-        singletons += rows == 1 && weight > 0 ? 1 : 0;
+        solution.group_weights[count++] = solution.group_weights[code];
     }
     met.count = count;
-    met.singletons = singletons;
 }
 
 }  // namespace
@@ -135,7 +154,7 @@ Verdict solve_grouped_nnls(Matrix z, Matrix p, const Partition& partition, Numbe
                            const SolverOptions& options, GroupedSolution& solution,
                            Workspace& workspace, bool was_tried) {
     const std::optional<Settings> settings = read_options(options, z.columns, workspace);
-    if (!settings || options.total) return Verdict::invalid_value;
+    if (!settings) return Verdict::invalid_value;
     GroupedFit fit({z, p, weights, partition.codes(), partition.groups()}, *settings, solution,
                    workspace);
     if (const Workspace::Scope scope(workspace); !was_tried && fit.solve_about_common_shift()) {
@@ -155,7 +174,7 @@ bool try_grouped_nnls(Matrix z, Matrix p, const LabelRange& range, Numbers weigh
                       const SolverOptions& options, GroupedSolution& solution, LabelsMet& met,
                       Workspace& workspace) {
     const std::optional<Settings> settings = read_options(options, z.columns, workspace);
-    if (!settings || options.total) return false;
+    if (!settings) return false;
     GroupedFit fit({z, p, weights, range.codes(workspace), range.size()}, *settings, solution,
                    workspace);
     if (!fit.solve_about_common_shift()) return false;

@@ -1,4 +1,4 @@
-// Least squares with bounds on the slopes, and a free intercept for each group.
+// Least squares with constraints on the slopes, and a free intercept for each group.
 #pragma once
 
 #include "base/verdict.hpp"
@@ -20,10 +20,13 @@ struct GroupedSolution {
     /// If given, receives the means and the Gram matrix, but no totals. Its squares are NaN if the
     /// fit formed neither.
     RowSummary* summary = nullptr;
+
+    Index singletons = 0;  ///< The groups that have one row of some weight. Not set by a stream.
 };
 
-/// min sum w (Z coef + intercepts[group] - p)^2 + l2 |coef|^2, with no copy of Z.
-/// Well-conditioned data is read once. Fails as solve_nnls does, and a total is invalid too.
+/// min sum w (Z coef + intercepts[group] - p)^2 / 2 plus the penalties, with no copy of Z.
+/// Well-conditioned data is read once. Fails as solve_nnls does. If no point is feasible, the
+/// intercepts are NaN too.
 ///
 /// Most data allows a quicker way, with one shift for all the groups, which is tried first
 /// unless it `was_tried`.
@@ -36,7 +39,6 @@ struct LabelsMet {
     void* labels;  ///< Of the type `dtype`, rising. The caller provides room for all of the range.
     Dtype dtype;
     Index count = 0;
-    Index singletons = 0;  ///< The groups of one row that has some weight.
 };
 
 /// Whether `try_grouped_nnls` gives the bits that a partition of the labels would.

@@ -1,4 +1,4 @@
-"""Least squares with bounds, once a block has been removed from the features and the target."""
+"""Constrained least squares, once a block has been removed from the features and the target."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -69,8 +69,9 @@ def solve_reduced(reduced: Reduced, options: Options) -> GroupedSolution:
     found = solve_noisy(reduced.root, reduced.noise, options)
     slopes, block = found.slopes, reduced.block
     effects = reduced.removal.effects / reduced.scales @ np.append(-slopes.x, 1)
-    check_representable(effects, "Z", "p")
-    if not reduced.removal.converged.all():
-        slopes = replace(slopes, status=Status.ITERATION_LIMIT)
+    if slopes.status is not Status.INFEASIBLE:
+        check_representable(effects, "Z", "p")
+        if not reduced.removal.converged.all():
+            slopes = replace(slopes, status=Status.ITERATION_LIMIT)
     intercepts, singletons = block._as_intercepts(effects), block._count_singletons()
     return GroupedSolution(slopes, found.unidentified, intercepts, block.n_rows, singletons)

@@ -13,11 +13,12 @@ from .._effects._intercepts import intercepts_for, restore_intercepts, store_int
 from .._inputs._arrays import read_only
 from .._inputs._columns import flagged, read_as_fitted
 from .._inputs._indexes import check_indexes
+from .._inputs._options import Options
 from .._results._records import Record
 from .._results._solutions import GroupedSolution, NNLSResult
-from .._results._status import Status, describe_stop
+from .._results._status import Status, bound_sides, describe_conflict, describe_stop
 from .._results._storage import Fields
-from .._results._summary import Summarised, coefficient_notes, conditional_note, tabulate
+from .._results._summary import Summarised, coefficient_notes, tabulate
 from ._standard_errors import StandardErrors
 
 _STORED_INTERCEPTS = (
@@ -44,6 +45,7 @@ class GroupedFit(Record, Summarised):
 
     _migrations = (
         lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
+        lambda fields: fields.update(multipliers=np.zeros(0), sides=None),
     )
 
     def __post_init__(self) -> None:
@@ -51,15 +53,21 @@ class GroupedFit(Record, Summarised):
 
     def _freeze(self) -> Self:
         of_errors = () if self._errors is None else (self._errors.stderr, self._errors.covariance)
-        for field in (self.coef, self.dual, self.intercepts, self.labels, of_errors):
+        for field in (self.coef, self.dual, self.multipliers, self.intercepts, self.labels, of_errors):
             for array in field if isinstance(field, tuple) else [field]:
                 read_only(array)
         return self
 
     @classmethod
     def _of(
-        cls, solution: GroupedSolution, names: Names, errors: StandardErrors | None = None
+        cls,
+        solution: GroupedSolution,
+        names: Names,
+        errors: StandardErrors | None = None,
+        options: Options | None = None,
     ) -> Self:
+        if options and (options["total"] is not None or options["constraints"] is not None):
+            solution.sides = bound_sides(solution.slopes.x, options["lower"], options["upper"])
         return cls(solution, names, errors)._freeze()
 
     @property
@@ -70,6 +78,11 @@ class GroupedFit(Record, Summarised):
     def dual(self) -> Array:
         """As in `NNLSResult`, like `status`, `converged`, `iterations` and `kkt`."""
         return self._solution.slopes.dual
+
+    @property
+    def multipliers(self) -> Array:
+        """One per row of `constraints`, as in `NNLSResult`."""
+        return self._solution.slopes.multipliers
 
     @property
     def status(self) -> Status:
@@ -115,7 +128,10 @@ class GroupedFit(Record, Summarised):
 
     @property
     def residual_dof(self) -> int | None:
-        """The rows of some weight, less the ranks of the free columns and of the intercepts."""
+        """The rows of some weight, less the ranks of the intercepts and of the free columns.
+
+        Each independent row that is held, a total included, takes one from the rank of those.
+        """
         return None if self._errors is None else self._errors.residual_dof
 
     @property
@@ -130,7 +146,7 @@ class GroupedFit(Record, Summarised):
 
     @property
     def rss(self) -> float:
-        """The weighted sum of squared residuals, without the penalty of `l2`."""
+        """The weighted sum of squared residuals, without the penalties."""
         return self._solution.slopes.rnorm * self._solution.slopes.rnorm
 
     @property
@@ -138,8 +154,9 @@ class GroupedFit(Record, Summarised):
         """The columns that the groups or the other columns explain entirely.
 
         They are given by name if `Z` had names, and by position otherwise. The data does not
-        determine their coefficients. Every member of a dependence is listed. A column that the
-        groups alone explain gets the feasible coefficient nearest to 0.
+        determine their coefficients. Every member of a dependence is listed, unless a total or
+        equality rows settle it. A column that the groups alone explain gets the feasible
+        coefficient nearest to 0, if no total, row or penalty ties it to others.
         """
         return flagged(self._solution.unidentified, self._names)
 
@@ -188,15 +205,16 @@ class GroupedFit(Record, Summarised):
                 f"{count} singleton row(s), which the intercepts fit exactly, say nothing of coef"
                 + ("" if self._errors is None else ", yet count in its errors' correction")
             )
+        if self.status is Status.INFEASIBLE:
+            heading.append(f"No point is feasible: {describe_conflict(self.multipliers)}")
+            return tabulate(heading, self._names, {"coef": self.coef})
+        unidentified, sides = self._solution.unidentified, self._solution.sides
         if (errors := self._errors) is None:
-            notes = coefficient_notes(self._solution.unidentified, self.dual * self.converged)
+            held = self.dual * self.converged if sides is None else sides
+            notes = coefficient_notes(unidentified, held)
             return tabulate(heading, self._names, {"coef": self.coef}, notes)
-        heading += [errors.describe(), *conditional_note(errors.sides, errors.stderr)]
-        notes = coefficient_notes(self._solution.unidentified, errors.sides)
-        if errors.is_vanishing is not None:
-            pairs = zip(notes, errors.is_vanishing, strict=True)
-            notes = [errors.why_vanishing if flag else note for note, flag in pairs]
-        notes = [note and f"{note}, so it has no standard error" for note in notes]
+        heading += [errors.describe(), *errors.conditions()]
+        notes = [why and f"{why}, so it has no standard error" for why in errors.gaps(unidentified)]
         with np.errstate(all="ignore"):
             columns = {"coef": self.coef, "stderr": errors.stderr, "t": self.coef / errors.stderr}
         return tabulate(heading, self._names, columns, notes)
@@ -213,6 +231,7 @@ class GroupedFit(Record, Summarised):
             | free
             | {
                 "n_singletons": solution.n_singletons,
+                "sides": solution.sides,
                 "unidentified": solution.unidentified,
                 "names": self._names,
                 "n_rows": solution.n_rows,
@@ -227,6 +246,7 @@ class GroupedFit(Record, Summarised):
             restore_intercepts(*(fields[name] for name in _STORED_INTERCEPTS)),
             fields["n_rows"],
             fields["n_singletons"],
+            fields["sides"],
         )
         self._names = fields["names"]
         self._errors = None if fields["errors"] is None else StandardErrors(**fields["errors"])

@@ -1,8 +1,8 @@
-"""Least squares with bounded coefficients and a free intercept for each group."""
+"""Least squares with constrained coefficients and a free intercept for each group."""
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .._inputs._columns import column_epsilons, read_features
 from .._inputs._indexes import check_indexes
 from .._inputs._options import Options, read_options
 from .._results._solutions import GroupedSolution, SummedSolution
-from .._results._status import check_representable, warn_not_converged
+from .._results._status import Status, bound_sides, check_representable, warn_not_converged
 from ..reference._door import answer
 from ._block_fit import Reduced, reduce_rows, solve_reduced
 from ._errors_in_memory import errors_of_one_factor, errors_of_reduced, has_usable_sums
@@ -42,12 +42,16 @@ def grouped_nnls(
     weights: ArrayLike = None,
     lower: ArrayLike = 0.0,
     upper: ArrayLike = math.inf,
-    l2: float = 0.0,
+    total: float | None = None,
+    constraints: Any = None,
+    l1: ArrayLike = 0.0,
+    l2: ArrayLike = 0.0,
+    penalty: ArrayLike = None,
     x0: ArrayLike = None,
     cov: Literal["classical", "robust", "cluster"] | None = None,
     clusters: ArrayLike = None,
 ) -> GroupedFit:
-    """Minimise sum(w (Z coef + intercepts[group] - p)^2) + l2 |coef|^2 for bounded coef.
+    """Minimise sum(w (Z coef + intercepts[group] - p)^2) / 2 plus penalties, for constrained coef.
 
     The best intercept of a group is its mean of ``p - Z @ coef``, which leaves a small `nnls` on
     the demeaned data. With one factor, nothing of the size of `Z` is built, and well-conditioned
@@ -61,11 +65,13 @@ def grouped_nnls(
     groups : Groups, (n,) labels, FixedEffects, (n, k) table of labels or Projector
     weights : (n,) array-like, optional
         Finite and non-negative.
-    lower, upper, l2, x0
-        As in `nnls`. They concern the coefficients; the intercepts are free.
+    lower, upper, total, constraints, l1, l2, penalty, x0
+        As in `nnls`. They concern the coefficients; the intercepts are free. If no point is
+        feasible, the coefficients, the intercepts and their errors are NaN.
     cov : {"classical", "robust", "cluster"}, optional
         Fills the fit's `stderr` and `covariance`. The small-sample rules are HC1 for robust errors
         and CR1 for clustered ones, in which a factor nested in the clusters is not counted.
+        Whatever holds at the optimum, be it a bound, a row or a 0 of `l1`, is taken as fixed.
     clusters : Groups or (n,) labels
         For ``cov="cluster"``.
 
@@ -82,11 +88,15 @@ def grouped_nnls(
     if cov is None and clusters is None:
         solution = compiled().grouped_nnls(
             Z, p, groups._handle if type(groups) is Groups else groups, weights,
-            lower=lower, upper=upper, l2=l2, x0=x0,
+            lower=lower, upper=upper, total=total,
+            constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0,
         )  # fmt: skip
     if type(solution) is Declined:
         check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
-        problem = _read_problem(Z, p, weights, lower=lower, upper=upper, l2=l2, x0=x0)
+        problem = _read_problem(
+            Z, p, weights, lower=lower, upper=upper, total=total,
+            constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0,
+        )  # fmt: skip
         is_by_group = clusters is groups  # Then one factorisation serves both.
         clusters = read_clusters(cov, clusters, len(problem.z))
         if not is_block(groups):
@@ -98,6 +108,9 @@ def grouped_nnls(
         )
     if type(groups) is Groups:
         solution.intercepts.labels, solution.intercepts.is_zoned = groups.labels, groups._is_zoned
+    if total is not None or constraints is not None:
+        lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
+        solution.sides = bound_sides(solution.slopes.x, lower, upper)
     if solution.slopes.status:
         warn_not_converged("grouped_nnls", solution.slopes)
     return GroupedFit(solution, None, None)
@@ -113,7 +126,7 @@ class _Problem(NamedTuple):
 
 
 def _read_problem(
-    Z: ArrayLike, p: ArrayLike, weights: ArrayLike, **given: Unpack[Options]
+    Z: ArrayLike, p: ArrayLike, weights: ArrayLike, **given: Any
 ) -> _Problem:
     z, names = read_features(Z, "Z")
     p = as_target(p, "p", len(z), "Z")
@@ -169,9 +182,9 @@ def _finish(
         warn_if_vanishing(errors, problem.names)
     if unconverged is not None:
         warn(f"grouped_nnls: {unconverged}", ConvergenceWarning)
-    elif solution.slopes.status:
+    if solution.slopes.status is Status.INFEASIBLE or (solution.slopes.status and not unconverged):
         warn_not_converged("grouped_nnls", solution.slopes)
-    return GroupedFit._of(solution, problem.names, errors)
+    return GroupedFit._of(solution, problem.names, errors, problem.options)
 
 
 def _reduce(problem: _Problem, groups: ArrayLike, *, keeps_effects: bool) -> Reduced:
@@ -212,6 +225,7 @@ def _answer(
 
 
 def _check_and_label(solution: GroupedSolution, groups: Groups) -> None:
-    check_representable(solution.slopes.x, "Z", "p")
-    check_representable(solution.intercepts.values, "Z", "p")
+    if solution.slopes.status is not Status.INFEASIBLE:
+        check_representable(solution.slopes.x, "Z", "p")
+        check_representable(solution.intercepts.values, "Z", "p")
     solution.intercepts.labels, solution.intercepts.is_zoned = groups.labels, groups._is_zoned

@@ -16,7 +16,7 @@ from .._linalg._ranges import column_norms, weights_in_range
 from .._linalg._row_sums import root_about_one_shift, root_of_rows, sum_rows
 from .._nnls._noisy import solve_noisy
 from .._results._solutions import GroupedSolution
-from .._results._status import check_representable
+from .._results._status import Status, check_representable
 from ._split_labels import concatenate_labels, distinct_labels, positions_among
 from ._standard_errors import Scatter
 
@@ -172,7 +172,8 @@ def solve_summary(
     scatter = Scatter.about_means(root, means, summary.totals, summary.n_rows, summary.epsilons)
     found = solve_noisy(root, scatter.noise, options)
     intercepts = means @ np.append(-found.slopes.x, 1)
-    check_representable(intercepts, "Z", "p")
+    if found.slopes.status is not Status.INFEASIBLE:
+        check_representable(intercepts, "Z", "p")
     if coded is None:
         groups = as_groups(summary.labels)
         free = Intercepts(intercepts, groups.labels, summary.totals, is_zoned=groups._is_zoned)

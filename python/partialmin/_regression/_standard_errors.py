@@ -18,7 +18,8 @@ from .._inputs._options import Options
 from .._linalg._ranges import column_norms
 from .._linalg._rank import Directions
 from .._results._solutions import GroupedSolution
-from .._results._status import bound_sides
+from .._results._summary import coefficient_notes, conditional_note
+from ._restrictions import Restrictions, penalty_rows
 from ._scores import Influence, Rows
 
 # An error above this share of the classical one is never taken for rounding.
@@ -35,6 +36,9 @@ class StandardErrors(NamedTuple):
     sides: Array  # As `bound_sides` gives them.
     is_vanishing: Array | None = None  # Flags the errors that came out as rounding, and are NaN.
     why_vanishing: str = ""
+    is_zeroed: Array | None = None  # By l1.
+    is_pinned: Array | None = None  # By the rows that are held.
+    rows_at_limits: tuple[int, ...] = ()
 
     def describe(self) -> str:
         if self.n_clusters and self.residual_dof > 0:
@@ -49,6 +53,30 @@ class StandardErrors(NamedTuple):
         return (
             f"Standard errors: {kind}; {self.residual_dof} residual degrees of freedom{bound}{none}"
         )
+
+    def conditions(self) -> list[str]:
+        """A line for each kind of thing that the errors take as fixed, though the data chose it."""
+        lines = conditional_note(self.sides, self.stderr)
+        if np.isnan(self.stderr).all():
+            return lines
+        opening, close = "The errors are conditional on", "and can be far too small"
+        if self.is_zeroed is not None and self.is_zeroed.any():
+            lines.append(f"{opening} the columns that l1 selected, {close}")
+        if rows := ", ".join(map(str, self.rows_at_limits)):
+            lines.append(f"{opening} row(s) {rows} of constraints staying at a limit, {close}")
+        return lines
+
+    def gaps(self, unidentified: Array) -> list[str]:
+        """For each coefficient, why it has no error of its own, or nothing."""
+        reasons = coefficient_notes(unidentified, self.sides)
+        for flags, why in (
+            (self.is_zeroed, "held at 0 by l1"),
+            (self.is_pinned, "fixed by the constraints"),
+            (self.is_vanishing, self.why_vanishing),
+        ):
+            for at in () if flags is None else np.flatnonzero(flags):
+                reasons[at] = reasons[at] or why
+        return reasons
 
 
 def check_cov(cov: str | None, clusters: ArrayLike) -> None:
@@ -112,19 +140,29 @@ class Scatter(NamedTuple):
 
 
 class Sandwich:
-    """The errors of a fit, but for its rows' scores. A coefficient at a bound is taken as fixed."""
+    """The errors of a fit, but for its rows' scores.
+
+    They are those of least squares within the directions that the fit's `Restrictions` leave open.
+    """
 
     @np.errstate(all="ignore")
     def __init__(self, scatter: Scatter, solution: GroupedSolution, options: Options) -> None:
-        coef, l2 = solution.slopes.x, options["l2"]
-        self._sides = bound_sides(coef, options["lower"], options["upper"])
-        self._free = free = np.flatnonzero(self._sides == 0)
-        root = scatter.root[:, free]
-        directions = Directions.of_rows(root, scatter.noise[free])
+        coef = solution.slopes.x
+        self._held = held = Restrictions.of(solution.slopes, options)
+        free = held.free
+        # A column that is all noise is 0, as it was to the solver.
+        is_void = column_norms(scatter.root[:, free]) <= scatter.noise[free]
+        root, noise, rounding = (np.where(is_void, 0, part[..., free]) for part in scatter)
+        norms = np.zeros(len(coef))
+        norms[free] = column_norms(root)
+
+        moves = held.open_directions(norms[free])
+        self._is_pinned = ~moves.any(axis=1)
+        directions = Directions.of_rows(root @ moves, noise @ np.abs(moves))
         self._rank = directions.rank
-        if l2 > 0:
-            directions = Directions.of_rows(np.vstack([root, l2**0.5 * np.eye(len(free))]))
-        whitening = directions.whitening()
+        if (penalty := penalty_rows(options)[:, free]).any():
+            directions = Directions.of_rows(np.vstack([root, penalty]) @ moves, noise @ np.abs(moves))
+        whitening = moves @ directions.whitening()
 
         # Each coefficient moves in a unit of its own, which is NaN if it has no error.
         to_residual = np.append(-coef, 1)
@@ -136,8 +174,6 @@ class Sandwich:
         bread = whitening @ (whitening.T / np.where(lengths > 0, lengths, 1))
         self._classical = (root @ bread).T @ (root @ bread)
 
-        norms = np.zeros(len(coef))
-        norms[free] = column_norms(root)
         of_scores = np.zeros((len(coef), len(free)))
         of_scores[free] = norms[free, None] * bread
         column_scales = np.where(norms > 0, 1 / norms, 0)
@@ -145,7 +181,7 @@ class Sandwich:
 
         # The residuals and the whitened columns are known to these shares of their norms.
         self._residual_blur = scatter.rounding @ np.abs(to_residual) / rnorm
-        self._column_blur = np.linalg.norm(scatter.rounding[free] @ np.abs(whitening))
+        self._column_blur = np.linalg.norm(rounding @ np.abs(whitening))
 
     def estimate(
         self, kind: str, rows: Rows, clusters: Groups | None, counts: Counts
@@ -159,7 +195,7 @@ class Sandwich:
     @np.errstate(all="ignore")
     def finish(self, kind: str, sums: Array | None, counts: Counts) -> StandardErrors:
         """`sums` is the total of `sum_squares` if robust, of `sum_by_cluster`, or else None."""
-        n, free, size = counts.rows, self._free, len(self._sides)
+        n, free, size = counts.rows, self._held.free, len(self._held.sides)
         dof = np.float64(max(n - self._rank - counts.intercepts.value, 0))
         middle = classical = self._classical / dof
         if sums is not None and kind == "robust":
@@ -184,6 +220,8 @@ class Sandwich:
             units * spreads,
             middle * units * units[:, None],
         )
+        is_pinned = np.zeros(size, bool)
+        is_pinned[free] = self._is_pinned
         is_exact = counts.intercepts.is_exact and counts.beside_clusters.is_exact
         return StandardErrors(
             kind,
@@ -192,9 +230,12 @@ class Sandwich:
             int(dof),
             is_exact,
             counts.clusters,
-            self._sides,
+            self._held.sides,
             is_vanishing,
             why,
+            self._held.is_zeroed,
+            is_pinned,
+            self._held.at_limits,
         )
 
 

@@ -100,7 +100,7 @@ template <bool IsWeighted>
 PARTIALMIN_INLINE void add_to_tally(double* tally, double shifted, double weight) {
     const Vec<double, 2> terms = {IsWeighted ? weight * shifted : shifted, IsWeighted ? weight : 1};
     store(tally, load<double, 2>(tally) + terms);
-    if constexpr (IsWeighted) tally[weighted_rows] += 1;
+    if constexpr (IsWeighted) tally[weighted_rows] += weight > 0 ? 1 : weightless_row;
 }
 
 }  // namespace

@@ -31,6 +31,10 @@ struct Centres {
 /// there are weights, its number of rows.
 enum Tally : std::uint8_t { sum_of_b, total_weight, weighted_rows };
 
+/// What a row without weight adds to that number. The whole part then counts the rows that have
+/// some, and only a group with no rows at all has 0.
+constexpr double weightless_row = 0x1p-50;
+
 /// The rows of [A b], each centred on its group if there are codes, times the root of its weight.
 struct Rows {
     Matrix a;

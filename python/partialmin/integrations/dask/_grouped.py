@@ -90,7 +90,11 @@ def grouped_nnls(
     weights: Any = None,
     lower: ArrayLike = 0.0,
     upper: ArrayLike = math.inf,
-    l2: float = 0.0,
+    total: float | None = None,
+    constraints: Any = None,
+    l1: ArrayLike = 0.0,
+    l2: ArrayLike = 0.0,
+    penalty: ArrayLike = None,
     x0: ArrayLike = None,
     cov: Literal["classical", "robust", "cluster"] | None = None,
     clusters: Any = None,
@@ -112,7 +116,10 @@ def grouped_nnls(
     if clusters is not None and not isinstance(clusters, Groups) and np.ndim(clusters) != 1:
         raise ValueError("clusters must be 1-D, one label per row")
     data = Partitions(Z=Z, p=p, groups=_one_factor(groups), weights=weights, clusters=clusters)
-    options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2, x0=x0)
+    options = read_options(
+        data.width, data.names, lower=lower, upper=upper, total=total,
+        constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0,
+    )  # fmt: skip
     merged, needs_scores = in_a_tree(merge, data.map(_summarise)), cov in ("robust", "cluster")
     if needs_scores:
         merged = merged.persist()  # The workers share it out among themselves.
@@ -126,7 +133,7 @@ def grouped_nnls(
             scores = in_a_tree(merge_scores, data.map(_sum_scores, merged, influence)).compute()
         errors = errors_of_parts(cov, sandwich, summary, scores)
         warn_if_vanishing(errors, data.names)
-    fit = GroupedFit._of(solution, data.names, errors)
+    fit = GroupedFit._of(solution, data.names, errors, options)
     if not fit.converged:
         warn_not_converged("grouped_nnls", fit)
     return fit

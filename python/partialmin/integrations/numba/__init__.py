@@ -6,8 +6,9 @@ Compiled code calls the C API directly, so it needs neither the GIL nor Python o
   must be prepared, and a stream's labels must be integers below ``2**63``.
 - The functions are the array kernels, `nnls`, `nnls_gram` and `grouped_nnls`. The methods are
   `NNLS.solve` and a stream's `add`, `remove` and `update`. Losses are sums.
-- The solvers return named tuples: ``(x, rnorm)``, ``(x, objective)`` and
-  ``(coef, intercepts, rss)``.
+- The solvers take every option. `constraints` is one ``LinearConstraint`` or one tuple
+  ``(A, lb, ub)``, and `penalty` is dense. They return named tuples: ``(x, rnorm)``,
+  ``(x, objective)`` and ``(coef, intercepts, rss)``.
 - Compiled code cannot warn, so `ConvergenceWarning` and `AccuracyWarning` are raised. `out` then
   holds the answer that Python would have returned.
 - Numba drops an exception that is raised inside ``prange``. So there a call that would raise issues

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload, overload_method, register_jitable
 
 from ..._base._backend import native_extension
-from ._failures import INACCURATE, INVALID_INPUT, UNBOUNDED, raise_error, warn_if_parallel
+from ._failures import INACCURATE, INFEASIBLE, INVALID_INPUT, UNBOUNDED, raise_error, warn_if_parallel
 from ._parameters import Prototype, check_each, is_absent, lower_each
 from ._views import POINTER, WORD, Frame
 
@@ -30,7 +30,9 @@ def _link(name: str, function: Any) -> None:
     binding.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
 
 
-_link("pm_last_error", _LIBRARY.pm_last_error)
+# Code that Numba cached under an earlier release calls the solvers that take no size.
+for _name in ("pm_last_error", "pm_nnls", "pm_nnls_gram", "pm_grouped_nnls"):
+    _link(_name, getattr(_LIBRARY, _name))
 _link("partialmin_warn_if_parallel", warn_if_parallel)
 
 
@@ -81,14 +83,16 @@ def c_function(name: str, *prototypes: Prototype, refusal: str = "") -> Callable
 
 
 def _has_answered(builder: Any, status: Any) -> Any:
-    is_doubtful = builder.icmp_signed("==", status, _STATUS(INACCURATE))
-    return builder.or_(builder.icmp_signed("<=", status, _STATUS(UNBOUNDED)), is_doubtful)
+    has_answered = builder.icmp_signed("<=", status, _STATUS(UNBOUNDED))
+    for other in (INACCURATE, INFEASIBLE):
+        has_answered = builder.or_(has_answered, builder.icmp_signed("==", status, _STATUS(other)))
+    return has_answered
 
 
 @intrinsic
 def _as_string(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        # The text is ASCII and is never freed, so the string needs no owner.
+        # The text is ASCII and outlasts the exception's way out, so the string needs no owner.
         text = cgutils.create_struct_proxy(types.unicode_type)(context, builder)
         text.data, text.length = values[0], _call(builder, "strlen", WORD, [values[0]])
         text.kind, text.is_ascii = text.kind.type(1), text.is_ascii.type(1)

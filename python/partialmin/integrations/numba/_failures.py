@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 
 from ..._base._warnings import AccuracyWarning, ConvergenceWarning, warn
 
-UNBOUNDED, INVALID_INPUT, INACCURATE, OVERFLOW, OUT_OF_MEMORY = 2, 3, 4, 5, 7
+UNBOUNDED, INVALID_INPUT, INACCURATE, OVERFLOW, OUT_OF_MEMORY, INFEASIBLE = 2, 3, 4, 5, 7, 9
 
 # The thread that starts a loop takes a share of it under these threading layers. Each function
 # gives 0 outside a loop.
@@ -21,7 +21,7 @@ _LOOP_PROBES = {
 
 @register_jitable
 def raise_error(status: int, message: str) -> None:
-    if status <= UNBOUNDED:
+    if status <= UNBOUNDED or status == INFEASIBLE:
         raise ConvergenceWarning(message)
     if status == INACCURATE:
         raise AccuracyWarning(message)

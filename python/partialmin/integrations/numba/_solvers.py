@@ -12,6 +12,7 @@ from ..._base._public import public
 from ..._base._types import Array
 from ._calling import c_function, implements, output
 from ._handles import SolverType, StreamType
+from ._options import OPTIONS, sized_options
 from ._parameters import (
     GROUPS,
     NULL,
@@ -24,27 +25,17 @@ from ._parameters import (
     Integer,
     Integers,
     Real,
-    RealOrNull,
     Reals,
 )
 
-_OPTIONS = (
-    # To the C API, no lower bound means 0, but to Python it means -inf.
-    Reals("lower", optional=True, otherwise=-np.inf),
-    Reals("upper", optional=True),
-    Input("x0", optional=True),
-    RealOrNull("total", optional=True),
-    Real("l2"),
-    Integer("maxiter", optional=True),
-)
 _SOLUTION = (OUT, NULL, Answer(), Real("kkt"), Integer("iterations"))
 _SOLVER, _STREAM = Handle("solver", kind=SolverType), Handle("stream", kind=StreamType)
 _KEY_RULE = "group must be below 2**63 in compiled code; pass Groups(labels).codes"
 
-_nnls = c_function("pm_nnls", Input("A"), Input("b"), WEIGHTS, _OPTIONS, _SOLUTION, NULL)
-_nnls_gram = c_function("pm_nnls_gram", Input("H"), Input("c"), _OPTIONS, _SOLUTION, NULL)
+_nnls = c_function("pm_nnls_sized", Input("A"), Input("b"), WEIGHTS, OPTIONS, _SOLUTION, NULL)
+_nnls_gram = c_function("pm_nnls_gram_sized", Input("H"), Input("c"), OPTIONS, _SOLUTION, NULL)
 _grouped_nnls = c_function(
-    "pm_grouped_nnls", Input("Z"), Input("p"), GROUPS, WEIGHTS, _OPTIONS, _SOLUTION, OUT, NULL, NULL
+    "pm_grouped_nnls_sized", Input("Z"), Input("p"), GROUPS, WEIGHTS, OPTIONS, _SOLUTION, OUT, NULL, NULL
 )
 _solve = c_function("pm_solver_solve", _SOLVER, Input("b"), _SOLUTION, NULL)
 _TICK = (Input("z"), Datum("p"), Integer("group"), Datum("weights", optional=True, otherwise=1.0))
@@ -84,11 +75,15 @@ def nnls(
     upper: Any = np.inf,
     total: Any = None,
     weights: Any = None,
-    l2: float = 0.0,
+    l2: Any = 0.0,
     x0: Any = None,
     maxiter: int | None = None,
+    constraints: Any = None,
+    l1: Any = 0.0,
+    penalty: Any = None,
 ) -> Any:
-    x, options = np.empty(A.shape[1]), (lower, upper, x0, total, l2, maxiter)
+    x = np.empty(A.shape[1])
+    options = sized_options(lower, upper, total, constraints, l1, l2, penalty, x0, maxiter)
     return NNLSTuple(x, _nnls((A, b, weights, options, _solution(x), None)))
 
 
@@ -99,11 +94,15 @@ def nnls_gram(
     lower: Any = 0.0,
     upper: Any = np.inf,
     total: Any = None,
-    l2: float = 0.0,
+    l2: Any = 0.0,
     x0: Any = None,
     maxiter: int | None = None,
+    constraints: Any = None,
+    l1: Any = 0.0,
+    penalty: Any = None,
 ) -> Any:
-    x, options = np.empty(H.shape[1]), (lower, upper, x0, total, l2, maxiter)
+    x = np.empty(H.shape[1])
+    options = sized_options(lower, upper, total, constraints, l1, l2, penalty, x0, maxiter)
     return GramTuple(x, _nnls_gram((H, c, options, _solution(x), None)))
 
 
@@ -115,11 +114,15 @@ def grouped_nnls(
     weights: Any = None,
     lower: Any = 0.0,
     upper: Any = np.inf,
-    l2: float = 0.0,
+    l2: Any = 0.0,
     x0: Any = None,
+    total: Any = None,
+    constraints: Any = None,
+    l1: Any = 0.0,
+    penalty: Any = None,
 ) -> Any:
     coef, intercepts = np.empty(Z.shape[1]), np.empty(groups.n_groups)
-    options = (lower, upper, x0, None, l2, None)
+    options = sized_options(lower, upper, total, constraints, l1, l2, penalty, x0, None)
     rnorm = _grouped_nnls((Z, p, groups, weights, options, _solution(coef), intercepts, None, None))
     return GroupedTuple(coef, intercepts, rnorm * rnorm)
 

@@ -42,8 +42,10 @@ class GroupedNNLS(RegressorMixin, _GroupedEstimator):
     group_column : name, position or list of them, optional
         The column of X that holds the labels, and is no feature. A list gives several factors.
         If it is set, the argument ``groups`` is left to the splitter.
-    lower, upper, l2
-        As in `partialmin.grouped_nnls`.
+    lower, upper, total, constraints, l1, l2, penalty
+        As in `partialmin.grouped_nnls`. They concern the features, so leave out the group column.
+        The penalties are set against the sum of squares and not its mean, as in `Ridge`: `Lasso`'s
+        ``alpha`` is ``l1`` divided by the number of rows.
     unseen : {"mean", "raise"}
         What a group that the fit has not seen gets: the mean intercept, or an error.
     if_no_groups : {"warn", "raise", "pool"}
@@ -68,18 +70,29 @@ class GroupedNNLS(RegressorMixin, _GroupedEstimator):
     __metadata_request__predict: ClassVar = _GROUPS
     __metadata_request__score: ClassVar = _GROUPS
 
+    # For an estimator that was pickled before it had these parameters.
+    total: float | None = None
+    constraints: Any = None
+    l1: ArrayLike = 0.0
+    penalty: ArrayLike = None
+
     def __init__(
         self,
         *,
         group_column: Any = None,
         lower: ArrayLike = 0.0,
         upper: ArrayLike = math.inf,
-        l2: float = 0.0,
+        total: float | None = None,
+        constraints: Any = None,
+        l1: ArrayLike = 0.0,
+        l2: ArrayLike = 0.0,
+        penalty: ArrayLike = None,
         unseen: str = "mean",
         if_no_groups: str = "warn",
     ) -> None:
         self.group_column, self.unseen, self.if_no_groups = group_column, unseen, if_no_groups
-        self.lower, self.upper, self.l2 = lower, upper, l2
+        self.lower, self.upper, self.total, self.constraints = lower, upper, total, constraints
+        self.l1, self.l2, self.penalty = l1, l2, penalty
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         check_choice(self.unseen, "unseen", ("mean", "raise"))
@@ -93,7 +106,11 @@ class GroupedNNLS(RegressorMixin, _GroupedEstimator):
                 weights=weights,
                 lower=self.lower,
                 upper=self.upper,
+                total=self.total,
+                constraints=self.constraints,
+                l1=self.l1,
                 l2=self.l2,
+                penalty=self.penalty,
             )
         self.coef_, self.intercepts_, self.labels_ = fit.coef, fit.intercepts, fit.labels
         return self
