@@ -22,3 +22,11 @@ endforeach()
 
 add_program(released_api api.cpp)
 target_include_directories(released_api BEFORE PRIVATE released)
+
+# Without inlining, and with the older object first, a shared name would give the older code.
+add_library(older_object OBJECT older_object.cpp)
+target_include_directories(older_object PRIVATE released)
+target_compile_features(older_object PRIVATE cxx_std_20)
+target_compile_options(older_object PRIVATE -O0)
+add_program(terms "$<TARGET_OBJECTS:older_object>;terms.cpp")
+target_compile_options(terms PRIVATE -O0)

@@ -49,6 +49,19 @@ int main() {
     count("nnls", [&](int at) { pm::nnls(a, slice(at, rows), {x}, {}, ones, &scratch); });
     count("grouped", [&](int at) { pm::grouped_nnls(a, slice(at, rows), groups, {{x}}); });
 
+    const std::vector<double> cap = {0.05};
+    const pm::Options terms{.total = 1,
+                            .l1 = cap,
+                            .l2_each = cap,
+                            .penalty = {data.data(), 2, columns},
+                            .constraints = {.matrix = {data.data(), 3, columns}, .upper = cap}};
+    std::vector<double> dual(columns + 3);
+    pm::Nnls constrained(a, terms);
+    count("prepared_terms", [&](int at) { constrained.solve(slice(at, rows), {x, dual}); });
+    count("nnls_terms", [&](int at) { pm::nnls(a, slice(at, rows), {x, dual}, terms); });
+    count("grouped_terms",
+          [&](int at) { pm::grouped_nnls(a, slice(at, rows), groups, {{x, dual}}, terms); });
+
     for (const pm::Memory memory :
          {pm::Memory{}, {.window = 15}, {.window = 1000}, {.decay = 0.9}}) {
         pm::StreamingGroupedNnls stream(columns, memory);

@@ -85,6 +85,11 @@ void check_solvers() {
     expect(near({pm::nnls_gram(a, Doubles{3, 4}, {x}, {.upper = Doubles{2}}).value}, {-10}));
     expect(pm::nnls(a, Doubles{3, 4}, {x}, {.max_iterations = 1}).status ==
            pm::Status::iteration_limit);
+    pm::Options options{.l2 = 2};
+    auto& [lower, upper, start, total, l2, most] = options;
+    const auto [no_lower, no_upper, no_start, same_total, same_l2, same_most] = options;
+    total = 1;
+    expect(options.total == 1 && same_l2 == 2 && !same_total && no_lower.get() == nullptr);
     pm::Nnls(a, {.total = 1}).solve(Doubles{0.9, 0.5}, {x});
     expect(near(x, {0.7, 0.3}));
 

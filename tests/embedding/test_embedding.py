@@ -41,7 +41,7 @@ def test_the_cpp_example_finds_the_planted_coefficients(examples):
     assert run(examples / "ticks").startswith("coefficients: 1 0 2 0 3 0 4 0\n")
 
 
-@pytest.mark.parametrize("name", ["api", "released_api", "sized_options", "statuses"])
+@pytest.mark.parametrize("name", ["api", "released_api", "sized_options", "statuses", "terms"])
 def test_each_function_gives_the_known_answer(programs, name):
     passed, _, total, *_ = run(programs / name).split()
 
@@ -52,7 +52,7 @@ def test_warm_calls_allocate_nothing(programs):
     control, *counts = (line.split() for line in run(programs / "allocations").splitlines())
 
     assert int(control[1]) > 0
-    assert len(counts) == 12
+    assert len(counts) == 15
     assert [name for name, count in counts if count != "0"] == []
 
 

@@ -155,3 +155,30 @@ def test_parts_share_a_shift_only_if_they_lie_together(backend, threads, as_colu
     assert len(merged.centres.shifts) == shifts
     assert_allclose(merged.root.T @ merged.root, centred.T @ centred, rtol=0, atol=1e-8)
     assert_allclose(np.add(*merged.centres), pm.group_means(np.c_[z, p], groups), 1e-15, 1e-14)
+
+
+@pytest.mark.parametrize("cov", [None, "robust"])
+def test_every_option_is_as_in_memory(backend, cov):
+    frame = sales()
+    options = {
+        "lower": None,
+        "total": 1,
+        "constraints": ([1, 0, 1], 0, 2),
+        "l1": [1, 2, 3],
+        "l2": [0, 5, 0],
+        "penalty": [[1, -1, 0]],
+    }
+
+    assert_as_in_memory(frame, weights="w", cov=cov, **options)
+    fit = fit_with(lazy_pm, dd.from_pandas(frame, 6), **options)
+    assert fit.multipliers[0] < 0
+    assert_allclose(fit.multipliers, fit_with(pm, frame, **options).multipliers, rtol=1e-9)
+
+
+def test_an_infeasible_fit_is_nan():
+    frame = dd.from_pandas(sales(), 6)
+
+    with pytest.warns(pm.ConvergenceWarning, match="row 0 of constraints"):
+        fit = fit_with(lazy_pm, frame, constraints=([1, 1, 0], -2, -1), cov="robust")
+
+    assert np.isnan(np.r_[fit.coef, fit.intercepts, fit.stderr]).all()

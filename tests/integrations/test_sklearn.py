@@ -1,4 +1,6 @@
 import pickle
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,9 +8,10 @@ import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import LinearConstraint
 from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -29,6 +32,7 @@ ESTIMATORS = [
     OptimalScoring(),
     OrthogonalNMF(),
     GroupedNNLS(if_no_groups="pool"),
+    GroupedNNLS(if_no_groups="pool", lower=None, l1=0.1),
     GroupDemeaner(if_no_groups="pool"),
     ListwiseRanker(if_no_groups="pool", l2=1.0),
 ]
@@ -200,3 +204,49 @@ def test_an_order_is_kept_when_a_fold_lacks_a_class(stated):
     assert_array_equal(model.classes_, sorted(order[:3]))
     with pytest.raises(ValueError, match="needs the order"):
         OptimalScoring(ordered=True).fit(X, list(y))
+
+
+def sparse_problem():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 20))
+    return X, X[:, 0] - X[:, 1] + rng.normal(size=60)
+
+
+def test_a_search_over_l1_finds_the_lasso():
+    X, y = sparse_problem()
+    model = GroupedNNLS(lower=None, if_no_groups="pool")
+
+    search = GridSearchCV(model, {"l1": [0, 10, 1000]}, cv=FOLDS).fit(X, y)
+
+    assert search.best_params_ == {"l1": 10}
+    lasso = Lasso(alpha=10 / len(y), tol=1e-14).fit(X, y)
+    assert_allclose(search.best_estimator_.coef_, lasso.coef_, atol=1e-10)
+
+
+def test_a_clone_keeps_every_option_and_leaves_out_the_group_column():
+    X, y = sparse_problem()
+    options = {
+        "total": 1,
+        "constraints": LinearConstraint(np.eye(20)[:2], ub=0.25),
+        "l1": np.arange(20) / 10,
+        "l2": np.arange(20),
+        "penalty": np.diff(np.eye(20), axis=0),
+    }
+    groups = np.arange(60) % 3
+
+    model = sklearn.clone(GroupedNNLS(group_column=0, **options)).fit(np.c_[groups, X], y)
+
+    assert_allclose(model.coef_, pm.grouped_nnls(X, y, groups, **options).coef, atol=1e-12)
+    assert model.result_.multipliers[0] < 0
+
+
+def test_a_released_estimator_has_the_later_parameters_at_their_defaults():
+    stored = Path(__file__).parents[1] / "stored/sklearn_grouped_nnls.1.pickle"
+    X, y = sparse_problem()
+    X[:, 3] = np.arange(60) % 3
+
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn warns of its own version.
+        model = pickle.loads(stored.read_bytes())
+
+    assert model.get_params() == GroupedNNLS(group_column=3).get_params()
+    assert_array_equal(model.fit(X, y).coef_, sklearn.clone(model).fit(X, y).coef_)

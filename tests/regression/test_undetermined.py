@@ -159,6 +159,19 @@ class TestWhatTheSummarySays:
         without = pm.grouped_nnls(self.Z[:36], self.noise[:36], self.buyer[:36], cov=cov)
         assert "singleton" not in without.summary()
 
+    @pytest.mark.parametrize("cov", [None, "robust"])
+    @pytest.mark.parametrize("unit", [1, 1e-30])
+    @pytest.mark.parametrize("shift", [0, 1e9])
+    def test_rows_without_weight_leave_a_singleton(self, backend, cov, unit, shift):
+        """The three settings lead to each of the extension's passes over the rows."""
+        rng, buyer = np.random.default_rng(0), np.arange(600) % 20
+        is_live = (buyer > 3) | ((buyer > 0) & (np.arange(600) < 20))
+        Z, p = rng.normal(size=(600, 2)) + shift * buyer[:, None], rng.normal(size=600)
+        for groups in (buyer, pm.Groups(buyer)):
+            fit = pm.grouped_nnls(Z, p, groups, weights=unit * is_live, cov=cov)
+            assert "\n3 singleton" in fit.summary()
+            assert len(fit.labels) == 20
+
     def test_singletons_that_others_leave_behind(self, backend):
         """The last row is alone in its level of the second factor, and then so is its partner."""
         table = np.c_[[0, 0, 1, 1, 2, 2], [0, 1, 0, 1, 1, 2]]

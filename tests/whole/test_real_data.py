@@ -1,5 +1,8 @@
 """Public data, against answers computed in extended precision and checked with R and SciPy."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -63,3 +66,17 @@ def test_travel_choices(backend, exposed, least_loss, cost_coef):
     assert_allclose(coef[3], cost_coef, rtol=1e-9)
     assert_allclose(pm.listwise_loss(X @ coef, chosen, lists, **options)[0], least_loss, rtol=1e-12)
     assert_allclose(pm.flattened_loss(X @ coef, chosen, lists, u, **options)[0], least_loss)
+
+
+@pytest.mark.slow
+def test_synthetic_texas_is_the_published_one(tmp_path, monkeypatch):
+    """Stata's synth rounds the weights to three places, and then finds a mean gap of 23,073.7."""
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/synthetic_texas.py")
+
+    blend, prisoners = example["blend"].round(3), example["prisoners"].loc[1994:]
+    assert blend[["California", "Florida", "Illinois", "Louisiana"]].tolist() == [
+        0.408, 0.109, 0.36, 0.122,
+    ]  # fmt: skip
+    gap = prisoners["Texas"] - prisoners[blend.index] @ blend
+    assert_allclose(gap.mean(), 23073.7, atol=0.05)
