@@ -163,3 +163,12 @@ def test_long_fits_show_their_progress(capsys):
     shown = capsys.readouterr().err
     for name in ("gradient_descent", "coordinate_descent", "orthogonal_nmf", "optimal_scoring"):
         assert name in shown
+
+
+def test_coordinate_descent_takes_the_quadratic_penalties(backend):
+    h, c = np.array([[2.0, 1, 0], [1, 2, 1], [0, 1, 2]]), np.array([4.0, -1, 3])
+    options = {"l2": [1, 0, 3], "penalty": [[1, -2, 1]]}
+
+    run, wanted = pm.optimize.coordinate_descent(h, c, **options), pm.nnls_gram(h, c, **options)
+
+    assert_allclose([*run.x, run.fun], [*wanted.x, wanted.objective], atol=1e-10)

@@ -1,10 +1,18 @@
 #include "base/values.hpp"
 
+#include <cmath>
+
 #include <limits>
 
 namespace partialmin {
 
 constexpr double largest_double = std::numeric_limits<double>::max();
+
+double column_norm(Tile tile, Index column) {
+    double squares = 0;
+    for (Index i = 0; i < tile.rows; ++i) squares += tile[i][column] * tile[i][column];
+    return std::sqrt(squares);
+}
 
 bool all_finite(Numbers numbers, Index count) {
     return active_kernels().scans->all_within(numbers, count, -largest_double, largest_double);

@@ -25,6 +25,9 @@ inline Index id_at(Numbers ids, Index at) {
                                      : static_cast<const std::int64_t*>(ids.data)[at * ids.stride];
 }
 
+/// Requires entries whose squares are in range.
+double column_norm(Tile tile, Index column);
+
 bool all_finite(Numbers numbers, Index count);
 bool all_finite(Matrix matrix);
 

@@ -24,12 +24,6 @@ std::span<const double*> find_equalities(const Settings& settings, Workspace& wo
     return {found, count};
 }
 
-double column_norm(Tile tile, Index column) {
-    double squares = 0;
-    for (Index i = 0; i < tile.rows; ++i) squares += tile[i][column] * tile[i][column];
-    return std::sqrt(squares);
-}
-
 void scale_to_unit_peak(std::span<double> row) {
     double peak = 0;
     for (const double entry : row) peak = std::max(peak, std::abs(entry));

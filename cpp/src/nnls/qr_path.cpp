@@ -10,6 +10,7 @@
 #include "base/values.hpp"
 #include "kernels/nnls/table.hpp"
 #include "linalg/triangle.hpp"
+#include "nnls/identification.hpp"
 
 namespace partialmin {
 namespace {
@@ -208,12 +209,6 @@ private:
         return find_triangle(rows_, scan_, workspace_);
     }
 
-    [[nodiscard]] static double column_norm(Tile tile, Index column) {
-        double squares = 0;
-        for (Index i = 0; i < tile.rows; ++i) squares += tile[i][column] * tile[i][column];
-        return std::sqrt(squares);
-    }
-
     [[nodiscard]] double relative_noise() const {
         return epsilon * (8 + std::sqrt(static_cast<double>(rows_.a.rows)));
     }
@@ -263,6 +258,7 @@ private:
         for (Index j = 0; j < size_; ++j) {
             if (!unidentified[j]) noise[j] = relative_noise() * column_norm(data, j);
         }
+        clear_settled({data, noise}, scaled_, unidentified, workspace_);
     }
 
     /// The data, with the scaled rows of the penalty below it.

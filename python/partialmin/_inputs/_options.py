@@ -84,6 +84,14 @@ def penalty_gram(options: Options) -> Array:
     return gram if penalty is None else gram + penalty.T @ penalty
 
 
+def penalty_rows(options: Options) -> Array:
+    """Rows whose Gram matrix is `penalty_gram`."""
+    l2, penalty = options["l2"], options["penalty"]
+    rows = np.zeros((np.count_nonzero(l2), len(l2)))
+    rows[np.arange(len(rows)), np.flatnonzero(l2)] = np.sqrt(l2[l2 > 0])
+    return rows if penalty is None else np.vstack([rows, penalty])
+
+
 def _read_strengths(value: ArrayLike, name: str, size: int, names: Names) -> Array:
     if not hasattr(value, "__len__") or isinstance(value, str) or np.ndim(value) == 0:
         return np.full(size, as_number(value, name, least=0))

@@ -13,7 +13,10 @@ def solve_noisy(root: Array, noise: Array, options: Options) -> NoisySolution:
     z, p, noise = root[:, :-1], root[:, -1], noise[:-1]
     unidentified = Directions.of_rows(z, noise).dependent()
     if unidentified.any():
-        slopes = answer(lambda on: on.nnls_noisy(z, p, noise, **options), entries=z.size).slopes
+        found = answer(lambda on: on.nnls_noisy(z, p, noise, **options), entries=z.size)
+        slopes, rows = found.slopes, options["constraints"]
+        if options["total"] is not None or (rows is not None and (rows.lb == rows.ub).any()):
+            unidentified &= found.unidentified  # Only the solver's flags allow for equalities.
     else:
         slopes = answer(lambda on: on.nnls(z, p, None, **options), entries=z.size)
     check_solution(slopes, "Z", "p")

@@ -59,10 +59,3 @@ class Restrictions(NamedTuple):
             basis[np.abs(basis) <= _CANCELLED * np.abs(step)] = 0
             basis = np.delete(basis, pivot, axis=1)
         return basis
-
-
-def penalty_rows(options: Options) -> Array:
-    """Rows whose Gram matrix is what `l2` and `penalty` add to that of the data."""
-    l2, penalty = options["l2"], options["penalty"]
-    rows: Array = np.diag(np.sqrt(l2))[l2 > 0]
-    return rows if penalty is None else np.vstack([rows, penalty])

@@ -14,12 +14,12 @@ from .._base._warnings import AccuracyWarning, warn
 from .._effects._block import Rank
 from .._groups._groups import Groups, as_groups
 from .._inputs._columns import flagged
-from .._inputs._options import Options
+from .._inputs._options import Options, penalty_rows
 from .._linalg._ranges import column_norms
 from .._linalg._rank import Directions
 from .._results._solutions import GroupedSolution
 from .._results._summary import coefficient_notes, conditional_note
-from ._restrictions import Restrictions, penalty_rows
+from ._restrictions import Restrictions
 from ._scores import Influence, Rows
 
 # An error above this share of the classical one is never taken for rounding.

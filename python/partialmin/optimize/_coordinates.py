@@ -10,7 +10,7 @@ from .._base._public import public
 from .._base._scalars import as_count, as_number, check_choice
 from .._base._types import Array, ArrayLike
 from .._inputs._arrays import check_finite
-from .._inputs._options import read_options
+from .._inputs._options import penalty_gram, read_options
 from .._nnls._single import check_semidefinite, read_quadratic
 from .._results._status import Status, check_representable, kkt_residual, warn_not_converged
 from ..reference._door import engine
@@ -26,14 +26,15 @@ def coordinate_descent(
     rule: Literal["cyclic", "greedy"] = "cyclic",
     lower: ArrayLike = 0.0,
     upper: ArrayLike = math.inf,
-    l2: float = 0.0,
+    l2: ArrayLike = 0.0,
+    penalty: ArrayLike = None,
     x0: ArrayLike = None,
     tol: float = 1e-12,
     maxiter: int = 10_000,
     check_convex: bool = True,
     progress: bool = False,
 ) -> DescentResult:
-    """Minimise x'(H + l2 I)x / 2 - c'x subject to lower <= x <= upper, one variable at a time.
+    """Minimise x'Hx / 2 - c'x plus quadratic penalties within bounds, one variable at a time.
 
     This is the problem of `nnls_gram`, which is exact and the better choice for up to a few
     hundred variables, or for correlated ones. An iteration here is k steps, and costs O(k^2).
@@ -45,8 +46,8 @@ def coordinate_descent(
     c : (k,) array-like
     rule : {"cyclic", "greedy"}
         Take the variables in turn, or always the one whose step gains most.
-    lower, upper, l2, x0
-        As in `nnls`.
+    lower, upper, l2, penalty, x0
+        As in `nnls`. For `l1`, a `total` or `constraints`, use `nnls_gram`.
     tol : float
         The run has converged when `kkt`, which is that of `nnls`, is at most this.
     maxiter : int
@@ -65,12 +66,12 @@ def coordinate_descent(
     check_choice(rule, "rule", ("cyclic", "greedy"))
     tol, maxiter = as_number(tol, "tol", least=0), as_count(maxiter, "maxiter")
     h, c, names = read_quadratic(H, c)
-    options = read_options(len(h), names, lower=lower, upper=upper, x0=x0)
-    l2, x0 = as_number(l2, "l2", least=0), options["x0"]
+    options = read_options(len(h), names, lower=lower, upper=upper, l2=l2, penalty=penalty, x0=x0)
+    x0, is_penalised = options["x0"], penalty is not None or options["l2"].any()
     check_finite(h, "H", names)
     check_finite(c, "c")
     h = np.ascontiguousarray(h.T if h.flags.f_contiguous else h, float)
-    h, c = h + l2 * np.eye(len(h)) if l2 else h, np.ascontiguousarray(c, float)
+    h, c = h + penalty_gram(options) if is_penalised else h, np.ascontiguousarray(c, float)
     if check_convex or (np.diag(h) < 0).any():
         check_semidefinite(h)
 

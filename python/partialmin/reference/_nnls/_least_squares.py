@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from ..._base._types import EPSILON, Array
-from ..._inputs._options import Options, penalty_gram
+from ..._inputs._options import Options, penalty_gram, penalty_rows
 from ..._results._solutions import GramResult, NNLSResult, NoisySolution
 from ._active_set import ActiveSet, Constraints
 from ._constrained import ConstrainedActiveSet, Objective
@@ -49,10 +49,7 @@ class ScaledProblem:
 
     def __init__(self, rows: Array, weights: Array | None, options: Options) -> None:
         self.options, self.region = options, _region(options)
-        l2, penalty = options["l2"], options["penalty"]
-        penalties = np.zeros((np.count_nonzero(l2), len(l2)))
-        penalties[np.arange(len(penalties)), np.flatnonzero(l2)] = np.sqrt(l2[l2 > 0])
-        penalties = penalties if penalty is None else np.vstack([penalties, penalty])
+        penalties = penalty_rows(options)
         self.bounds = bounds = _constraints(options)
         roots = np.ones(len(rows)) if weights is None else np.sqrt(weights.astype(float))
         self.row_exponent = int(np.frexp(roots.max(initial=0))[1])
@@ -108,7 +105,24 @@ class ScaledProblem:
         dependent = _dependent(DataQuadratic(self.rows, self.noise))
         # The other columns are solved for as they are, or a timestamp's noise would blur them all.
         self.noise[:-1] = np.where(dependent, self.noise[:-1], own_noise[:-1])
-        return NoisySolution(self.solve(), dependent)
+        return NoisySolution(self.solve(), self._unsettled(dependent))
+
+    def _unsettled(self, dependent: Array) -> Array:
+        """The dependent columns that stay so when the equalities join the data as rows."""
+        columns, region, at = self.exponents[:-1], self.region, np.flatnonzero(dependent)
+        is_equality = (region.lower == region.upper)[len(columns) :]
+        if len(at) == 0 or not is_equality.any():
+            return dependent
+        norms = np.linalg.norm(self.rows[:, at], axis=0)
+        units = np.where(norms > 0, norms, 1)
+        rows = np.ldexp(region.rows, -columns - self._row_exponents(columns)[:, None])
+        rows = rows[is_equality][:, at] / units
+        peaks = np.abs(rows).max(axis=1, keepdims=True)
+        both = np.vstack([self.rows[:, at] / units, rows / np.where(peaks > 0, peaks, 1)])
+        noise = self.noise[at] / units + self.relative_noise * np.linalg.norm(both, axis=0)
+        flags = dependent.copy()
+        flags[at] = _dependent(DataQuadratic(np.pad(both, [(0, 0), (0, 1)]), np.append(noise, 0)))
+        return flags
 
     def solve(self) -> NNLSResult:
         rows, noise, x0 = self.rows, self.noise, self.options["x0"]
