@@ -48,7 +48,7 @@ def with_slsqp(donors, treated):
 
     ones = np.ones(donors.shape[1])
     return scipy.optimize.minimize(
-        loss, ones / len(ones), jac=True, method="SLSQP", tol=1e-12, options={"maxiter": 1000},
+        loss, ones / len(ones), jac=True, method="SLSQP",
         bounds=scipy.optimize.Bounds(0, 1), constraints=scipy.optimize.LinearConstraint(ones, 1, 1),
     ).x  # fmt: skip
 
@@ -73,11 +73,12 @@ print(pd.DataFrame({"weight": blend.round(4), "published": PUBLISHED}).to_string
 assert blend.round(3).to_dict() == PUBLISHED.to_dict()
 
 gaps = prisoners - prisoners @ weights
-print(f"\nFrom 1994 to 2000, Texas held {gaps['Texas'].loc[1994:].mean():,.0f} more Black men")
+effect = gaps["Texas"].loc[1994:].mean()
+print(f"\nFrom 1994 to 2000, Texas held {effect:,.0f} more Black men than its blend, on average.")
 print(
     f"Texas and its {len(weights) - 1} placebos took {seconds * 1e3:.1f} ms, and "
-    f"{usual_seconds * 1e3:.0f} ms with SciPy's SLSQP: {usual_seconds / seconds:.0f} times as long. "
-    f"Its weights for Texas are within {(weights - usual_weights)['Texas'].abs().max():.0e} of these."
+    f"{usual_seconds * 1e3:.0f} ms with SciPy's SLSQP: {usual_seconds / seconds:.0f} times as long."
+    f"\nIts weights for Texas are off by {(weights - usual_weights)['Texas'].abs().max():.0e}."
 )
 
 figure = Figure(figsize=(11, 4), layout="constrained")

@@ -124,7 +124,7 @@ def test_a_large_unsigned_number_keeps_its_value():
     [
         ("maxiter", lambda Z, p, g, s: pm.nnls(Z, p, maxiter=0.9)),
         ("maxiter", lambda Z, p, g, s: pm.nnls(Z, p, maxiter=True)),
-        ("l2", lambda Z, p, g, s: pm.nnls(Z, p, l2=Z[0])),
+        ("l1", lambda Z, p, g, s: pm.nnls(Z, p, l1=None)),
         ("l2", lambda Z, p, g, s: pm.grouped_nnls(Z, p, g, l2=True)),
         ("total", lambda Z, p, g, s: pm.nnls(Z, p, total=1j)),
         ("lower", lambda Z, p, g, s: pm.nnls(Z, p, lower=(0.0, 1.0))),

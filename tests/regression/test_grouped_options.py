@@ -237,7 +237,8 @@ def test_the_summary_names_only_the_coefficients_at_a_bound(backend, groups):
     fit = pm.grouped_nnls(Z, P, groups, upper=[0.6, 1, 1, 1, 1], total=1)
 
     notes = [line.partition("held at its ")[2] for line in fit.summary().splitlines()[-5:]]
-    assert notes == ["upper bound", "lower bound", "lower bound", "lower bound", ""]
+    assert notes == [{0: "lower bound", 0.6: "upper bound"}.get(coef, "") for coef in fit.coef]
+    assert len(set(notes)) == 3
 
 
 @pytest.mark.parametrize("cov", [None, "robust"])

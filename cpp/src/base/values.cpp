@@ -1,7 +1,6 @@
 #include "base/values.hpp"
 
 #include <cmath>
-
 #include <limits>
 
 namespace partialmin {

@@ -26,7 +26,8 @@ Verdict solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Soluti
 
 /// As solve_nnls, for a few rows that stand for many. `noise` has the norm of the error in each
 /// column of A, which may not be negative or NaN. A column that is all noise gets the coefficient
-/// nearest to 0, and `unidentified` flags each that the others explain to within the noise.
+/// nearest to 0, and `unidentified` flags each that the others explain to within the noise,
+/// unless the total and the equality rows settle it.
 Verdict solve_noisy_nnls(Matrix a, Matrix b, Numbers noise, const SolverOptions& options,
                          Solution& solution, bool* unidentified, Workspace& workspace);
 

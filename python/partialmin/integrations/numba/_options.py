@@ -21,7 +21,7 @@ from numba.extending import (
 from scipy.optimize import LinearConstraint
 
 from ..._inputs._constraints import read_constraints
-from ._parameters import Input, Integer, Real, RealOrNull, Reals, is_absent
+from ._parameters import Input, Integer, Real, RealOrNull, Reals, Strengths, is_absent
 
 OPTIONS = (
     Integer("size"),
@@ -32,8 +32,8 @@ OPTIONS = (
     RealOrNull("total", optional=True),
     Real("the l2 that is not per variable"),
     Integer("maxiter", optional=True),
-    Reals("l1"),
-    Reals("l2"),
+    Strengths("l1"),
+    Strengths("l2"),
     Input("penalty", optional=True),
     Input("the matrix of constraints", optional=True),
     Reals("the lb of constraints", optional=True),

@@ -139,6 +139,13 @@ class Reals(Input):
         return frame.describe(view_of_number(frame, types.float64, number))
 
 
+class Strengths(Reals):
+    """Those of a penalty, which unlike data may not be a bool."""
+
+    def _accepts(self, kind: Any) -> bool:
+        return not isinstance(kind, types.Boolean) and super()._accepts(kind)
+
+
 class Integer(Parameter):
     """An int64. None stands for 0."""
 
