@@ -80,8 +80,9 @@ py::object grouped_nnls(Keywords given, py::handle z, py::handle p, py::handle g
                                   answer.solution, workspace, was_tried);
     });
     if (verdict != Verdict::answered) return declined(verdict);
-    py::object fit = answer.result(
-        labels ? distinct_labels(labels->numbers(), *partition) : py::none(), rows, answer.solution.singletons);
+    py::object fit =
+        answer.result(labels ? distinct_labels(labels->numbers(), *partition) : py::none(), rows,
+                      answer.solution.singletons);
     if (!sums) return fit;
     return Record<solutions_module, "SummedSolution">()
         .set<"fit">(fit)

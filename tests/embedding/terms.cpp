@@ -1,4 +1,5 @@
-// Constraints and penalties through the C++ headers, in a program with an object on the released ones.
+// Constraints and penalties through the C++ headers, in a program with an object on the released
+// ones.
 #include <partialmin/partialmin.hpp>
 #include <string_view>
 

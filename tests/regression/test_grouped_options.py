@@ -22,7 +22,9 @@ NOISE = RNG.normal(size=N) * (1 + np.abs(Z[:, 0]))
 P = Z @ [2, -1, 0.5, 0.02, 1] + SHOP + NOISE
 W = RNG.uniform(0.5, 2, N)
 CAP = LinearConstraint([[1, 0, 0, 0, 1], [0, 1, 1, 0, 0]], -9, [2, 9])
-CONFLICT = LinearConstraint([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [2, 2, 0, 0, 0]], [3, 0, 0], [9, 9, 1])
+CONFLICT = LinearConstraint(
+    [[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [2, 2, 0, 0, 0]], [3, 0, 0], [9, 9, 1]
+)
 COVS = ["classical", "robust", "cluster"]
 
 OPTIONS = {

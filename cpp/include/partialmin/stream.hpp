@@ -36,8 +36,8 @@ public:
     /// Adds one row, and solves for the coefficients.
     Status update(Input z, double p, std::int64_t label, Output coef, double weight = 1,
                   Workspace* workspace = nullptr) {
-        return detail::check_stop(pm_stream_update(handle_.get(), z.get(), p, label, weight, coef.get(),
-                                              Workspace::get(workspace)));
+        return detail::check_stop(pm_stream_update(handle_.get(), z.get(), p, label, weight,
+                                                   coef.get(), Workspace::get(workspace)));
     }
 
     void merge(const StreamingGroupedNnls& other) {

@@ -18,8 +18,9 @@ pm_status report_conflict(std::span<const double> multipliers) noexcept {
     const auto append = [&](const char* words) {
         length += std::snprintf(&text.at(length), text.size() - length, "%s", words);
     };
-    append("no point is feasible: given the bounds and any total, these rows of the constraints "
-           "conflict:");
+    append(
+        "no point is feasible: given the bounds and any total, these rows of the constraints "
+        "conflict:");
     int named = 0;
     for (std::size_t row = 0; row < multipliers.size() && named <= most_named; ++row) {
         if (multipliers[row] == 0) continue;

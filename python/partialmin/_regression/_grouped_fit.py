@@ -53,7 +53,14 @@ class GroupedFit(Record, Summarised):
 
     def _freeze(self) -> Self:
         of_errors = () if self._errors is None else (self._errors.stderr, self._errors.covariance)
-        for field in (self.coef, self.dual, self.multipliers, self.intercepts, self.labels, of_errors):
+        for field in (
+            self.coef,
+            self.dual,
+            self.multipliers,
+            self.intercepts,
+            self.labels,
+            of_errors,
+        ):
             for array in field if isinstance(field, tuple) else [field]:
                 read_only(array)
         return self

@@ -125,9 +125,7 @@ class _Problem(NamedTuple):
     options: Options
 
 
-def _read_problem(
-    Z: ArrayLike, p: ArrayLike, weights: ArrayLike, **given: Any
-) -> _Problem:
+def _read_problem(Z: ArrayLike, p: ArrayLike, weights: ArrayLike, **given: Any) -> _Problem:
     z, names = read_features(Z, "Z")
     p = as_target(p, "p", len(z), "Z")
     weights = as_optional_vector(weights, "weights", len(z), "row")

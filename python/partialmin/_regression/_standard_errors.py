@@ -161,7 +161,9 @@ class Sandwich:
         directions = Directions.of_rows(root @ moves, noise @ np.abs(moves))
         self._rank = directions.rank
         if (penalty := penalty_rows(options)[:, free]).any():
-            directions = Directions.of_rows(np.vstack([root, penalty]) @ moves, noise @ np.abs(moves))
+            directions = Directions.of_rows(
+                np.vstack([root, penalty]) @ moves, noise @ np.abs(moves)
+            )
         whitening = moves @ directions.whitening()
 
         # Each coefficient moves in a unit of its own, which is NaN if it has no error.

@@ -179,7 +179,9 @@ class GroupedSolution:
     intercepts: Intercepts
     n_rows: int
     n_singletons: int | None = None  # None if not known.
-    sides: Array | None = None  # As `bound_sides` gives them, where rows keep the dual from telling.
+    sides: Array | None = (
+        None  # As `bound_sides` gives them, where rows keep the dual from telling.
+    )
 
 
 @exchanged

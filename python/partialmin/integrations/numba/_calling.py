@@ -12,7 +12,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload, overload_method, register_jitable
 
 from ..._base._backend import native_extension
-from ._failures import INACCURATE, INFEASIBLE, INVALID_INPUT, UNBOUNDED, raise_error, warn_if_parallel
+from ._failures import (
+    INACCURATE,
+    INFEASIBLE,
+    INVALID_INPUT,
+    UNBOUNDED,
+    raise_error,
+    warn_if_parallel,
+)
 from ._parameters import Prototype, check_each, is_absent, lower_each
 from ._views import POINTER, WORD, Frame
 

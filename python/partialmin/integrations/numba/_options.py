@@ -93,7 +93,7 @@ class _Model(models.StructModel):
         super().__init__(manager, kind, list(_FIELDS.items()))
 
 
-def _arrays_of(constraint: LinearConstraint) -> tuple[Any, ...]:
+def _arrays_of(constraint: Any) -> tuple[Any, ...]:
     size = constraint.A.shape[1]
     rows = read_constraints(constraint, size, None)
     return (np.zeros((0, size)), np.zeros(0), np.zeros(0)) if rows is None else tuple(rows)

@@ -35,7 +35,16 @@ _KEY_RULE = "group must be below 2**63 in compiled code; pass Groups(labels).cod
 _nnls = c_function("pm_nnls_sized", Input("A"), Input("b"), WEIGHTS, OPTIONS, _SOLUTION, NULL)
 _nnls_gram = c_function("pm_nnls_gram_sized", Input("H"), Input("c"), OPTIONS, _SOLUTION, NULL)
 _grouped_nnls = c_function(
-    "pm_grouped_nnls_sized", Input("Z"), Input("p"), GROUPS, WEIGHTS, OPTIONS, _SOLUTION, OUT, NULL, NULL
+    "pm_grouped_nnls_sized",
+    Input("Z"),
+    Input("p"),
+    GROUPS,
+    WEIGHTS,
+    OPTIONS,
+    _SOLUTION,
+    OUT,
+    NULL,
+    NULL,
 )
 _solve = c_function("pm_solver_solve", _SOLVER, Input("b"), _SOLUTION, NULL)
 _TICK = (Input("z"), Datum("p"), Integer("group"), Datum("weights", optional=True, otherwise=1.0))
