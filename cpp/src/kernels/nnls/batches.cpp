@@ -2,7 +2,17 @@
 //
 // Coordinate descent guesses which variables are free. Each round then takes a Newton step in
 // those, checks the result, and guesses again. A lane's answer does not depend on the others.
+#include "kernels/base/packing.hpp"
+#include "kernels/nnls/batch_table.hpp"
 #include "kernels/nnls/gram_model.hpp"
+
+// Clang unrolls loops of constant length by itself. Told to, it also unrolls the nests of unknown
+// length, and takes many times as long to compile.
+#ifdef __clang__
+#define PARTIALMIN_UNROLL
+#else
+#define PARTIALMIN_UNROLL _Pragma("GCC unroll 8")
+#endif
 
 namespace partialmin::kernels {
 namespace {
@@ -15,7 +25,6 @@ public:
     LaneSolver(const LaneProblems& problems, Size size, Workspace& workspace)
         : problems_(problems),
           size_(size),
-          l2_(problems.settings->l2),
           gram_(reinterpret_cast<const Doubles*>(problems.gram)),
           memory_(workspace.take<Doubles>(6 * size + size * (size + 1) / 2)) {}
 
@@ -48,7 +57,7 @@ private:
     [[nodiscard]] Doubles entry(Index i, Index j) const {
         return gram_[packed(max(i, j), min(i, j))];
     }
-    [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + l2_; }
+    [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + l2(j); }
     [[nodiscard]] Doubles target(Index j) const { return gram_[packed(size_, j)]; }
 
     [[nodiscard]] Doubles& x(Index j) const { return memory_[j]; }
@@ -61,8 +70,9 @@ private:
         return memory_[6 * size_ + packed(i, j)];
     }
 
-    [[nodiscard]] Doubles lower(Index j) const { return splat(problems_.settings->lower[j]); }
-    [[nodiscard]] Doubles upper(Index j) const { return splat(problems_.settings->upper[j]); }
+    [[nodiscard]] Doubles lower(Index j) const { return load(problems_.lower + j * step); }
+    [[nodiscard]] Doubles upper(Index j) const { return load(problems_.upper + j * step); }
+    [[nodiscard]] Doubles l2(Index j) const { return load(problems_.l2 + j * step); }
     [[nodiscard]] Doubles clamp(Doubles value, Index j) const {
         return min(max(value, lower(j)), upper(j));
     }
@@ -71,19 +81,19 @@ private:
     template <class Invert>
     PARTIALMIN_INLINE void factorize(const Invert& invert) {
         const Index size = size_;
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles pivot = diagonal(j);
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
             for (Index k = 0; k < j; ++k) {
                 scaled(k) = -triangle(j, k) * inverse_pivot(k);
                 pivot = mul_add(scaled(k), triangle(j, k), pivot);
             }
             inverse_pivot(j) = invert(j, pivot);
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
             for (Index i = j + 1; i < size; ++i) {
                 Doubles value = gram_[packed(i, j)];
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
                 for (Index k = 0; k < j; ++k) value = mul_add(scaled(k), triangle(i, k), value);
                 triangle(i, j) = value;
             }
@@ -106,9 +116,9 @@ private:
     PARTIALMIN_INLINE void for_each_term(Index j, const Add& add) const {
         const Index size = size_;
         add(diagonal(j), x(j));
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
         for (Index i = j + 1; i < size; ++i) add(gram_[packed(i, j)], x(i));
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
         for (Index i = 0; i < j; ++i) add(gram_[packed(j, i)], x(i));
     }
 
@@ -120,7 +130,7 @@ private:
 
     void descend() {
         const Index size = size_;
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             x(j) = clamp(x(j) - find_slope(j) * inverse_diagonal(j), j);
         }
@@ -131,17 +141,17 @@ private:
         factorize([&](Index j, Doubles pivot) {
             return (pending & (x(j) > lower(j)) & (x(j) < upper(j))) != 0 ? 1 / pivot : Doubles{};
         });
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles value = find_slope(j);
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
             for (Index k = 0; k < j; ++k) value = mul_add(triangle(j, k), change(k), value);
             change(j) = -value * inverse_pivot(j);
         }
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
         for (Index j = size - 1; j >= 0; --j) {
             Doubles sum{};
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
             for (Index i = size - 1; i > j; --i) sum = mul_add(triangle(i, j), change(i), sum);
             change(j) -= sum * inverse_pivot(j);
             x(j) = clamp(x(j) + change(j), j);
@@ -156,7 +166,7 @@ private:
     Mask is_optimal() {
         const Index size = size_;
         Mask optimal = Doubles{} == Doubles{};
-#pragma GCC unroll 8
+PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles sum = -target(j);
             Doubles magnitude = abs(sum);
@@ -177,7 +187,7 @@ private:
         Doubles steepest{};
         for (Index j = 0; j < size_; ++j) {
             const Doubles norm = sqrt(diagonal(j));
-            residual += x(j) * (slope(j) - target(j) - l2_ * x(j));
+            residual += x(j) * (slope(j) - target(j) - l2(j) * x(j));
             terms += diagonal(j) * x(j) * x(j);
             magnitude += norm * abs(x(j));
             steepest = max(steepest, descent(j) * norm * inverse_diagonal(j));
@@ -192,18 +202,21 @@ private:
 
     const LaneProblems problems_;
     const Size size_;
-    const double l2_;
     const Doubles* const gram_;
     Doubles* const memory_;
 };
 
-void solve(const LaneProblems& problems, Workspace& workspace) {
+void solve_lanes(const LaneProblems& problems, Workspace& workspace) {
     with_constant<8>(problems.size,
                      [&](auto size) { LaneSolver(problems, size, workspace).solve(); });
 }
 
+void copy_lanes(double* entries, Index size, Index count, double* out) {
+    unpack({entries, size, count, step}, {out, Dtype::float64, size, count, 1, size});
+}
+
 }  // namespace
 
-constinit const Batches PARTIALMIN_ISA::batches = {step, solve};
+constinit const Batches PARTIALMIN_ISA::batches = {step, find_lane_grams, solve_lanes, copy_lanes, reserve_matrix, load_matrix, solve_on_support};
 
 }  // namespace partialmin::kernels

@@ -52,22 +52,4 @@ struct Solvers {
     void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
 };
 
-/// Problems side by side, one in each lane of a vector: an "entry" is `Batches::lanes` doubles.
-struct LaneProblems {
-    Index size;
-    const double* gram;        ///< The entries of the lower triangle of [A b]'[A b], row by row.
-    const Settings* settings;  ///< Without a total.
-
-    double* x;       ///< `size` entries.
-    double* dual;    ///< The same.
-    double* rnorm;   ///< One entry. Negative where it is too small to take from the Gram matrix.
-    double* kkt;     ///< One entry.
-    double* rounds;  ///< One entry. 0 for a problem that must be solved in some other way.
-};
-
-struct Batches {
-    int lanes;
-    void (*solve)(const LaneProblems&, Workspace&);
-};
-
 }  // namespace partialmin::kernels

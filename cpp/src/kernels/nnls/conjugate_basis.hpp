@@ -1,0 +1,129 @@
+// The free variables of a quadratic problem, and a basis of the directions in which they can move.
+//
+// The basis W has a row for each free variable, and W'HW = I, so a Newton step is -W W'g. With a
+// total, each direction sums to zero and there is one fewer. Freeing a variable adds a direction,
+// and holding one reflects the basis until only its last direction moves that variable. For s free
+// variables each costs O(s^2) in whole vectors, and there is no triangle to solve.
+#pragma once
+
+#include "base/workspace.hpp"
+#include "kernels/nnls/triangle.hpp"
+
+namespace partialmin::kernels {
+namespace {
+
+/// out[i] = rows[i] . values, over `width` columns. Goes on to a whole vector of rows.
+PARTIALMIN_INLINE void multiply(Tile rows, Index width, const double* values, double* out) {
+    for (Index first = 0; first < rows.rows; first += step) {
+        Doubles sums[step] = {};
+        for (Index at = 0; at < width; at += step) {
+            const Doubles factor = load(values + at);
+#pragma GCC unroll 8
+            for (int i = 0; i < step; ++i) sums[i] = mul_add(load(rows[first + i] + at), factor, sums[i]);
+        }
+        store(out + first, reduce_each(sums, plus));
+    }
+}
+
+/// out = base + the sum of weights[i] * row(i), over `width` columns. `base` may be null.
+template <class Row>
+PARTIALMIN_INLINE void combine(const Row& row, const double* weights, Index count, Index width,
+                               const double* base, double* out) {
+    Index at = 0;
+    const auto run = [&]<int Vectors>() __attribute__((always_inline)) {
+        for (; at + (Vectors - 1) * step < width; at += Vectors * step) {
+            Doubles sums[Vectors];
+#pragma GCC unroll 8
+            for (int v = 0; v < Vectors; ++v) sums[v] = base ? load(base + at + v * step) : Doubles{};
+            for (Index i = 0; i < count; ++i) {
+                const Doubles weight = splat(weights[i]);
+                const double* values = row(i) + at;
+#pragma GCC unroll 8
+                for (int v = 0; v < Vectors; ++v) sums[v] = mul_add(weight, load(values + v * step), sums[v]);
+            }
+#pragma GCC unroll 8
+            for (int v = 0; v < Vectors; ++v) store(out + at + v * step, sums[v]);
+        }
+    };
+    run.template operator()<4>();
+    run.template operator()<2>();
+    run.template operator()<1>();
+}
+
+/// The same for rows that lie anywhere.
+inline void combine_scattered(const double* const* rows, const double* weights, Index count,
+                              Index width, const double* base, double* out) {
+    combine([=](Index i) { return rows[i]; }, weights, count, width, base, out);
+}
+
+class Basis {
+public:
+    /// `room` holds zeros, and does so again after clear().
+    Basis(Tile room, Workspace& workspace)
+        : rows_(room.slice(0, 0)), components_(workspace.take<double>(room.stride)) {}
+
+    void clear() {
+        for (Index i = 0; i < rows_.rows; ++i) clear_row(i);
+        rows_.rows = width_ = 0;
+    }
+
+    /// Sets `out` to W W' values, and returns |W' values|^2.
+    double solve(const double* values, double* out) {
+        combine([rows = rows_](Index i) { return rows[i]; }, values, rows_.rows, width_, nullptr,
+                components_);
+        multiply(rows_, width_, components_, out);
+        return dot(components_, components_, width_);
+    }
+
+    /// A variable that cannot move yet: the first, if there is a total.
+    void add_variable() { ++rows_.rows; }
+
+    /// Has an entry for each variable, and is conjugate to the others. `scale` normalises it.
+    PARTIALMIN_INLINE void add_direction(const double* direction, double scale) {
+        for (Index i = 0; i < rows_.rows; ++i) rows_[i][width_] = direction[i] * scale;
+        ++width_;
+    }
+
+    [[nodiscard]] Index directions() const { return width_; }
+
+    /// Removes a variable, whose place the last one takes. `move` is a Newton step before and after.
+    PARTIALMIN_INLINE void remove(Index position, double* move, double* scratch) {
+        const Tile rows = rows_;
+        const Index last = width_ - 1;
+        double* own = rows[position];
+        multiply(rows, width_, own, scratch);
+        const double square = scratch[position];
+        const Doubles share = splat(-move[position] / square);
+        for (Index at = 0; at < rows.rows; at += step) {
+            store(move + at, mul_add(share, load(scratch + at), load(move + at)));
+        }
+
+        const double length = own[last] < 0 ? -sqrt(square) : sqrt(square);
+        const double scale = -1 / (square + length * own[last]);
+        for (Index i = 0; i < rows.rows; ++i) scratch[i] = (scratch[i] + length * rows[i][last]) * scale;
+        for (Index at = 0; at <= last; at += step) {
+            const Doubles normal = load(own + at);
+            const auto is_kept = lane_numbers() < static_cast<double>(last - at);
+            for (Index i = 0; i < rows.rows; ++i) {
+                const Doubles reflected = mul_add(splat(scratch[i]), normal, load(rows[i] + at));
+                store(rows[i] + at, is_kept ? reflected : Doubles{});
+            }
+            store(own + at, load(rows[rows.rows - 1] + at));
+            store(rows[rows.rows - 1] + at, Doubles{});
+        }
+        --rows_.rows;
+        width_ = last;
+    }
+
+private:
+    void clear_row(Index i) const {
+        for (Index at = 0; at < width_; at += step) store(rows_[i] + at, Doubles{});
+    }
+
+    Tile rows_;
+    double* components_;
+    Index width_ = 0;
+};
+
+}  // namespace
+}  // namespace partialmin::kernels
