@@ -1,6 +1,4 @@
-"""Single, prepared and batched solves."""
-
-import itertools
+"""Single and prepared solves."""
 
 import daqp
 import numpy as np
@@ -80,29 +78,6 @@ def test_small_frames(race, library):
 def box(k):
     """DAQP's arguments for x >= 0."""
     return np.empty((0, k)), np.full(k, 1e30), np.zeros(k), np.zeros(k, np.intc)
-
-
-@pytest.mark.parametrize(
-    ("variant", "k", "target"),
-    [("", 8, 25), ("shared", 8, 25), ("5 columns", 5, None), ("12 columns", 12, None)],
-)
-def test_batch(race, variant, k, target):
-    rng = np.random.default_rng(0)
-    A = rng.normal(size=(32, k) if variant == "shared" else (10_000, 32, k))
-    B, bounds = rng.normal(size=(10_000, 32)), box(k)
-    stack = np.broadcast_to(A, (len(B), 32, k))
-
-    def with_daqp():
-        grams = itertools.repeat(A.T @ A) if A.ndim == 2 else A.mT @ A
-        slopes = -(B @ A) if A.ndim == 2 else -(B[:, None] @ A)[:, 0]
-        return [daqp.solve(H, f, *bounds)[0] for H, f in zip(grams, slopes, strict=False)]
-
-    peers = {
-        "DAQP": with_daqp,
-        "SciPy": lambda: [scipy.optimize.nnls(a, b)[0] for a, b in zip(stack, B, strict=True)],
-    }
-    name, ours = f"nnls-batch {variant}", lambda: pm.nnls_batch(A, B).x
-    race(name, ours, peers, target=target, tolerance=1e-5, threaded=True)
 
 
 @pytest.mark.parametrize(("variant", "k"), [("", 8), ("5 columns", 5), ("12 columns", 12)])

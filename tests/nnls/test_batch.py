@@ -120,7 +120,7 @@ def test_threads_do_not_change_a_bit(isa, threads):
     ("changes", "message"),
     [
         ({"A": np.ones((3, 20, 5))}, r"B must have a row for each problem, shape \(3, 20\)"),
-        ({"B": np.ones(20)}, "B must be 2-D"),
+        ({"B": np.ones(20)}, "B must have a row for each problem"),
         ({"A": np.full((20, 5), np.nan)}, "A must be finite"),
         ({"weights": -np.ones(20)}, "weights must be finite and non-negative"),
         ({"x0": np.ones((2, 5))}, r"x0 must have shape \(5,\) or \(4, 5\)"),

@@ -27,6 +27,9 @@ struct LaneRows {
     Matrix weights;  ///< With no data for none.
 };
 
+/// The most variables that `solve_on_support` can free.
+constexpr Index most_in_support = 256;
+
 /// A matrix as `solve_on_support` reads it, and the room in which it works. One thread may use it.
 struct SupportMatrix {
     Index size;

@@ -4,7 +4,6 @@
 // those, checks the result, and guesses again. A lane's answer does not depend on the others.
 #include "kernels/base/packing.hpp"
 #include "kernels/nnls/batch_table.hpp"
-#include "kernels/nnls/gram_model.hpp"
 
 // Clang unrolls loops of constant length by itself. Told to, it also unrolls the nests of unknown
 // length, and takes many times as long to compile.

@@ -10,9 +10,6 @@
 namespace partialmin::kernels {
 namespace {
 
-/// Up to this growth of the rounding errors, eleven digits or more survive.
-constexpr double trusted_growth = 1e4;
-
 /// As find_slopes, along the rows of a large matrix, and past those of the variables at zero.
 inline void find_slopes_by_rows(Tile gram, const double* x, double* slopes, double* tolerances) {
     const Index size = gram.columns - 1;

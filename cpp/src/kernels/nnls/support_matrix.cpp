@@ -15,9 +15,8 @@ Tile staggered_tile(Index rows, Index columns, Workspace& workspace) {
 }  // namespace
 
 SupportMatrix PARTIALMIN_ISA::reserve_matrix(Index rows, Index columns, Workspace& workspace) {
-    constexpr Index most_free = 256;
     constexpr Index most_kept_entries = Index{1} << 21;
-    const Index free = min(columns, most_free);
+    const Index free = min(columns, most_in_support);
     return {.size = columns,
             .columns = staggered_tile(padded(columns), rows, workspace).slice(0, columns),
             .roots = workspace.zeros<double>(padded(rows)),

@@ -49,7 +49,7 @@ public:
         constexpr int most_centres = 3;
         if (!read_target(b) || !read_columns() || !start() || !search()) return false;
         for (int centres = 0; centres < most_centres; ++centres) {
-            if (peak_growth_ > most_growth_in_answer && !rebuild_basis()) return false;
+            if (peak_growth_ > most_growth_in_answer && !rebuild_basis(most_growth_in_answer)) return false;
             centre_on_data();
             if (!refine()) return false;
             if (is_accurate()) return report(solution);
@@ -121,15 +121,14 @@ private:
 
         for (Index j = 0; j < size_; ++j) {
             if (rise_[j] != 0 && fall_[j] != 0 && !free(j)) return false;
+            if (peak_growth_ > most_growth_in_answer) return false;
         }
         if (has_total() && count_ == 0) {
             const Index j = lightest(scales(), settings_.shares,
                                      [&](Index i) { return rise_[i] != fall_[i]; });
             if (j == no_column || !free(j)) return false;
         }
-        find_slopes();
-        find_newton_step();
-        return take_step();
+        return settle();
     }
 
     // The data.
@@ -245,7 +244,9 @@ private:
         if (!free(column)) return false;
         const double length = -slope * inverse_curvature_;
         for (Index at = 0; at < count_; at += step) store(move_ + at, load(move_ + at) * length);
-        return take_step();
+        if (!take_step()) return false;
+        if (peak_growth_ < most_growth_in_search / 2) return true;
+        return rebuild_basis(most_growth_in_search / 2) && settle();
     }
 
     PARTIALMIN_INLINE Probe examine(Index column) {
@@ -279,20 +280,21 @@ private:
         rise_[column] = fall_[column] = 0;
         columns_[position] = column;
         rows_[position] = gram_row(matrix_, settings_, column);
-        return extend_basis();
+        extend_basis();
+        return true;
     }
 
     /// Takes in the variable at the next position.
-    bool extend_basis() {
+    void extend_basis() {
         const Index position = count_;
         if (has_total() && position == 0) {
             basis_.add_variable();
             anchor_ = count_++;
-            return true;
+            return;
         }
         const Probe probe = examine(columns_[position]);
-        if (!probe.has_growth_within(most_growth_in_search)) return false;
-        inverse_curvature_ = 1 / probe.curvature;
+        // A direction that seems flat is followed all the same, as a bound will most likely end it.
+        inverse_curvature_ = 1 / max(probe.curvature, probe.uncancelled / most_growth_in_search);
         peak_growth_ = max(peak_growth_, probe.uncancelled * inverse_curvature_);
         const Index at = vector_start(position);
         const Doubles lane = lane_numbers() - static_cast<double>(position - at);
@@ -301,19 +303,16 @@ private:
         basis_.add_direction(move_, sqrt(inverse_curvature_));
         if (squares_[position] < squares_[anchor_]) anchor_ = position;
         ++count_;
-        return true;
     }
 
     /// A basis keeps the errors of the worst set of columns that it has been through.
-    bool rebuild_basis() {
+    bool rebuild_basis(double most_growth) {
         const Index count = count_;
         basis_.clear();
         count_ = anchor_ = 0;
         peak_growth_ = 0;
-        while (count_ < count) {
-            if (!extend_basis()) return false;
-        }
-        return peak_growth_ <= most_growth_in_answer;
+        while (count_ < count) extend_basis();
+        return peak_growth_ <= most_growth;
     }
 
     /// Goes along `move_` to the optimum of the free variables, holding each that meets a bound.
@@ -374,6 +373,12 @@ private:
         const double level = anchor_slope();
         for (Index i = 0; i < count_; ++i) scratch_[i] = level - free_slope(i);
         return sqrt(basis_.solve(scratch_, move_));
+    }
+
+    bool settle() {
+        find_slopes();
+        find_newton_step();
+        return take_step();
     }
 
     // The checks.

@@ -7,6 +7,9 @@
 
 namespace partialmin::kernels {
 
+/// Up to this growth of the rounding errors, eleven digits or more survive.
+constexpr double trusted_growth = 1e4;
+
 /// A squared residual taken from a Gram matrix needs this share of the terms that make it up.
 constexpr double least_trusted_residual = 1e-5;
 
@@ -50,6 +53,16 @@ struct Solvers {
     /// This alone decides what a fit reports as unidentified. The tests on Gram matrices only
     /// choose a path: they have half the digits, so they can show full rank but not its absence.
     void (*find_dependent)(const DataProblem&, bool* dependent, Workspace&);
+};
+
+/// For settings with constraints or l1.
+struct ConstrainedSolvers {
+    /// False if the problem has a fallback and needs it.
+    bool (*solve_gram)(const GramProblem&, const Settings&, Solution&, Workspace&);
+
+    /// The objective gains sum((root_l2 x)^2) / 2. `root_l2` is padded, or null for none.
+    void (*solve_data)(const DataProblem&, const double* root_l2, const Settings&, Solution&,
+                       Workspace&);
 };
 
 }  // namespace partialmin::kernels
