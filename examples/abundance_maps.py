@@ -21,8 +21,13 @@ def band(centre, width):
 
 water_bands = band(1.45, 0.1) + band(1.95, 0.12)
 materials = {
-    "Grass": 0.06 + 0.06 * band(0.55, 0.04) + 0.4 * expit(60 * (microns - 0.72)) / (1 + 3 * water_bands) / microns,
-    "Dry grass": 0.08 + 0.3 * expit(7 * (microns - 0.7)) - 0.08 * water_bands - 0.06 * band(2.1, 0.1),
+    "Grass": 0.06
+    + 0.06 * band(0.55, 0.04)
+    + 0.4 * expit(60 * (microns - 0.72)) / (1 + 3 * water_bands) / microns,
+    "Dry grass": 0.08
+    + 0.3 * expit(7 * (microns - 0.7))
+    - 0.08 * water_bands
+    - 0.06 * band(2.1, 0.1),
     "Soil": 0.08 + 0.3 * expit(4 * (microns - 0.8)) - 0.04 * water_bands - 0.05 * band(2.2, 0.04),
     "Concrete": 0.25 + 0.05 * microns - 0.03 * band(2.33, 0.05),
     "Water": 0.01 + 0.06 * band(0.45, 0.2),

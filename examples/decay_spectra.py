@@ -35,7 +35,9 @@ usual = np.array([scipy.optimize.nnls(tall, signal)[0] for signal in padded])
 usual_time = time.perf_counter() - start
 
 spiky_error, smooth_error = (np.abs(x - truth).sum(axis=1).mean() / 2 for x in (spiky, smooth))
-print(f"Signal at the wrong time: {spiky_error:.0%} without the penalty, {smooth_error:.0%} with it")
+print(
+    f"Signal at the wrong time: {spiky_error:.0%} without the penalty, {smooth_error:.0%} with it"
+)
 print(
     f"{len(signals):,} spectra in {1e3 * our_time:.0f} ms, {usual_time / our_time:.0f} times as fast "
     f"as SciPy in a loop on the stacked matrix, whose answers differ by {np.abs(usual - smooth).max():.0e}"
@@ -47,7 +49,9 @@ figure = Figure(figsize=(11, 3.4), layout="constrained")
 decay, *spectra = figure.subplots(1, 3)
 decay.semilogy(echoes, signals[0], ".")
 decay.set(title="One voxel's echoes", xlabel="Echo time (ms)", ylabel="Signal")
-for axes, title, x in zip(spectra, ("Plain NNLS", "With a smoothness penalty"), (spiky, smooth), strict=True):
+for axes, title, x in zip(
+    spectra, ("Plain NNLS", "With a smoothness penalty"), (spiky, smooth), strict=True
+):
     axes.fill_between(t2, truth[0], color="0.85", label="Truth")
     axes.semilogx(t2, x[0], label="Fit")
     axes.set(title=title, xlabel="T2 (ms)", ylabel="Share of the signal")

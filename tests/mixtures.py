@@ -17,7 +17,9 @@ def decays(echoes, count):
 
 def mixtures(rng, A, count, concentration=0.3, noise=0.003):
     shares = rng.dirichlet(np.full(A.shape[-1], concentration), count)
-    return (A @ shares[..., None])[..., 0] + noise * rng.normal(size=(*shares.shape[:-1], A.shape[-2]))
+    return (A @ shares[..., None])[..., 0] + noise * rng.normal(
+        size=(*shares.shape[:-1], A.shape[-2])
+    )
 
 
 def second_differences(count):

@@ -10,7 +10,9 @@ OwnOptions read_own_options(Arguments& arguments, py::handle given, Index count,
         const py::handle value = PyDict_GetItemString(given.ptr(), name);
         return value ? value : Py_None;
     };
-    const auto rows = [&](const char* name) { return arguments.optional_rows(find(name), count, size); };
+    const auto rows = [&](const char* name) {
+        return arguments.optional_rows(find(name), count, size);
+    };
     return {.lower = rows("lower"),
             .upper = rows("upper"),
             .total = arguments.optional_vector(find("total"), count),

@@ -17,7 +17,10 @@ def assert_same(lazy, eager):
     (computed,) = dask.compute(lazy, scheduler="synchronous")
     for name in pm.BatchResult.__slots__:
         expected = getattr(eager, name)
-        assert (getattr(lazy, name).shape, getattr(lazy, name).dtype) == (expected.shape, expected.dtype)
+        assert (getattr(lazy, name).shape, getattr(lazy, name).dtype) == (
+            expected.shape,
+            expected.dtype,
+        )
         assert_allclose(getattr(computed, name), expected, atol=1e-12)
 
 
@@ -25,7 +28,9 @@ def assert_same(lazy, eager):
 def test_blocks_give_the_answers_of_the_whole(chunks):
     options = {"total": 1, "constraints": ([1, 1, 0, 0], 0, 0.4)}
 
-    assert_same(pm.nnls_batch(A, da.from_array(B, chunks), **options), pm.nnls_batch(A, B, **options))
+    assert_same(
+        pm.nnls_batch(A, da.from_array(B, chunks), **options), pm.nnls_batch(A, B, **options)
+    )
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda array: da.from_array(array, 3)])
@@ -38,7 +43,9 @@ def test_options_may_differ_by_problem(wrap):
         "upper": np.full(4, 0.6),
     }
 
-    lazy = pm.nnls_batch(B=da.from_array(B, (2, 4, 5)), **{name: wrap(of) for name, of in own.items()})
+    lazy = pm.nnls_batch(
+        B=da.from_array(B, (2, 4, 5)), **{name: wrap(of) for name, of in own.items()}
+    )
 
     assert_same(lazy, pm.nnls_batch(B=B, **own))
 
@@ -66,7 +73,7 @@ def test_pixels_that_a_lazy_mask_picks():
 
 
 def test_a_block_with_a_nan_pixel_warns_when_it_is_solved():
-    result = pm.nnls_batch(A, da.from_array(np.where(B == B.max(), np.nan, B), (2, 6, 12)))
+    result = pm.nnls_batch(A, da.from_array(np.where(B.max() == B, np.nan, B), (2, 6, 12)))
 
     with pytest.warns(pm.ConvergenceWarning, match="1 of .* problems in a block"):
         status = result.status.compute(scheduler="synchronous")

@@ -3,6 +3,7 @@
 // solver for single problems, which takes anything.
 #include "nnls/batch.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <memory>
 #include <utility>
@@ -35,9 +36,7 @@ public:
         if (batch.shared && !batch.has_own_options()) {
             posed_ = batch.shared->pose(batch.settings, workspace);
         }
-        if (suits_support_solver(batch)) {
-            matrix_ = kernel_.reserve_matrix(batch.height(), batch.size(), workspace);
-        }
+        if (suits_support_solver(batch)) reserve_matrix();
     }
 
     void solve(Range range) {
@@ -47,13 +46,27 @@ public:
         }
         for (Index first = range.begin; first < range.end; first += lanes_->lanes()) {
             const Range side_by_side{first, std::min(first + lanes_->lanes(), range.end)};
-            for (unsigned left = lanes_->solve(side_by_side, workspace_); left != 0; left &= left - 1) {
+            for (unsigned left = lanes_->solve(side_by_side, workspace_); left != 0;
+                 left &= left - 1) {
                 solve_one(first + std::countr_zero(left));
             }
         }
     }
 
 private:
+    void reserve_matrix() {
+        kernels::SupportMatrix matrix =
+            kernel_.reserve_matrix(batch_.height(), batch_.size(), workspace_);
+        if (const std::optional<PreparedMatrix>& shared = batch_.shared) {
+            if (!kernel_.load_matrix(shared->matrix(), shared->weights(), batch_.settings, matrix))
+                return;
+            const OwnOptions& own = batch_.problem.own;
+            if (own.l2.data == nullptr && !own.total)
+                kernel_.prepare_start(matrix, batch_.settings, workspace_);
+        }
+        matrix_ = matrix;
+    }
+
     void solve_one(Index at) {
         const Workspace::Scope scope(workspace_);
         const std::optional<Settings> settings = batch_.settings_of(at, workspace_);
@@ -68,14 +81,15 @@ private:
 
     bool solve_on_support(const kernels::Rows& rows, Settings settings, Solution& solution) {
         if (!matrix_) return false;
-        if (!batch_.shared || !is_loaded_) {
-            is_loaded_ = kernel_.load_matrix(rows.a, rows.weights, settings, *matrix_);
-        }
+        if (!batch_.shared && !kernel_.load_matrix(rows.a, rows.weights, settings, *matrix_))
+            return false;
         const auto attempt = [&] {
-            return kernel_.solve_on_support(*matrix_, rows.b.column(0), settings, solution, workspace_);
+            return kernel_.solve_on_support(*matrix_, rows.b.column(0), settings, solution,
+                                            workspace_);
         };
         // A start may be far away, or free more columns than are independent.
-        const bool is_solved = is_loaded_ && (attempt() || (std::exchange(settings.start, nullptr) != nullptr && attempt()));
+        const bool is_solved =
+            attempt() || (std::exchange(settings.start, nullptr) != nullptr && attempt());
         if (is_solved) tidy_dual(settings, batch_.size(), solution);
         return is_solved;
     }
@@ -94,7 +108,6 @@ private:
     Workspace& workspace_;
     std::optional<BatchLanes> lanes_;
     std::optional<kernels::SupportMatrix> matrix_;
-    bool is_loaded_ = false;
     std::optional<kernels::GramProblem> posed_;
 };
 

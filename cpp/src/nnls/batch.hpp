@@ -19,7 +19,8 @@ struct OwnOptions {
 struct BatchProblem {
     MatrixStack a;
     Matrix targets;  ///< One row per problem.
-    Matrix weights;  ///< The same, or with no data. Only a row that a stride of 0 repeats may hold integers.
+    Matrix weights;  ///< The same, or with no data. Only a row that a stride of 0 repeats may hold
+                     ///< integers.
     OwnOptions own;
 };
 

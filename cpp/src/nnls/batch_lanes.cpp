@@ -41,7 +41,8 @@ bool BatchLanes::suit(const Batch& batch, Workspace& workspace) {
     if (problem.a.stride != 0) return true;
     const Workspace::Scope scope(workspace);
     const std::optional<PreparedMatrix> matrix =
-        batch.shared ? batch.shared : PreparedMatrix::make(problem.a.first, {}, settings, workspace);
+        batch.shared ? batch.shared
+                     : PreparedMatrix::make(problem.a.first, {}, settings, workspace);
     return matrix && is_well_conditioned(matrix->gram(), settings, workspace);
 }
 
@@ -68,7 +69,8 @@ BatchLanes::BatchLanes(const Batch& batch, Workspace& memory)
 
 void BatchLanes::deal(const double* values, Index count, double* entries, Index lane) const {
     const Index stride = lanes();
-    for (Index j = 0; j < count; ++j) entries[j * stride + lane] = values != nullptr ? values[j] : 0;
+    for (Index j = 0; j < count; ++j)
+        entries[j * stride + lane] = values != nullptr ? values[j] : 0;
 }
 
 void BatchLanes::deal_options(const Settings& settings, Index lane) const {
@@ -91,7 +93,8 @@ void BatchLanes::find_grams(Range range, Workspace& workspace) const {
         return rows.data != nullptr ? rows.block(range.begin, 0, range.size(), rows.columns) : rows;
     };
     const MatrixStack a{problem.a[range.begin], problem.a.stride};
-    kernel_.find_lane_grams({a, part(problem.targets), part(problem.weights)}, problems_, workspace);
+    kernel_.find_lane_grams({a, part(problem.targets), part(problem.weights)}, problems_,
+                            workspace);
 }
 
 unsigned BatchLanes::solve(Range range, Workspace& workspace) const {

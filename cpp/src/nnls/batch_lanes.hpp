@@ -9,7 +9,8 @@ namespace partialmin {
 
 class BatchLanes {
 public:
-    /// Whether the lanes take these options, and have a chance with the matrix if there is just one.
+    /// Whether the lanes take these options, and have a chance with the matrix if there is just
+    /// one.
     static bool suit(const Batch& batch, Workspace& workspace);
 
     BatchLanes(const Batch& batch, Workspace& memory);

@@ -36,7 +36,8 @@ bool has_nan(Numbers numbers, Index count) {
 std::optional<Settings> Batch::settings_of(Index at, Workspace& workspace) const {
     Settings own = settings;
     if (has_own_options()) {
-        const std::optional<Settings> read = read_options(vector_options_of(*this, at), size(), workspace);
+        const std::optional<Settings> read =
+            read_options(vector_options_of(*this, at), size(), workspace);
         if (!read) return {};
         own.lower = read->lower;
         own.upper = read->upper;

@@ -33,10 +33,10 @@ from ._lists._segments import optimal_u as optimal_u
 from ._lists._segments import segment_log_softmax as segment_log_softmax
 from ._lists._segments import segment_logsumexp as segment_logsumexp
 from ._lists._segments import segment_softmax as segment_softmax
+from ._nnls._batch import nnls_batch as nnls_batch
 from ._nnls._least_squares import nnls as nnls
 from ._nnls._least_squares import nnls_gram as nnls_gram
 from ._nnls._least_squares import nnls_noisy as nnls_noisy
-from ._nnls._batch import nnls_batch as nnls_batch
 from ._nnls._repeated import solver_create as solver_create
 from ._nnls._repeated import solver_solve as solver_solve
 from ._nnls._repeated import solver_start as solver_start

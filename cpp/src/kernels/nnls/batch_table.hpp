@@ -33,8 +33,8 @@ constexpr Index most_in_support = 256;
 /// A matrix as `solve_on_support` reads it, and the room in which it works. One thread may use it.
 struct SupportMatrix {
     Index size;
-    Tile columns;     ///< A row for each column, times the roots of the weights; then rows of zeros.
-    double* roots;    ///< Of the weights, padded.
+    Tile columns;   ///< A row for each column, times the roots of the weights; then rows of zeros.
+    double* roots;  ///< Of the weights, padded.
     double* squares;  ///< The diagonal of the Gram matrix with the penalty's, padded.
 
     /// Each row of that Gram matrix is formed when it is first needed, and kept for later targets.
@@ -43,6 +43,10 @@ struct SupportMatrix {
     const double** gram_rows;  ///< Null for those that are not kept.
 
     Tile directions;  ///< All zeros between solves.
+
+    /// The directions with every variable free, from which solves start. It has no rows for none.
+    Tile all_directions;
+    double growth_of_all;
 };
 
 struct Batches {
@@ -61,6 +65,10 @@ struct Batches {
     /// False if a column's square is unsafe, as it is after NaN or a negative weight.
     bool (*load_matrix)(Matrix a, Numbers weights, const Settings&, SupportMatrix&);
 
+    /// Saves time on many targets, if the columns are few and independent. It holds until the next
+    /// load, for settings with the same l2 and penalty that have a total if these do.
+    void (*prepare_start)(SupportMatrix&, const Settings&, Workspace&);
+
     /// Takes any settings but constraints. False if the problem must be solved in some other way.
     bool (*solve_on_support)(SupportMatrix&, Numbers b, const Settings&, Solution&, Workspace&);
 };
@@ -70,6 +78,7 @@ namespace PARTIALMIN_ISA {
 void find_lane_grams(const LaneRows&, const LaneProblems&, Workspace&);
 SupportMatrix reserve_matrix(Index rows, Index columns, Workspace&);
 bool load_matrix(Matrix a, Numbers weights, const Settings&, SupportMatrix&);
+void prepare_start(SupportMatrix&, const Settings&, Workspace&);
 bool solve_on_support(SupportMatrix&, Numbers b, const Settings&, Solution&, Workspace&);
 }  // namespace PARTIALMIN_ISA
 #endif

@@ -80,19 +80,19 @@ private:
     template <class Invert>
     PARTIALMIN_INLINE void factorize(const Invert& invert) {
         const Index size = size_;
-PARTIALMIN_UNROLL
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles pivot = diagonal(j);
-PARTIALMIN_UNROLL
+            PARTIALMIN_UNROLL
             for (Index k = 0; k < j; ++k) {
                 scaled(k) = -triangle(j, k) * inverse_pivot(k);
                 pivot = mul_add(scaled(k), triangle(j, k), pivot);
             }
             inverse_pivot(j) = invert(j, pivot);
-PARTIALMIN_UNROLL
+            PARTIALMIN_UNROLL
             for (Index i = j + 1; i < size; ++i) {
                 Doubles value = gram_[packed(i, j)];
-PARTIALMIN_UNROLL
+                PARTIALMIN_UNROLL
                 for (Index k = 0; k < j; ++k) value = mul_add(scaled(k), triangle(i, k), value);
                 triangle(i, j) = value;
             }
@@ -115,9 +115,9 @@ PARTIALMIN_UNROLL
     PARTIALMIN_INLINE void for_each_term(Index j, const Add& add) const {
         const Index size = size_;
         add(diagonal(j), x(j));
-PARTIALMIN_UNROLL
+        PARTIALMIN_UNROLL
         for (Index i = j + 1; i < size; ++i) add(gram_[packed(i, j)], x(i));
-PARTIALMIN_UNROLL
+        PARTIALMIN_UNROLL
         for (Index i = 0; i < j; ++i) add(gram_[packed(j, i)], x(i));
     }
 
@@ -129,7 +129,7 @@ PARTIALMIN_UNROLL
 
     void descend() {
         const Index size = size_;
-PARTIALMIN_UNROLL
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             x(j) = clamp(x(j) - find_slope(j) * inverse_diagonal(j), j);
         }
@@ -140,17 +140,17 @@ PARTIALMIN_UNROLL
         factorize([&](Index j, Doubles pivot) {
             return (pending & (x(j) > lower(j)) & (x(j) < upper(j))) != 0 ? 1 / pivot : Doubles{};
         });
-PARTIALMIN_UNROLL
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles value = find_slope(j);
-PARTIALMIN_UNROLL
+            PARTIALMIN_UNROLL
             for (Index k = 0; k < j; ++k) value = mul_add(triangle(j, k), change(k), value);
             change(j) = -value * inverse_pivot(j);
         }
-PARTIALMIN_UNROLL
+        PARTIALMIN_UNROLL
         for (Index j = size - 1; j >= 0; --j) {
             Doubles sum{};
-PARTIALMIN_UNROLL
+            PARTIALMIN_UNROLL
             for (Index i = size - 1; i > j; --i) sum = mul_add(triangle(i, j), change(i), sum);
             change(j) -= sum * inverse_pivot(j);
             x(j) = clamp(x(j) + change(j), j);
@@ -165,7 +165,7 @@ PARTIALMIN_UNROLL
     Mask is_optimal() {
         const Index size = size_;
         Mask optimal = Doubles{} == Doubles{};
-PARTIALMIN_UNROLL
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles sum = -target(j);
             Doubles magnitude = abs(sum);
@@ -216,6 +216,8 @@ void copy_lanes(double* entries, Index size, Index count, double* out) {
 
 }  // namespace
 
-constinit const Batches PARTIALMIN_ISA::batches = {step, find_lane_grams, solve_lanes, copy_lanes, reserve_matrix, load_matrix, solve_on_support};
+constinit const Batches PARTIALMIN_ISA::batches = {step,          find_lane_grams, solve_lanes,
+                                                   copy_lanes,    reserve_matrix,  load_matrix,
+                                                   prepare_start, solve_on_support};
 
 }  // namespace partialmin::kernels

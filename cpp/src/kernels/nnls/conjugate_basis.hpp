@@ -19,7 +19,8 @@ PARTIALMIN_INLINE void multiply(Tile rows, Index width, const double* values, do
         for (Index at = 0; at < width; at += step) {
             const Doubles factor = load(values + at);
 #pragma GCC unroll 8
-            for (int i = 0; i < step; ++i) sums[i] = mul_add(load(rows[first + i] + at), factor, sums[i]);
+            for (int i = 0; i < step; ++i)
+                sums[i] = mul_add(load(rows[first + i] + at), factor, sums[i]);
         }
         store(out + first, reduce_each(sums, plus));
     }
@@ -34,12 +35,14 @@ PARTIALMIN_INLINE void combine(const Row& row, const double* weights, Index coun
         for (; at + (Vectors - 1) * step < width; at += Vectors * step) {
             Doubles sums[Vectors];
 #pragma GCC unroll 8
-            for (int v = 0; v < Vectors; ++v) sums[v] = base ? load(base + at + v * step) : Doubles{};
+            for (int v = 0; v < Vectors; ++v)
+                sums[v] = base ? load(base + at + v * step) : Doubles{};
             for (Index i = 0; i < count; ++i) {
                 const Doubles weight = splat(weights[i]);
                 const double* values = row(i) + at;
 #pragma GCC unroll 8
-                for (int v = 0; v < Vectors; ++v) sums[v] = mul_add(weight, load(values + v * step), sums[v]);
+                for (int v = 0; v < Vectors; ++v)
+                    sums[v] = mul_add(weight, load(values + v * step), sums[v]);
             }
 #pragma GCC unroll 8
             for (int v = 0; v < Vectors; ++v) store(out + at + v * step, sums[v]);
@@ -67,6 +70,17 @@ public:
         rows_.rows = width_ = 0;
     }
 
+    void save(Tile& saved) const {
+        saved = {saved.data, rows_.rows, width_, rows_.stride};
+        copy(saved.data, rows_.data, rows_.rows * rows_.stride);
+    }
+
+    void restore(Tile saved) {
+        rows_.rows = saved.rows;
+        width_ = saved.columns;
+        copy(rows_.data, saved.data, rows_.rows * rows_.stride);
+    }
+
     /// Sets `out` to W W' values, and returns |W' values|^2.
     double solve(const double* values, double* out) {
         combine([rows = rows_](Index i) { return rows[i]; }, values, rows_.rows, width_, nullptr,
@@ -86,7 +100,8 @@ public:
 
     [[nodiscard]] Index directions() const { return width_; }
 
-    /// Removes a variable, whose place the last one takes. `move` is a Newton step before and after.
+    /// Removes a variable, whose place the last one takes. `move` is a Newton step before and
+    /// after.
     PARTIALMIN_INLINE void remove(Index position, double* move, double* scratch) {
         const Tile rows = rows_;
         const Index last = width_ - 1;
@@ -100,7 +115,8 @@ public:
 
         const double length = own[last] < 0 ? -sqrt(square) : sqrt(square);
         const double scale = -1 / (square + length * own[last]);
-        for (Index i = 0; i < rows.rows; ++i) scratch[i] = (scratch[i] + length * rows[i][last]) * scale;
+        for (Index i = 0; i < rows.rows; ++i)
+            scratch[i] = (scratch[i] + length * rows[i][last]) * scale;
         for (Index at = 0; at <= last; at += step) {
             const Doubles normal = load(own + at);
             const auto is_kept = lane_numbers() < static_cast<double>(last - at);

@@ -61,7 +61,8 @@ void add_square(const Column* columns, Index width, Index rows, Index top, Index
 #pragma GCC unroll 3
             for (int j = 0; j < side; ++j) {
                 if (OnDiagonal && j > i) continue;
-                sums[i][j] = mul_add(entry(top + i), entry((OnDiagonal ? top : left) + j), sums[i][j]);
+                sums[i][j] =
+                    mul_add(entry(top + i), entry((OnDiagonal ? top : left) + j), sums[i][j]);
             }
         }
     }
@@ -101,7 +102,8 @@ void PARTIALMIN_ISA::find_lane_grams(const LaneRows& data, const LaneProblems& p
         interleave(a.block(first, 0, rows, a.columns), count, data.a.stride, band, columns);
         interleave(data.targets.row(0).skip(first), rows, count, data.targets.row_stride, targets);
         if (data.weights.data != nullptr) {
-            interleave(data.weights.row(0).skip(first), rows, count, data.weights.row_stride, weights);
+            interleave(data.weights.row(0).skip(first), rows, count, data.weights.row_stride,
+                       weights);
             for (Index row = 0; row < rows; ++row) {
                 const Doubles root = sqrt(weights[row]);
                 for (Index j = 0; j < width; ++j) columns[j].first[row * columns[j].stride] *= root;

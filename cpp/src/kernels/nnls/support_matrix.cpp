@@ -24,12 +24,15 @@ SupportMatrix PARTIALMIN_ISA::reserve_matrix(Index rows, Index columns, Workspac
             .kept_rows = workspace.tile(min(columns, most_kept_entries / columns), columns),
             .n_kept = 0,
             .gram_rows = workspace.take<const double*>(columns),
-            .directions = staggered_tile(padded(free), free, workspace)};
+            .directions = staggered_tile(padded(free), free, workspace),
+            .all_directions = {},
+            .growth_of_all = 0};
 }
 
 bool PARTIALMIN_ISA::load_matrix(Matrix a, Numbers weights, const Settings& settings,
                                  SupportMatrix& matrix) {
     forget_gram_rows(matrix);
+    matrix.all_directions = {};
     pack({a.data, a.dtype, a.columns, a.rows, a.column_stride, a.row_stride}, matrix.columns);
     if (weights) convert(weights, a.rows, matrix.roots);
     for (Index at = 0; at < a.rows; at += step) {

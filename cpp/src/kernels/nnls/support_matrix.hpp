@@ -37,7 +37,8 @@ inline const double* form_gram_row(SupportMatrix& matrix, const Settings& settin
 
 /// A row of A'A + P'P.
 PARTIALMIN_INLINE const double* gram_row(SupportMatrix& matrix, const Settings& settings, Index j) {
-    return matrix.gram_rows[j] != nullptr ? matrix.gram_rows[j] : form_gram_row(matrix, settings, j);
+    return matrix.gram_rows[j] != nullptr ? matrix.gram_rows[j]
+                                          : form_gram_row(matrix, settings, j);
 }
 
 /// Multiplies a column by the roots of the weights, and returns its sum of squares. That is NaN

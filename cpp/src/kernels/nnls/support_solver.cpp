@@ -20,10 +20,10 @@ constexpr double most_growth_in_search = 1e13;
 constexpr double most_growth_in_answer = 1e10;
 
 // These are relative to the magnitude of the terms in the residual.
-constexpr double clear_descent = 1e-14;  ///< A slope that the search follows.
-constexpr double clear_ascent = 1e-12;   ///< One that holds a variable beyond doubt.
+constexpr double clear_descent = 1e-14;           ///< A slope that the search follows.
+constexpr double clear_ascent = 1e-12;            ///< One that holds a variable beyond doubt.
 constexpr double lost_in_rounding = 4 * epsilon;  ///< A change in the fitted values.
-constexpr double near_centre = 1e-6;     ///< A change in x on which the Gram matrix loses nothing.
+constexpr double near_centre = 1e-6;  ///< A change in x on which the Gram matrix loses nothing.
 
 class SupportSolver {
 public:
@@ -47,14 +47,26 @@ public:
 
     bool solve(Numbers b, Solution& solution) {
         constexpr int most_centres = 3;
-        if (!read_target(b) || !read_columns() || !start() || !search()) return false;
+        if (!read_target(b) || !read_norms() || !read_l1() || !start() || !search()) return false;
         for (int centres = 0; centres < most_centres; ++centres) {
-            if (peak_growth_ > most_growth_in_answer && !rebuild_basis(most_growth_in_answer)) return false;
+            if (peak_growth_ > most_growth_in_answer && !rebuild_basis(most_growth_in_answer))
+                return false;
             centre_on_data();
             if (!refine()) return false;
             if (is_accurate()) return report(solution);
         }
         return false;
+    }
+
+    /// Leaves the directions with every variable free in `saved`, if an answer may rest on them.
+    void free_all(Tile& saved, double& growth) {
+        read_norms();
+        for (Index j = 0; j < size_; ++j) {
+            x_[j] = 0;
+            if (!free(j) || !(peak_growth_ <= most_growth_in_answer)) return;
+        }
+        basis_.save(saved);
+        growth = peak_growth_;
     }
 
 private:
@@ -81,8 +93,7 @@ private:
         return target_norm_ >= 0;
     }
 
-    /// l1 is a linear term if the bounds fix the sign of each variable that it weighs on.
-    bool read_columns() {
+    bool read_norms() {
         Doubles heaviest{};
         for (Index at = 0; at < size_; at += step) {
             const Doubles ridge = settings_.l2 != nullptr ? load(settings_.l2 + at) : Doubles{};
@@ -95,17 +106,24 @@ private:
             const Doubles norm = load(norms_ + at) + (has_total() ? top : 0);
             store(inverse_norms_ + at, norm > 0 ? 1 / norm : Doubles{});
         }
+        return is_safe_square(top * top);
+    }
+
+    /// l1 is a linear term if the bounds fix the sign of each variable that it weighs on.
+    bool read_l1() {
         for (Index j = 0; settings_.l1 != nullptr && j < size_; ++j) {
-            if (settings_.l1[j] > 0 && settings_.lower[j] < 0 && settings_.upper[j] > 0) return false;
+            if (settings_.l1[j] > 0 && settings_.lower[j] < 0 && settings_.upper[j] > 0)
+                return false;
             linear_[j] = settings_.lower[j] >= 0 ? settings_.l1[j] : -settings_.l1[j];
         }
-        return is_safe_square(top * top);
+        return true;
     }
 
     bool start() {
         make_room_for_a_solve(matrix_);
         make_feasible(scales(), settings_, nullptr, x_);
         magnitude_ = scales().magnitude(x_);
+        if (matrix_.all_directions.rows > 0 && settings_.start == nullptr) return start_all_free();
         if (settings_.start != nullptr) {
             const double cold = magnitude_;
             make_feasible(scales(), settings_, settings_.start, x_);
@@ -124,11 +142,34 @@ private:
             if (peak_growth_ > most_growth_in_answer) return false;
         }
         if (has_total() && count_ == 0) {
-            const Index j = lightest(scales(), settings_.shares,
-                                     [&](Index i) { return rise_[i] != fall_[i]; });
+            const Index j =
+                lightest(scales(), settings_.shares, [&](Index i) { return rise_[i] != fall_[i]; });
             if (j == no_column || !free(j)) return false;
         }
         return settle();
+    }
+
+    /// With few columns most end free, so it takes fewer steps to hold the rest than to free those.
+    bool start_all_free() {
+        find_gradient();
+        double sum_of_norms = 0;
+        for (Index j = 0; j < size_; ++j) {
+            seat(j, j);
+            sum_of_norms += norms_[j];
+            if (squares_[j] < squares_[anchor_]) anchor_ = j;
+        }
+        const double share = has_total() ? settings_.total / static_cast<double>(size_)
+                                         : target_norm_ / sum_of_norms;
+        for (Index at = 0; at < size_; at += step) {
+            store(scratch_ + at, splat(share));
+            store(rise_ + at, Doubles{});
+            store(fall_ + at, Doubles{});
+        }
+        make_feasible(scales(), settings_, scratch_, values_);
+        basis_.restore(matrix_.all_directions);
+        peak_growth_ = matrix_.growth_of_all;
+        iterations_ = count_ = size_;
+        return iterations_ <= settings_.max_iterations && settle();
     }
 
     // The data.
@@ -137,7 +178,8 @@ private:
     void find_residual() {
         Index count = 0;
         for (Index at = 0; at < size_; at += step) {
-            for (auto used = lanes_below(Doubles{}, abs(load(x_ + at))); used != 0; used &= used - 1) {
+            for (auto used = lanes_below(Doubles{}, abs(load(x_ + at))); used != 0;
+                 used &= used - 1) {
                 const Index j = at + __builtin_ctzll(used);
                 terms_[count] = matrix_.columns[j];
                 scratch_[count++] = -x_[j];
@@ -152,7 +194,8 @@ private:
         correlate(matrix_, residual_, gradient_);
         for (Index at = 0; at < size_; at += step) {
             const Doubles ridge = settings_.l2 != nullptr ? load(settings_.l2 + at) : Doubles{};
-            store(gradient_ + at, load(linear_ + at) - load(gradient_ + at) + ridge * load(x_ + at));
+            store(gradient_ + at,
+                  load(linear_ + at) - load(gradient_ + at) + ridge * load(x_ + at));
         }
         for (Index i = 0; i < settings_.penalty.rows; ++i) {
             const double* row = settings_.penalty[i];
@@ -180,7 +223,8 @@ private:
         if (!has_total()) return;
         // What all the slopes share would drown the small changes to come.
         level_ = gradient_[columns_[anchor_]];
-        for (Index at = 0; at < size_; at += step) store(gradient_ + at, load(gradient_ + at) - level_);
+        for (Index at = 0; at < size_; at += step)
+            store(gradient_ + at, load(gradient_ + at) - level_);
     }
 
     [[nodiscard]] double missing_total() const {
@@ -272,7 +316,12 @@ private:
     /// Leaves in `move_` the direction in which the variable rises by 1.
     bool free(Index column) {
         if (count_ == capacity_ || ++freed_ > rows_per_solve(matrix_)) return false;
-        const Index position = count_;
+        seat(column, count_);
+        extend_basis();
+        return true;
+    }
+
+    PARTIALMIN_INLINE void seat(Index column, Index position) {
         values_[position] = centres_[position] = x_[column];
         lower_[position] = settings_.lower[column];
         upper_[position] = settings_.upper[column];
@@ -280,8 +329,6 @@ private:
         rise_[column] = fall_[column] = 0;
         columns_[position] = column;
         rows_[position] = gram_row(matrix_, settings_, column);
-        extend_basis();
-        return true;
     }
 
     /// Takes in the variable at the next position.
@@ -295,7 +342,9 @@ private:
         const Probe probe = examine(columns_[position]);
         // A direction that seems flat is followed all the same, as a bound will most likely end it.
         inverse_curvature_ = 1 / max(probe.curvature, probe.uncancelled / most_growth_in_search);
-        peak_growth_ = max(peak_growth_, probe.uncancelled * inverse_curvature_);
+        // A column of zeros gives NaN, which this counts as infinite.
+        peak_growth_ =
+            max(peak_growth_, min(infinity<double>, probe.uncancelled * inverse_curvature_));
         const Index at = vector_start(position);
         const Doubles lane = lane_numbers() - static_cast<double>(position - at);
         store(move_ + at, lane < 0 ? load(move_ + at) : lane == 0 ? splat(1.0) : Doubles{});
@@ -315,16 +364,28 @@ private:
         return peak_growth_ <= most_growth;
     }
 
+    [[nodiscard]] PARTIALMIN_INLINE bool is_blocked() const {
+        std::uint64_t outside = 0;
+        for (Index at = 0; at < count_; at += step) {
+            const Doubles reached = load(values_ + at) + load(move_ + at);
+            outside |=
+                lanes_below(reached, load(lower_ + at)) | lanes_below(load(upper_ + at), reached);
+        }
+        return outside != 0;
+    }
+
     /// Goes along `move_` to the optimum of the free variables, holding each that meets a bound.
     bool take_step() {
-        for (;;) {
+        while (is_blocked()) {
             Doubles shortest = splat(1.0);
             Doubles shortest_start{};
             for (Index at = 0; at < count_; at += step) {
                 const Doubles rate = load(move_ + at);
-                const Doubles room = (rate < 0 ? load(lower_ + at) : load(upper_ + at)) - load(values_ + at);
+                const Doubles room =
+                    (rate < 0 ? load(lower_ + at) : load(upper_ + at)) - load(values_ + at);
                 const Doubles length = rate != 0 ? room / rate : shortest;
-                shortest_start = length < shortest ? splat(static_cast<double>(at)) : shortest_start;
+                shortest_start =
+                    length < shortest ? splat(static_cast<double>(at)) : shortest_start;
                 shortest = min(shortest, length);
             }
             const double length = -reduce(-shortest, larger);
@@ -342,6 +403,9 @@ private:
             hold(blocker, bound);
             if (basis_.directions() == 0) return true;
         }
+        for (Index at = 0; at < count_; at += step)
+            store(values_ + at, load(values_ + at) + load(move_ + at));
+        return true;
     }
 
     PARTIALMIN_INLINE void hold(Index position, double bound) {
@@ -409,14 +473,16 @@ private:
         for (Index at = 0; at < size_; at += step) {
             const Doubles scale = max(-load(rise_ + at), load(fall_ + at));
             const Doubles slope = scale > 0 ? abs(load(slopes_ + at) - level) * scale : margin;
-            for (auto doubtful = lanes_below(slope, margin); doubtful != 0; doubtful &= doubtful - 1) {
+            for (auto doubtful = lanes_below(slope, margin); doubtful != 0;
+                 doubtful &= doubtful - 1) {
                 const Index j = at + __builtin_ctzll(doubtful);
                 const Probe probe = examine(j);
                 if (!probe.has_growth_within(most_growth_in_answer)) return false;
                 double along = slopes_[j] - level;
                 for (Index i = 0; i < count_; ++i) along += move_[i] * (free_slope(i) - level);
                 const bool is_open = (along < 0 ? rise_[j] : fall_[j]) != 0;
-                if (is_open && abs(along) > 4 * lost_in_rounding * magnitude_ * sqrt(probe.curvature)) {
+                if (is_open &&
+                    abs(along) > 4 * lost_in_rounding * magnitude_ * sqrt(probe.curvature)) {
                     slopes_[j] = along + level;
                     column = j;
                     return true;
@@ -507,6 +573,15 @@ private:
 };
 
 }  // namespace
+
+void PARTIALMIN_ISA::prepare_start(SupportMatrix& matrix, const Settings& settings,
+                                   Workspace& workspace) {
+    constexpr Index most_columns = 32;
+    if (matrix.size > min(most_columns, matrix.columns.columns)) return;
+    matrix.all_directions.data = workspace.take<double>(matrix.size * matrix.directions.stride);
+    SupportSolver(matrix, settings, workspace)
+        .free_all(matrix.all_directions, matrix.growth_of_all);
+}
 
 bool PARTIALMIN_ISA::solve_on_support(SupportMatrix& matrix, Numbers b, const Settings& settings,
                                       Solution& solution, Workspace& workspace) {

@@ -50,7 +50,9 @@ def is_dask_array(value: object) -> bool:
     return module is not None and isinstance(value, module.Array)
 
 
-def read_batch(A: ArrayLike, B: ArrayLike, weights: ArrayLike, x0: ArrayLike, **options: Any) -> Batch:
+def read_batch(
+    A: ArrayLike, B: ArrayLike, weights: ArrayLike, x0: ArrayLike, **options: Any
+) -> Batch:
     is_lazy = is_dask_array(B)
     a, targets = as_unconverted(A, "A", is_lazy), as_unconverted(B, "B", is_lazy)
     _check_shapes(a.shape, targets.shape)
@@ -64,7 +66,9 @@ def read_batch(A: ArrayLike, B: ArrayLike, weights: ArrayLike, x0: ArrayLike, **
         check_finite(batch.shared["A"], "A", names)
 
     by_problem = {"B": B} if targets.ndim == 2 else {}
-    for name, value in ({"weights": weights, "x0": x0} | {name: options[name] for name in _OPEN}).items():
+    for name, value in (
+        {"weights": weights, "x0": x0} | {name: options[name] for name in _OPEN}
+    ).items():
         if value is None or (name in _OPEN and np.isscalar(value)):
             continue
         array, part = as_unconverted(value, name, is_lazy), batch.part_shape(name)

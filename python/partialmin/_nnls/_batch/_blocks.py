@@ -23,7 +23,9 @@ _Block = tuple[slice, ...]
 
 def solve_in_blocks(batch: Batch, out: Array | None = None, progress: bool = False) -> BatchResult:
     shape = batch.shape
-    spread = {name: _spread(array, shape + batch.part_shape(name)) for name, array in batch.own.items()}
+    spread = {
+        name: _spread(array, shape + batch.part_shape(name)) for name, array in batch.own.items()
+    }
     most = _problems_in_a_block(batch)
     if progress:
         most = min(most, max(math.prod(shape) // _STEPS_OF_A_BAR, _FEWEST_IN_A_STEP))

@@ -42,7 +42,9 @@ def solve_lazily(batch: Batch) -> BatchResult:
         meta=np.empty((0,) * (len(axes) + 1)),
     )
     types = fields_of(BatchResult._allocate((0,), 0, 0))
-    return BatchResult(**{name: packed[..., at].astype(types[name].dtype) for name, at in places.items()})
+    return BatchResult(
+        **{name: packed[..., at].astype(types[name].dtype) for name, at in places.items()}
+    )
 
 
 def _place_fields(size: int, n_constraints: int) -> dict[str, Any]:
