@@ -1,4 +1,4 @@
-"""Many problems in one call, against loops over SciPy. Fits are compared, as x may not be unique."""
+"""Many problems in one call, against loops over SciPy. Fits are compared: x may not be unique."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Relaxation times from simulated echoes. Plain NNLS gives spikes, and a penalty gives the peaks."""
+"""Relaxation times from simulated echoes. Plain NNLS gives spikes, and a penalty the peaks."""
 
 import time
 
@@ -38,11 +38,10 @@ spiky_error, smooth_error = (np.abs(x - truth).sum(axis=1).mean() / 2 for x in (
 print(
     f"Signal at the wrong time: {spiky_error:.0%} without the penalty, {smooth_error:.0%} with it"
 )
-print(
-    f"{len(signals):,} spectra in {1e3 * our_time:.0f} ms, {usual_time / our_time:.0f} times as fast "
-    f"as SciPy in a loop on the stacked matrix, whose answers differ by {np.abs(usual - smooth).max():.0e}"
-)
-assert np.abs(usual - smooth).max() < 1e-8
+gap = np.abs(usual - smooth).max()
+print(f"{len(signals):,} spectra in {1e3 * our_time:.0f} ms")
+print(f"SciPy on the stacked matrix: {usual_time / our_time:.0f} times as long, within {gap:.0e}")
+assert gap < 1e-8
 assert smooth_error < spiky_error / 3
 
 figure = Figure(figsize=(11, 3.4), layout="constrained")

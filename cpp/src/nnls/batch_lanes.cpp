@@ -7,10 +7,6 @@
 namespace partialmin {
 namespace {
 
-constexpr Index triangular(Index rows) {
-    return rows * (rows + 1) / 2;
-}
-
 /// The test that each lane will make, with the settings that all share.
 bool is_well_conditioned(Tile gram, const Settings& settings, Workspace& workspace) {
     if (gram.data == nullptr) return false;
@@ -50,7 +46,7 @@ BatchLanes::BatchLanes(const Batch& batch, Workspace& memory)
     : batch_(batch), kernel_(*active_kernels().batches), size_(batch.size()) {
     const auto entries = [&](Index count) { return memory.zeros<double>(count * lanes()); };
     problems_ = {.size = size_,
-                 .gram = entries(triangular(size_ + 1)),
+                 .gram = entries(kernels::in_triangle(size_ + 1, 0)),
                  .lower = entries(size_),
                  .upper = entries(size_),
                  .l2 = entries(size_),
@@ -62,7 +58,8 @@ BatchLanes::BatchLanes(const Batch& batch, Workspace& memory)
     for (Index lane = 0; lane < lanes(); ++lane) {
         deal_options(batch.settings, lane);
         for (Index i = 0; batch.shared && i < size_; ++i) {
-            deal(batch.shared->gram()[i], i + 1, problems_.gram + triangular(i) * lanes(), lane);
+            deal(batch.shared->gram()[i], i + 1,
+                 problems_.gram + kernels::in_triangle(i, 0) * lanes(), lane);
         }
     }
 }
@@ -85,7 +82,8 @@ void BatchLanes::find_grams(Range range, Workspace& workspace) const {
         auto* border = workspace.take<double>(padded(size_ + 1));
         for (Index lane = 0; lane < range.size(); ++lane) {
             batch_.shared->find_border(problem.targets.row(range.begin + lane), border);
-            deal(border, size_ + 1, problems_.gram + triangular(size_) * lanes(), lane);
+            deal(border, size_ + 1, problems_.gram + kernels::in_triangle(size_, 0) * lanes(),
+                 lane);
         }
         return;
     }

@@ -5,6 +5,11 @@
 
 namespace partialmin::kernels {
 
+/// Where entry (i, j) lies in a lower triangle that is stored row by row.
+PARTIALMIN_INLINE constexpr Index in_triangle(Index i, Index j) {
+    return i * (i + 1) / 2 + j;
+}
+
 /// Problems side by side, one in each lane of a vector: an "entry" is `Batches::lanes` doubles.
 struct LaneProblems {
     Index size;
@@ -44,7 +49,7 @@ struct SupportMatrix {
 
     Tile directions;  ///< All zeros between solves.
 
-    /// The directions with every variable free, from which solves start. It has no rows for none.
+    /// The directions with every variable free, from which a solve may start; or no rows.
     Tile all_directions;
     double growth_of_all;
 };
@@ -52,7 +57,7 @@ struct SupportMatrix {
 struct Batches {
     int lanes;
 
-    /// Fills the Gram matrices, and starts to fetch the data of the problems that follow.
+    /// Fills the Gram matrices. A negative weight makes the corner NaN.
     void (*find_lane_grams)(const LaneRows&, const LaneProblems&, Workspace&);
     void (*solve_lanes)(const LaneProblems&, Workspace&);
 
@@ -65,7 +70,7 @@ struct Batches {
     /// False if a column's square is unsafe, as it is after NaN or a negative weight.
     bool (*load_matrix)(Matrix a, Numbers weights, const Settings&, SupportMatrix&);
 
-    /// Saves time on many targets, if the columns are few and independent. It holds until the next
+    /// Saves time on many targets, if the columns are independent. It holds until the next
     /// load, for settings with the same l2 and penalty that have a total if these do.
     void (*prepare_start)(SupportMatrix&, const Settings&, Workspace&);
 

@@ -10,7 +10,7 @@
 #ifdef __clang__
 #define PARTIALMIN_UNROLL
 #else
-#define PARTIALMIN_UNROLL _Pragma("GCC unroll 8")
+#define PARTIALMIN_UNROLL _Pragma("GCC unroll 12")
 #endif
 
 namespace partialmin::kernels {
@@ -51,13 +51,11 @@ public:
     }
 
 private:
-    static Index packed(Index i, Index j) { return i * (i + 1) / 2 + j; }
-
     [[nodiscard]] Doubles entry(Index i, Index j) const {
-        return gram_[packed(max(i, j), min(i, j))];
+        return gram_[in_triangle(max(i, j), min(i, j))];
     }
     [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + l2(j); }
-    [[nodiscard]] Doubles target(Index j) const { return gram_[packed(size_, j)]; }
+    [[nodiscard]] Doubles target(Index j) const { return gram_[in_triangle(size_, j)]; }
 
     [[nodiscard]] Doubles& x(Index j) const { return memory_[j]; }
     [[nodiscard]] Doubles& slope(Index j) const { return memory_[size_ + j]; }
@@ -66,7 +64,7 @@ private:
     [[nodiscard]] Doubles& inverse_pivot(Index j) const { return memory_[4 * size_ + j]; }
     [[nodiscard]] Doubles& scaled(Index j) const { return memory_[5 * size_ + j]; }
     [[nodiscard]] Doubles& triangle(Index i, Index j) const {
-        return memory_[6 * size_ + packed(i, j)];
+        return memory_[6 * size_ + in_triangle(i, j)];
     }
 
     [[nodiscard]] Doubles lower(Index j) const { return load(problems_.lower + j * step); }
@@ -91,7 +89,7 @@ private:
             inverse_pivot(j) = invert(j, pivot);
             PARTIALMIN_UNROLL
             for (Index i = j + 1; i < size; ++i) {
-                Doubles value = gram_[packed(i, j)];
+                Doubles value = gram_[in_triangle(i, j)];
                 PARTIALMIN_UNROLL
                 for (Index k = 0; k < j; ++k) value = mul_add(scaled(k), triangle(i, k), value);
                 triangle(i, j) = value;
@@ -116,9 +114,9 @@ private:
         const Index size = size_;
         add(diagonal(j), x(j));
         PARTIALMIN_UNROLL
-        for (Index i = j + 1; i < size; ++i) add(gram_[packed(i, j)], x(i));
+        for (Index i = j + 1; i < size; ++i) add(gram_[in_triangle(i, j)], x(i));
         PARTIALMIN_UNROLL
-        for (Index i = 0; i < j; ++i) add(gram_[packed(j, i)], x(i));
+        for (Index i = 0; i < j; ++i) add(gram_[in_triangle(j, i)], x(i));
     }
 
     [[nodiscard]] PARTIALMIN_INLINE Doubles find_slope(Index j) const {
@@ -206,8 +204,8 @@ private:
 };
 
 void solve_lanes(const LaneProblems& problems, Workspace& workspace) {
-    with_constant<8>(problems.size,
-                     [&](auto size) { LaneSolver(problems, size, workspace).solve(); });
+    with_constant<12>(problems.size,
+                      [&](auto size) { LaneSolver(problems, size, workspace).solve(); });
 }
 
 void copy_lanes(double* entries, Index size, Index count, double* out) {

@@ -70,23 +70,22 @@ public:
         rows_.rows = width_ = 0;
     }
 
-    void save(Tile& saved) const {
-        saved = {saved.data, rows_.rows, width_, rows_.stride};
-        copy(saved.data, rows_.data, rows_.rows * rows_.stride);
-    }
+    /// W, with a column for each direction.
+    [[nodiscard]] Tile tile() const { return {rows_.data, rows_.rows, width_, rows_.stride}; }
 
+    /// Takes a copy of what tile() once returned. Requires an empty basis.
     void restore(Tile saved) {
         rows_.rows = saved.rows;
         width_ = saved.columns;
         copy(rows_.data, saved.data, rows_.rows * rows_.stride);
     }
 
-    /// Sets `out` to W W' values, and returns |W' values|^2.
-    double solve(const double* values, double* out) {
-        combine([rows = rows_](Index i) { return rows[i]; }, values, rows_.rows, width_, nullptr,
+    /// Sets `out` to W W' values for this basis or a saved one, and returns |W' values|^2.
+    double solve(Tile basis, const double* values, double* out) const {
+        combine([=](Index i) { return basis[i]; }, values, basis.rows, basis.columns, nullptr,
                 components_);
-        multiply(rows_, width_, components_, out);
-        return dot(components_, components_, width_);
+        multiply(basis, basis.columns, components_, out);
+        return dot(components_, components_, basis.columns);
     }
 
     /// A variable that cannot move yet: the first, if there is a total.

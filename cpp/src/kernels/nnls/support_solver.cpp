@@ -58,15 +58,17 @@ public:
         return false;
     }
 
-    /// Leaves the directions with every variable free in `saved`, if an answer may rest on them.
-    void free_all(Tile& saved, double& growth) {
-        read_norms();
+    /// Gives the matrix the directions with every variable free, if an answer may rest on them.
+    void free_all(double* room) {
+        if (!read_norms()) return;
         for (Index j = 0; j < size_; ++j) {
             x_[j] = 0;
-            if (!free(j) || !(peak_growth_ <= most_growth_in_answer)) return;
+            if (!free(j) || peak_growth_ > most_growth_in_answer) return;
         }
-        basis_.save(saved);
-        growth = peak_growth_;
+        const Tile all = basis_.tile();
+        copy(room, all.data, all.rows * all.stride);
+        matrix_.all_directions = {room, all.rows, all.columns, all.stride};
+        matrix_.growth_of_all = peak_growth_;
     }
 
 private:
@@ -123,18 +125,18 @@ private:
         make_room_for_a_solve(matrix_);
         make_feasible(scales(), settings_, nullptr, x_);
         magnitude_ = scales().magnitude(x_);
-        if (matrix_.all_directions.rows > 0 && settings_.start == nullptr) return start_all_free();
         if (settings_.start != nullptr) {
             const double cold = magnitude_;
             make_feasible(scales(), settings_, settings_.start, x_);
             if (!(scales().magnitude(x_) <= 1e3 * cold)) return false;
         }
+        find_gradient();
+        if (settings_.start == nullptr && start_all_free()) return take_step();
         for (Index at = 0; at < size_; at += step) {
             const Doubles inverse = load(inverse_norms_ + at);
             store(rise_ + at, load(x_ + at) < load(settings_.upper + at) ? -inverse : Doubles{});
             store(fall_ + at, load(x_ + at) > load(settings_.lower + at) ? inverse : Doubles{});
         }
-        find_gradient();
         if (settings_.start == nullptr && !has_total()) return true;
 
         for (Index j = 0; j < size_; ++j) {
@@ -149,9 +151,10 @@ private:
         return settle();
     }
 
-    /// With few columns most end free, so it takes fewer steps to hold the rest than to free those.
+    /// Frees every variable, from equal values, if the step to their optimum takes few beyond their
+    /// bounds. It is then quicker to hold those than to free the others.
     bool start_all_free() {
-        find_gradient();
+        if (matrix_.all_directions.rows == 0 || settings_.max_iterations < size_) return false;
         double sum_of_norms = 0;
         for (Index j = 0; j < size_; ++j) {
             seat(j, j);
@@ -166,10 +169,17 @@ private:
             store(fall_ + at, Doubles{});
         }
         make_feasible(scales(), settings_, scratch_, values_);
+        count_ = size_;
+        find_slopes();
+        find_newton_step(matrix_.all_directions);
+        if (5 * count_blocked() > 2 * size_) {
+            count_ = anchor_ = 0;
+            return false;
+        }
         basis_.restore(matrix_.all_directions);
         peak_growth_ = matrix_.growth_of_all;
-        iterations_ = count_ = size_;
-        return iterations_ <= settings_.max_iterations && settle();
+        iterations_ = size_;
+        return true;
     }
 
     // The data.
@@ -305,7 +315,7 @@ private:
             curvature += scratch_[anchor_] - rows_[anchor_][column];
             own += squares_[anchor_];
         }
-        curvature -= basis_.solve(scratch_, move_);
+        curvature -= basis_.solve(basis_.tile(), scratch_, move_);
         if (has_total()) move_[anchor_] -= 1;
         for (Index at = 0; at < count_; at += step) {
             uncancelled += load(move_ + at) * load(move_ + at) * load(squares_ + at);
@@ -364,19 +374,19 @@ private:
         return peak_growth_ <= most_growth;
     }
 
-    [[nodiscard]] PARTIALMIN_INLINE bool is_blocked() const {
-        std::uint64_t outside = 0;
+    [[nodiscard]] PARTIALMIN_INLINE Index count_blocked() const {
+        Index count = 0;
         for (Index at = 0; at < count_; at += step) {
             const Doubles reached = load(values_ + at) + load(move_ + at);
-            outside |=
-                lanes_below(reached, load(lower_ + at)) | lanes_below(load(upper_ + at), reached);
+            count += __builtin_popcountll(lanes_below(reached, load(lower_ + at)) |
+                                          lanes_below(load(upper_ + at), reached));
         }
-        return outside != 0;
+        return count;
     }
 
     /// Goes along `move_` to the optimum of the free variables, holding each that meets a bound.
     bool take_step() {
-        while (is_blocked()) {
+        while (count_blocked() > 0) {
             Doubles shortest = splat(1.0);
             Doubles shortest_start{};
             for (Index at = 0; at < count_; at += step) {
@@ -433,15 +443,15 @@ private:
     }
 
     /// Leaves it in `move_`, and returns how far it would move the fitted values.
-    double find_newton_step() {
+    double find_newton_step(Tile basis) {
         const double level = anchor_slope();
         for (Index i = 0; i < count_; ++i) scratch_[i] = level - free_slope(i);
-        return sqrt(basis_.solve(scratch_, move_));
+        return sqrt(basis_.solve(basis, scratch_, move_));
     }
 
     bool settle() {
         find_slopes();
-        find_newton_step();
+        find_newton_step(basis_.tile());
         return take_step();
     }
 
@@ -452,7 +462,7 @@ private:
         constexpr int most_steps_in_a_row = 4;
         for (int steps = 0; steps <= most_steps_in_a_row; ++steps) {
             find_slopes();
-            if (!(find_newton_step() <= lost_in_rounding * magnitude_)) {
+            if (!(find_newton_step(basis_.tile()) <= lost_in_rounding * magnitude_)) {
                 if (!take_step()) return false;
                 continue;
             }
@@ -576,11 +586,9 @@ private:
 
 void PARTIALMIN_ISA::prepare_start(SupportMatrix& matrix, const Settings& settings,
                                    Workspace& workspace) {
-    constexpr Index most_columns = 32;
-    if (matrix.size > min(most_columns, matrix.columns.columns)) return;
-    matrix.all_directions.data = workspace.take<double>(matrix.size * matrix.directions.stride);
-    SupportSolver(matrix, settings, workspace)
-        .free_all(matrix.all_directions, matrix.growth_of_all);
+    if (matrix.size > most_in_support) return;
+    auto* room = workspace.take<double>(matrix.size * matrix.directions.stride);
+    SupportSolver(matrix, settings, workspace).free_all(room);
 }
 
 bool PARTIALMIN_ISA::solve_on_support(SupportMatrix& matrix, Numbers b, const Settings& settings,

@@ -96,7 +96,7 @@ def nnls_batch(
 
 
 def _make_way_for(out: Array, batch: Batch, *, is_start: bool) -> Batch:
-    """Check `out`. A block's answers may overwrite its own start, but nothing that is read later."""
+    """Check `out`. A block's answers may overwrite its own start, but nothing read later."""
     own = {name: as_unconverted(array, name) for name, array in batch.own.items()}
     others = {name: array for name, array in (batch.shared | own).items() if name != "x0"}
     check_answer(out, (*own["B"].shape[:-1], batch.size), **others)

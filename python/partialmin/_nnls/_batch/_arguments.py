@@ -14,7 +14,7 @@ from ..._inputs._indexes import check_indexes, index_of
 from ..._inputs._names import is_default, names_in, order_by_name, series_names
 from ..._inputs._options import Options, read_options
 
-# What stands in the shared options for one that differs by problem. None of them rules anything out.
+# What stands in the shared options for one that differs by problem. These rule nothing out.
 _OPEN = {"lower": -math.inf, "upper": math.inf, "total": None, "l1": 0.0, "l2": 0.0}
 
 

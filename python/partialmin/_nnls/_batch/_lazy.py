@@ -16,14 +16,15 @@ def solve_lazily(batch: Batch) -> BatchResult:
     """The fields of the result are Dask arrays, cut from one that holds them side by side."""
     import dask.array
 
-    axes = tuple(range(len(batch.shape)))
+    axes = tuple(f"problems {axis}" for axis in range(len(batch.shape)))
+    cuts_of = dict(zip(axes, batch.own["B"].chunks, strict=False))
     arguments: list[Any] = []
     for name, given in batch.own.items():
         n_inner = len(batch.part_shape(name))
         outer = axes[len(axes) + n_inner - given.ndim :]
         # Each argument is cut as the targets are, along the axes on which it is not repeated.
         lengths = zip(outer, given.shape, strict=False)
-        cuts = [1 if length == 1 else batch.own["B"].chunks[axis] for axis, length in lengths]
+        cuts = [1 if length == 1 else cuts_of[axis] for axis, length in lengths]
         chunks = dict(enumerate([*cuts, *[-1] * n_inner]))
         if name == "B":
             chunks = {len(axes): -1}
