@@ -24,6 +24,7 @@ def options_for(k):
         "l1 below zero": {"l1": 0.01, "lower": -1.0 * signed, "upper": 1.0 * ~signed},
         "l1 of either sign": {"l1": 0.01, "lower": -1, "l2": 1e-3},
         "penalty": {"penalty": second_differences(k)},
+        "rows that bind for some": {"constraints": (np.arange(k) < k // 2, 0.2, 0.6)},
         "free": {"lower": -np.inf, "l2": 1e-3},
         "even start": {"x0": np.full(k, 1 / k)},
         "far start": {"x0": np.full(k, 1e9)},
@@ -46,6 +47,7 @@ def test_each_answer_is_that_of_nnls(backend, kind, case):
         assert_allclose(result.x[at], alone.x, atol=1e-9)
         assert_allclose(result.rnorm[at], alone.rnorm, rtol=1e-9)
         assert_allclose(result.dual[at], alone.dual, atol=1e-11)
+        assert_allclose(result.multipliers[at], alone.multipliers, atol=1e-11)
 
 
 @pytest.mark.parametrize("total", [None, 1])

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
+#include <numeric>
 #include <utility>
 
 #include "base/interrupt.hpp"
@@ -16,14 +17,30 @@
 namespace partialmin {
 namespace {
 
-/// The support solver keeps a copy of A on each thread, and frees one variable at a time. So it is
+bool has_equality(const LinearRows& rows) {
+    for (Index i = 0; i < rows.matrix.rows; ++i) {
+        if (rows.lower[i] == rows.upper[i]) return true;
+    }
+    return false;
+}
+
+bool is_within(const LinearRows& rows, const double* x) {
+    for (Index i = 0; i < rows.matrix.rows; ++i) {
+        const double value = std::inner_product(x, x + rows.matrix.columns, rows.matrix[i], 0.0);
+        if (!(rows.lower[i] <= value && value <= rows.upper[i])) return false;
+    }
+    return true;
+}
+
+/// The support solver ignores constraints, so its answer stands only where none of them binds.
+/// It keeps a copy of A on each thread, and frees one variable at a time. So it is
 /// for small matrices, and for wide ones, whose rows limit how many variables are free.
 bool suits_support_solver(const Batch& batch) {
     constexpr Index most_entries = Index{1} << 22;
     constexpr Index most_columns = Index{1} << 15;
     const Index size = batch.size();
     const Index entries = batch.height() * size;
-    return batch.settings.constraints.matrix.rows == 0 && entries > 0 && entries <= most_entries &&
+    return !has_equality(batch.settings.constraints) && entries > 0 && entries <= most_entries &&
            size <= most_columns && std::min(size, batch.height()) <= kernels::most_in_support;
 }
 
@@ -90,8 +107,11 @@ private:
         // A start may be far away, or free more columns than are independent.
         const bool is_solved =
             attempt() || (std::exchange(settings.start, nullptr) != nullptr && attempt());
-        if (is_solved) tidy_dual(settings, batch_.size(), solution);
-        return is_solved;
+        if (!is_solved || !is_within(settings.constraints, solution.x)) return false;
+        if (solution.multipliers != nullptr)
+            std::fill_n(solution.multipliers, settings.constraints.matrix.rows, 0.0);
+        tidy_dual(settings, batch_.size(), solution);
+        return true;
     }
 
     bool solve_alone(const kernels::Rows& rows, const Settings& settings, Solution& solution) {

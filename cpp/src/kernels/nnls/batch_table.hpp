@@ -74,7 +74,7 @@ struct Batches {
     /// load, for settings with the same l2 and penalty that have a total if these do.
     void (*prepare_start)(SupportMatrix&, const Settings&, Workspace&);
 
-    /// Takes any settings but constraints. False if the problem must be solved in some other way.
+    /// Ignores the constraints. False if the problem must be solved in some other way.
     bool (*solve_on_support)(SupportMatrix&, Numbers b, const Settings&, Solution&, Workspace&);
 };
 

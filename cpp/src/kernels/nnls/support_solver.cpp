@@ -211,7 +211,6 @@ private:
             const double* row = settings_.penalty[i];
             add_to_gradient(dot(row, x_, size_), row);
         }
-        level_ = 0;
     }
 
     void add_to_gradient(double factor, const double* row) {
@@ -232,9 +231,9 @@ private:
         find_gradient();
         if (!has_total()) return;
         // What all the slopes share would drown the small changes to come.
-        level_ = gradient_[columns_[anchor_]];
+        const double level = gradient_[columns_[anchor_]];
         for (Index at = 0; at < size_; at += step)
-            store(gradient_ + at, load(gradient_ + at) - level_);
+            store(gradient_ + at, load(gradient_ + at) - level);
     }
 
     [[nodiscard]] double missing_total() const {
@@ -529,8 +528,9 @@ private:
                                     has_total() ? norms_[columns_[anchor_]] : 0);
         if (!(solution.kkt <= clear_descent)) return false;
         copy(solution.x, x_, size_);
-        for (Index j = 0; j < size_; ++j) solution.dual[j] = slopes_[j] + level_;
-        find_residual();
+        // The slopes that are relative to an anchor have lost the digits of much lighter columns.
+        has_total() ? find_gradient() : find_residual();
+        copy(solution.dual, has_total() ? gradient_ : slopes_, size_);
         solution.value = sqrt(dot(residual_, residual_, height_));
         solution.iterations = iterations_;
         solution.status = Status::optimal;
@@ -577,7 +577,6 @@ private:
     Index iterations_ = 0;
     double target_norm_ = 0;
     double magnitude_ = 0;
-    double level_ = 0;  ///< What has been taken from every entry of the gradient.
     double inverse_curvature_ = 0;
     double peak_growth_ = 0;
 };

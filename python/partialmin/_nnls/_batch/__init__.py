@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._base._backend import Declined, compiled
 from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._base._warnings import warn
@@ -70,20 +71,20 @@ def nnls_batch(
     array([[3., 0.],
            [0., 2.]])
     """
-    batch = read_batch(
-        A,
-        B,
-        weights,
-        x0,
-        lower=lower,
-        upper=upper,
-        total=total,
-        constraints=constraints,
-        l1=l1,
-        l2=l2,
-        penalty=penalty,
-        maxiter=maxiter,
-    )
+    options: dict[str, Any] = {
+        "lower": lower,
+        "upper": upper,
+        "total": total,
+        "constraints": constraints,
+    }
+    options |= {"l1": l1, "l2": l2, "penalty": penalty}
+    if weights is x0 is maxiter is out is None and not progress:
+        outcome = compiled().nnls_batch(A, B, None, {}, **options)
+        if not isinstance(outcome, Declined):
+            warn_of_unsolved(outcome)
+            return outcome
+
+    batch = read_batch(A, B, weights, x0, maxiter=maxiter, **options)
     if out is not None:
         batch = _make_way_for(out, batch, is_start=x0 is out)
     elif is_dask_array(B):
