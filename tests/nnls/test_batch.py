@@ -63,6 +63,23 @@ def test_weights_and_starts_may_differ_by_problem(backend, shared):
         assert_allclose(x[at], alone.x, atol=1e-12)
 
 
+@pytest.mark.parametrize("k", [3, 12, 13, 17, 24])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_lanes_answer_for_every_width_and_for_several_bands_of_rows(isa, k, dtype, is_weighted):
+    A, B = (array.astype(dtype) for array in sample(11, 131, k))
+    B += A.sum(axis=2)
+    weights = np.abs(B) if is_weighted else np.ones(131)
+
+    result = pm.nnls_batch(A, B, weights=weights if is_weighted else None)
+
+    assert (result.iterations < 3).all()  # The other solvers count each variable that they free.
+    for at, w in enumerate(np.broadcast_to(weights, B.shape)):
+        alone = pm.nnls(A[at], B[at], weights=w)
+        assert_allclose(result.x[at], alone.x, atol=1e-12)
+        assert_allclose(result.rnorm[at], alone.rnorm, rtol=1e-10)
+
+
 @pytest.mark.parametrize("fault", [np.nan, np.inf])
 def test_bad_problems_leave_the_others_bit_for_bit(backend, fault):
     A, B = sample(12)

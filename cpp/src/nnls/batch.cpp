@@ -90,10 +90,19 @@ private:
         if (!settings) return batch_.store_failure(at, batch_.fault_in_options(at, workspace_));
         const kernels::Rows rows = batch_.rows(at);
         Solution solution = batch_.place_of(at);
-        if (solve_on_support(rows, *settings, solution) || solve_alone(rows, *settings, solution)) {
+        if (solve_by_own_gram(rows, *settings, solution) ||
+            solve_on_support(rows, *settings, solution) || solve_alone(rows, *settings, solution)) {
             return batch_.store(at, solution);
         }
         batch_.store_failure(at, Status::invalid_input);
+    }
+
+    /// In place of the lanes, for a stack of tall matrices that are too large for them.
+    bool solve_by_own_gram(const kernels::Rows& rows, const Settings& settings,
+                           Solution& solution) {
+        return matrix_ && batch_.problem.a.stride != 0 &&
+               batch_.size() > BatchLanes::most_variables && batch_.height() >= batch_.size() &&
+               try_nnls_by_gram(rows.a, rows.b, rows.weights, settings, solution, workspace_);
     }
 
     bool solve_on_support(const kernels::Rows& rows, Settings settings, Solution& solution) {

@@ -22,8 +22,6 @@ bool is_well_conditioned(Tile gram, const Settings& settings, Workspace& workspa
 }  // namespace
 
 bool BatchLanes::suit(const Batch& batch, Workspace& workspace) {
-    // The lane solver factorises in O(k^3) each round, and keeps no count of single steps.
-    constexpr Index most_variables = 24;
     const Settings& settings = batch.settings;
     const BatchProblem& problem = batch.problem;
     const bool has_other_terms = settings.shares != nullptr || problem.own.total ||

@@ -9,6 +9,9 @@ namespace partialmin {
 
 class BatchLanes {
 public:
+    /// The lane solver factorises in O(k^3) each round.
+    static constexpr Index most_variables = 24;
+
     /// Whether the lanes take these options, and have a chance with the matrix if there is just
     /// one.
     static bool suit(const Batch& batch, Workspace& workspace);

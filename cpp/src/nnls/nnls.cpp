@@ -55,6 +55,14 @@ Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& opt
     return solve_nnls(a, b, weights, *settings, solution, workspace);
 }
 
+bool try_nnls_by_gram(Matrix a, Matrix b, Numbers weights, const Settings& settings,
+                      Solution& solution, Workspace& workspace) {
+    const RowScan scan(a, RowScan::parts_for_rows(a), workspace);
+    if (!try_gram({a, b, weights}, scan, settings, solution, workspace)) return false;
+    tidy_dual(settings, a.columns, solution);
+    return true;
+}
+
 Verdict solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,
                         Workspace& workspace) {
     const Index size = h.columns;

@@ -19,6 +19,10 @@ Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const SolverOptions& opt
 Verdict solve_nnls(Matrix a, Matrix b, Numbers weights, const Settings& settings,
                    Solution& solution, Workspace& workspace);
 
+/// The first step of that. False if the Gram matrix cannot be trusted, or a value is invalid.
+bool try_nnls_by_gram(Matrix a, Matrix b, Numbers weights, const Settings& settings,
+                      Solution& solution, Workspace& workspace);
+
 /// min x'Hx / 2 - c'x plus the penalties, which is the value. The matrix is invalid unless it is
 /// symmetric and positive semidefinite, to within the rounding of float32.
 Verdict solve_nnls_gram(Matrix h, Matrix c, const SolverOptions& options, Solution& solution,

@@ -78,7 +78,7 @@ def nnls_batch(
         "constraints": constraints,
     }
     options |= {"l1": l1, "l2": l2, "penalty": penalty}
-    if weights is x0 is maxiter is out is None and not progress:
+    if weights is None and x0 is None and maxiter is None and out is None and not progress:
         outcome = compiled().nnls_batch(A, B, None, {}, **options)
         if not isinstance(outcome, Declined):
             warn_of_unsolved(outcome)

@@ -58,7 +58,7 @@ def read_batch(
     _check_shapes(a.shape, targets.shape)
     names, channels = _frames.column_names(A), _name_channels(A, B, weights)
     own = {"B": _in_order(targets, B, "B", channels, "the index of A")}
-    batch = Batch(*a.shape[-2:], own=own, shared={}, options=Options())
+    batch = Batch(a.shape[-2], a.shape[-1], own=own, shared={}, options=Options())
     if a.ndim > 2:
         own["A"] = a
     else:

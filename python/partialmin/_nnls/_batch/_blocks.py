@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def solve_in_blocks(batch: Batch, out: Array | None = None, progress: bool = Fal
     result = BatchResult._allocate(shape, batch.size, batch.n_constraints, out)
     blocks = _cut(shape, batch.own["B"].strides, most)
     for step in steps(len(blocks), progress, "nnls_batch"):
-        where = (*blocks[step], ...)
+        where: Any = (*blocks[step], ...)
         part = replace(batch, own={name: array[where] for name, array in spread.items()})
         for name, values in fields_of(_solve_block(part)).items():
             getattr(result, name)[where] = values
