@@ -4,6 +4,7 @@ nav:
   - index.md
   - Guides:
       - least-squares.md
+      - batches.md
       - effects.md
       - ranking.md
       - scoring.md

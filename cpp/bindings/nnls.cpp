@@ -1,5 +1,4 @@
 #include "entrance.hpp"
-#include "nnls/batch.hpp"
 #include "solvers.hpp"
 
 namespace partialmin::bindings {
@@ -104,46 +103,6 @@ py::object solver_start(py::handle handle) {
     return start;
 }
 
-/// Python has made sure that `out` overlaps no input.
-py::object nnls_batch(Keywords given, py::handle a_object, py::handle b_object, py::handle weights,
-                      py::handle starts, py::handle out) {
-    const std::optional<Array> b = Array::borrow_floats(b_object);
-    if (!b || b->is_vector()) return wrong_form();
-    const Index count = b->rows();
-    const std::optional<MatrixStack> a = Array::borrow_stack(a_object, count);
-    if (!a || a->first.rows != b->columns()) return wrong_form();
-    const Index size = a->first.columns;
-    Arguments arguments;
-    const py::object x = arguments.answer(out, count, size);
-    const BatchProblem problem{*a, b->matrix(),
-                               arguments.optional_rows(weights, count, b->columns()),
-                               arguments.optional_rows(starts, count, size)};
-    const Options options(arguments, given, size);
-    if (arguments.declined()) return wrong_form();
-
-    const py::object dual = Array::create(Dtype::float64, count, size);
-    const py::object rnorm = Array::create(Dtype::float64, count);
-    const py::object kkt = Array::create(Dtype::float64, count);
-    const py::object iterations = Array::create(Dtype::int64, count);
-    const py::object status = Array::create(Dtype::uint8, count).attr("view")("u1");
-    const BatchSolution solution{Array::data_of<double>(x),         Array::data_of<double>(dual),
-                                 Array::data_of<double>(rnorm),     Array::data_of<double>(kkt),
-                                 Array::data_of<Index>(iterations), Array::data_of<Status>(status)};
-    const Verdict verdict =
-        in_core(count * (100 + System::cost_of(a->first)), [&](Workspace& workspace) {
-            return solve_nnls_batch(problem, options.values, solution, workspace);
-        });
-    if (verdict != Verdict::answered) return declined(verdict);
-    return Record<solutions_module, "BatchResult">()
-        .set<"x">(x)
-        .set<"rnorm">(rnorm)
-        .set<"dual">(dual)
-        .set<"status">(status)
-        .set<"iterations">(iterations)
-        .set<"kkt">(kkt)
-        .done();
-}
-
 /// What an entrance makes of a binding's outcome.
 template <Name Type = "NNLSResult">
 py::object reported(const char* function, py::object outcome) {
@@ -190,7 +149,6 @@ void bind_nnls(py::module_& module) {
     define<nnls, "a, b, weights">(module, "nnls");
     define<nnls_gram, "h, c">(module, "nnls_gram");
     define<nnls_noisy, "a, b, noise">(module, "nnls_noisy");
-    define<nnls_batch, "a, targets, weights, starts, out">(module, "nnls_batch");
     define<solver_create, "a, weights">(module, "solver_create");
     define<solver_solve, "handle, b, out">(module, "solver_solve");
     define<solver_start, "handle">(module, "solver_start");

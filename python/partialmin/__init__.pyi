@@ -38,7 +38,7 @@ from ._ranker._fit import RankerFit as RankerFit
 from ._regression._grouped_fit import GroupedFit as GroupedFit
 from ._regression._grouped_nnls import grouped_nnls as grouped_nnls
 from ._regression._stream import StreamingGroupedNNLS as StreamingGroupedNNLS
-from ._results._solutions import BatchResult as BatchResult
+from ._results._batch import BatchResult as BatchResult
 from ._results._solutions import GramResult as GramResult
 from ._results._solutions import NNLSResult as NNLSResult
 from ._results._status import Status as Status

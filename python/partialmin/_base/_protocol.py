@@ -7,8 +7,8 @@ takes checked ones alone. Functions that cannot decline are called only with che
 from typing import Any, Protocol, TypeAlias, Unpack
 
 from .._inputs._options import Options
+from .._results._batch import BatchResult
 from .._results._solutions import (
-    BatchResult,
     GramResult,
     GroupedSolution,
     NNLSResult,
@@ -186,11 +186,12 @@ class Backend(Protocol):
         a: Array,
         targets: Array,
         weights: _Optional,
-        starts: _Optional,
-        out: _Optional,
+        own: dict[str, Array],
         /,
         **options: Unpack[Options],
-    ) -> BatchResult | Declined: ...
+    ) -> BatchResult | Declined:
+        """`own` has the options that differ by problem, each with a row or entry for each."""
+
     def solver_create(self, a: Array, weights: _Optional, /, **options: Unpack[Options]) -> Any:
         """A handle, or a `Declined`."""
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._base._exchange import Intercepts, RowSums, exchanged
 from .._base._public import public
 from .._base._types import Array
-from ._records import Record, SolverRecord
+from ._records import SolverRecord
 from ._status import Status
 from ._storage import Fields
 
@@ -131,39 +131,6 @@ class GramResult(_Solution):
     _value_name = "objective"
 
     objective: float
-
-
-@public
-@dataclass(frozen=True, eq=False, repr=False)
-class BatchResult(Record):
-    """What `nnls_batch` returns: the fields of `NNLSResult`, with a row or entry per problem.
-
-    It unpacks as ``(x, rnorm)``. The entries of `status` compare equal to members of `Status`.
-    Where problems are solved side by side, one of the `iterations` moves many variables.
-    """
-
-    __slots__ = ("dual", "iterations", "kkt", "rnorm", "status", "x")
-
-    x: Array
-    rnorm: Array
-    dual: Array
-    status: Array
-    iterations: Array
-    kkt: Array
-
-    def __post_init__(self) -> None:
-        """The arrays stay writable, as those of `NNLSResult` do."""
-
-    @property
-    def converged(self) -> Array:
-        converged: Array = self.status == Status.OPTIMAL
-        return converged
-
-    def __iter__(self) -> Iterator[Array]:
-        return iter((self.x, self.rnorm))
-
-    def __repr__(self) -> str:
-        return f"<BatchResult: {self.converged.sum()} of {len(self.x)} problems solved>"
 
 
 @exchanged

@@ -2,7 +2,16 @@
 //
 // Coordinate descent guesses which variables are free. Each round then takes a Newton step in
 // those, checks the result, and guesses again. A lane's answer does not depend on the others.
-#include "kernels/nnls/gram_model.hpp"
+#include "kernels/base/packing.hpp"
+#include "kernels/nnls/batch_table.hpp"
+
+// Clang unrolls loops of constant length by itself. Told to, it also unrolls the nests of unknown
+// length, and takes many times as long to compile.
+#ifdef __clang__
+#define PARTIALMIN_UNROLL
+#else
+#define PARTIALMIN_UNROLL _Pragma("GCC unroll 12")
+#endif
 
 namespace partialmin::kernels {
 namespace {
@@ -15,7 +24,6 @@ public:
     LaneSolver(const LaneProblems& problems, Size size, Workspace& workspace)
         : problems_(problems),
           size_(size),
-          l2_(problems.settings->l2),
           gram_(reinterpret_cast<const Doubles*>(problems.gram)),
           memory_(workspace.take<Doubles>(6 * size + size * (size + 1) / 2)) {}
 
@@ -43,14 +51,11 @@ public:
     }
 
 private:
-    static Index packed(Index i, Index j) { return i * (i + 1) / 2 + j; }
-
     [[nodiscard]] Doubles entry(Index i, Index j) const {
-        return gram_[packed(max(i, j), min(i, j))];
+        return gram_[in_triangle(max(i, j), min(i, j))];
     }
     [[nodiscard]] Doubles diagonal(Index j) const { return entry(j, j) + l2(j); }
-    [[nodiscard]] double l2(Index j) const { return l2_ != nullptr ? l2_[j] : 0; }
-    [[nodiscard]] Doubles target(Index j) const { return gram_[packed(size_, j)]; }
+    [[nodiscard]] Doubles target(Index j) const { return gram_[in_triangle(size_, j)]; }
 
     [[nodiscard]] Doubles& x(Index j) const { return memory_[j]; }
     [[nodiscard]] Doubles& slope(Index j) const { return memory_[size_ + j]; }
@@ -59,11 +64,12 @@ private:
     [[nodiscard]] Doubles& inverse_pivot(Index j) const { return memory_[4 * size_ + j]; }
     [[nodiscard]] Doubles& scaled(Index j) const { return memory_[5 * size_ + j]; }
     [[nodiscard]] Doubles& triangle(Index i, Index j) const {
-        return memory_[6 * size_ + packed(i, j)];
+        return memory_[6 * size_ + in_triangle(i, j)];
     }
 
-    [[nodiscard]] Doubles lower(Index j) const { return splat(problems_.settings->lower[j]); }
-    [[nodiscard]] Doubles upper(Index j) const { return splat(problems_.settings->upper[j]); }
+    [[nodiscard]] Doubles lower(Index j) const { return load(problems_.lower + j * step); }
+    [[nodiscard]] Doubles upper(Index j) const { return load(problems_.upper + j * step); }
+    [[nodiscard]] Doubles l2(Index j) const { return load(problems_.l2 + j * step); }
     [[nodiscard]] Doubles clamp(Doubles value, Index j) const {
         return min(max(value, lower(j)), upper(j));
     }
@@ -72,19 +78,19 @@ private:
     template <class Invert>
     PARTIALMIN_INLINE void factorize(const Invert& invert) {
         const Index size = size_;
-#pragma GCC unroll 8
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles pivot = diagonal(j);
-#pragma GCC unroll 8
+            PARTIALMIN_UNROLL
             for (Index k = 0; k < j; ++k) {
                 scaled(k) = -triangle(j, k) * inverse_pivot(k);
                 pivot = mul_add(scaled(k), triangle(j, k), pivot);
             }
             inverse_pivot(j) = invert(j, pivot);
-#pragma GCC unroll 8
+            PARTIALMIN_UNROLL
             for (Index i = j + 1; i < size; ++i) {
-                Doubles value = gram_[packed(i, j)];
-#pragma GCC unroll 8
+                Doubles value = gram_[in_triangle(i, j)];
+                PARTIALMIN_UNROLL
                 for (Index k = 0; k < j; ++k) value = mul_add(scaled(k), triangle(i, k), value);
                 triangle(i, j) = value;
             }
@@ -107,10 +113,10 @@ private:
     PARTIALMIN_INLINE void for_each_term(Index j, const Add& add) const {
         const Index size = size_;
         add(diagonal(j), x(j));
-#pragma GCC unroll 8
-        for (Index i = j + 1; i < size; ++i) add(gram_[packed(i, j)], x(i));
-#pragma GCC unroll 8
-        for (Index i = 0; i < j; ++i) add(gram_[packed(j, i)], x(i));
+        PARTIALMIN_UNROLL
+        for (Index i = j + 1; i < size; ++i) add(gram_[in_triangle(i, j)], x(i));
+        PARTIALMIN_UNROLL
+        for (Index i = 0; i < j; ++i) add(gram_[in_triangle(j, i)], x(i));
     }
 
     [[nodiscard]] PARTIALMIN_INLINE Doubles find_slope(Index j) const {
@@ -121,7 +127,7 @@ private:
 
     void descend() {
         const Index size = size_;
-#pragma GCC unroll 8
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             x(j) = clamp(x(j) - find_slope(j) * inverse_diagonal(j), j);
         }
@@ -132,17 +138,17 @@ private:
         factorize([&](Index j, Doubles pivot) {
             return (pending & (x(j) > lower(j)) & (x(j) < upper(j))) != 0 ? 1 / pivot : Doubles{};
         });
-#pragma GCC unroll 8
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles value = find_slope(j);
-#pragma GCC unroll 8
+            PARTIALMIN_UNROLL
             for (Index k = 0; k < j; ++k) value = mul_add(triangle(j, k), change(k), value);
             change(j) = -value * inverse_pivot(j);
         }
-#pragma GCC unroll 8
+        PARTIALMIN_UNROLL
         for (Index j = size - 1; j >= 0; --j) {
             Doubles sum{};
-#pragma GCC unroll 8
+            PARTIALMIN_UNROLL
             for (Index i = size - 1; i > j; --i) sum = mul_add(triangle(i, j), change(i), sum);
             change(j) -= sum * inverse_pivot(j);
             x(j) = clamp(x(j) + change(j), j);
@@ -157,7 +163,7 @@ private:
     Mask is_optimal() {
         const Index size = size_;
         Mask optimal = Doubles{} == Doubles{};
-#pragma GCC unroll 8
+        PARTIALMIN_UNROLL
         for (Index j = 0; j < size; ++j) {
             Doubles sum = -target(j);
             Doubles magnitude = abs(sum);
@@ -193,18 +199,23 @@ private:
 
     const LaneProblems problems_;
     const Size size_;
-    const double* l2_;
     const Doubles* const gram_;
     Doubles* const memory_;
 };
 
-void solve(const LaneProblems& problems, Workspace& workspace) {
-    with_constant<8>(problems.size,
-                     [&](auto size) { LaneSolver(problems, size, workspace).solve(); });
+void solve_lanes(const LaneProblems& problems, Workspace& workspace) {
+    with_constant<12>(problems.size,
+                      [&](auto size) { LaneSolver(problems, size, workspace).solve(); });
+}
+
+void copy_lanes(double* entries, Index size, Index count, double* out) {
+    unpack({entries, size, count, step}, {out, Dtype::float64, size, count, 1, size});
 }
 
 }  // namespace
 
-constinit const Batches PARTIALMIN_ISA::batches = {step, solve};
+constinit const Batches PARTIALMIN_ISA::batches = {step,          find_lane_grams, solve_lanes,
+                                                   copy_lanes,    reserve_matrix,  load_matrix,
+                                                   prepare_start, solve_on_support};
 
 }  // namespace partialmin::kernels

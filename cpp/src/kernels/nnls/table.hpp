@@ -7,6 +7,9 @@
 
 namespace partialmin::kernels {
 
+/// Up to this growth of the rounding errors, eleven digits or more survive.
+constexpr double trusted_growth = 1e4;
+
 /// A squared residual taken from a Gram matrix needs this share of the terms that make it up.
 constexpr double least_trusted_residual = 1e-5;
 
@@ -86,24 +89,6 @@ struct ConstrainedSolvers {
     /// The objective gains sum((root_l2 x)^2) / 2. `root_l2` is padded, or null for none.
     void (*solve_data)(const DataProblem&, const double* root_l2, const Settings&, Solution&,
                        Workspace&);
-};
-
-/// Problems side by side, one in each lane of a vector: an "entry" is `Batches::lanes` doubles.
-struct LaneProblems {
-    Index size;
-    const double* gram;        ///< The entries of the lower triangle of [A b]'[A b], row by row.
-    const Settings* settings;  ///< Without a total.
-
-    double* x;       ///< `size` entries.
-    double* dual;    ///< The same.
-    double* rnorm;   ///< One entry. Negative where it is too small to take from the Gram matrix.
-    double* kkt;     ///< One entry.
-    double* rounds;  ///< One entry. 0 for a problem that must be solved in some other way.
-};
-
-struct Batches {
-    int lanes;
-    void (*solve)(const LaneProblems&, Workspace&);
 };
 
 }  // namespace partialmin::kernels

@@ -2,6 +2,8 @@
 
 The arguments that have a row each are Dask collections with the same partitions. Arrays with known
 chunks are rechunked to match, and frames with known divisions are repartitioned.
+
+`nnls_batch` is the package's own, which is lazy on a Dask array.
 """
 
 from ..._base._extras import needs_extra
@@ -9,7 +11,8 @@ from ..._base._extras import needs_extra
 with needs_extra("dask"):
     import dask  # noqa: F401
 
+from ..._nnls._batch import nnls_batch
 from ._grouped import demean, grouped_nnls
 from ._ranker import fit_ranker
 
-__all__ = ["demean", "fit_ranker", "grouped_nnls"]
+__all__ = ["demean", "fit_ranker", "grouped_nnls", "nnls_batch"]
