@@ -159,6 +159,46 @@ def test_tick(race):
     race("stream-tick", ours, peers, target=19, tolerance=1e-5, per_call=500)
 
 
+@numba.njit
+def loop_over_update(stream, Z, p, groups, time):
+    coefs = np.empty(Z.shape)
+    for row in range(len(p)):
+        if time is None:
+            stream.update(Z[row], p[row], groups[row], out=coefs[row])
+        else:
+            stream.update(Z[row], p[row], groups[row], time=time[row], out=coefs[row])
+    return coefs
+
+
+@pytest.mark.parametrize("memory", ["window", "span", "halflife", "span, from a frame"])
+def test_replay(race, memory):
+    """The peer is a compiled loop over the C API, on ready arrays."""
+    Z, p, groups = rows = ticks(5 * WINDOW)
+    seconds = None if memory == "window" else np.random.default_rng(0).poisson(1, len(p)).cumsum()
+    options, given, given_time = {memory.split(",")[0]: WINDOW}, rows, seconds
+    given_options = options
+    if "frame" in memory:
+        given = (
+            pd.DataFrame(Z).add_prefix("z"),
+            pd.Series(p),
+            pd.Series(groups).map("store_{}".format),
+        )
+        given_options, given_time = (
+            {"span": f"{WINDOW}s"},
+            pd.Series(pd.to_datetime(seconds, unit="s")),
+        )
+
+    def ours():
+        return pm.StreamingGroupedNNLS(FEATURES, **given_options).replay(*given, time=given_time)
+
+    def compiled():
+        return loop_over_update(pm.StreamingGroupedNNLS(FEATURES, **options), *rows, seconds)
+
+    race(
+        f"stream-replay {memory}", ours, {"a compiled loop over update": compiled}, per_call=len(p)
+    )
+
+
 def time_each_tick(stream, Z, p, groups, times, clock):
     out = np.empty(FEATURES)
     for row in range(len(p)):
@@ -232,18 +272,28 @@ def test_tick_spellings(race, spelling):
     race(f"stream-tick {spelling}", ticking(spelled[spelling]), peers, per_call=len(p))
 
 
+@pytest.mark.parametrize("spelling", ["number", "datetime64", "Timestamp", "datetime"])
+def test_tick_times(race, spelling):
+    Z, p, groups = ticks(500)
+    rows, now = list(zip(Z, p.tolist(), groups.tolist(), strict=True)), pd.Timestamp("2020")
+    times = {"number": 0, "datetime64": now.asm8, "Timestamp": now, "datetime": now.to_pydatetime()}
+    time, plain = times[spelling], pm.StreamingGroupedNNLS(FEATURES)
+    timed = pm.StreamingGroupedNNLS(FEATURES, halflife=1 if spelling == "number" else "1D")
+
+    def ours():
+        return [timed.update(z, p, group, time=time) for z, p, group in rows][-1]
+
+    peers = {"ours without times": lambda: [plain.update(z, p, group) for z, p, group in rows][-1]}
+    race(f"stream-tick {spelling} time", ours, peers, per_call=len(p))
+
+
 @pytest.mark.parametrize("memory", [{"window": WINDOW}, {"decay": 0.9999}])
 def test_ten_million_ticks_do_not_drift(note, memory):
-    @numba.njit
-    def replay(stream, Z, p, groups, coef):
-        for row in range(len(p)):
-            stream.update(Z[row], p[row], groups[row], out=coef)
-
-    stream, coef = pm.StreamingGroupedNNLS(FEATURES, **memory), np.empty(FEATURES)
+    stream = pm.StreamingGroupedNNLS(FEATURES, **memory)
     for block in range(10):
         Z, p, groups = ticks(10**6, block, level=1e6)
         Z[5] *= 1e9 if block == 3 else 1
-        replay(stream, Z, p, groups, coef)
+        coef = stream.replay(Z, p, groups)[-1]
 
     kept = memory.get("window", len(p))
     weights = memory.get("decay", 1) ** np.arange(kept)[::-1]

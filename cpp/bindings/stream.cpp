@@ -9,7 +9,7 @@ namespace {
 class GivenRows {
 public:
     GivenRows(Arguments& arguments, Index features, py::handle z_object, py::handle p,
-              py::handle keys, py::handle weights)
+              py::handle keys, py::handle weights, py::handle times)
         : floats_(z_object) {
         const std::optional<Array>& z = floats_.array;
         if (!z) return;
@@ -23,11 +23,15 @@ public:
             target_ = *target;
             key_ = *key;
             weight_ = *weight;
-            rows = {as_row(row, features), {&target_}, {&key_, Dtype::int64}, {&weight_}};
+            rows = {as_row(row, features), {&target_}, {&key_, Dtype::int64}, {&weight_}, {}};
         } else {
-            rows = {z->matrix(), arguments.vector(p, z->rows()), arguments.vector(keys, z->rows()),
-                    arguments.optional_vector(weights, z->rows())};
+            rows = {z->matrix(),
+                    arguments.vector(p, z->rows()),
+                    arguments.vector(keys, z->rows()),
+                    arguments.optional_vector(weights, z->rows()),
+                    {}};
         }
+        if (!times.is_none()) rows.times = read_times(arguments, times);
         is_readable = !arguments.declined() && rows.z.columns == features && rows.keys.are_ids();
     }
 
@@ -44,10 +48,29 @@ public:
     bool is_one_row = false;
 
 private:
+    /// One number for all the rows, a vector of them, or Python's Times.
+    Times read_times(Arguments& arguments, py::handle times) {
+        if (const std::optional<Index> count = read_integer(times)) {
+            return {{&(count_ = *count), Dtype::int64, 0}};
+        }
+        if (const std::optional<double> time = read_number(times)) {
+            return {{&(time_ = *time), Dtype::float64, 0}};
+        }
+        using Scaled = Exchanged<"Times">;
+        const bool has_unit = Scaled::holds(times);
+        const Numbers numbers =
+            arguments.vector(has_unit ? Scaled::slot_of<"numbers">(times) : times, rows.z.rows);
+        arguments.decline_if(numbers.dtype == Dtype::uint8);
+        return {numbers,
+                has_unit ? arguments.required(read_number(Scaled::slot_of<"unit">(times))) : 1};
+    }
+
     Floats floats_;
     double target_ = 0;
     Index key_ = 0;
     double weight_ = 1;
+    Index count_ = 0;
+    double time_ = 0;
 };
 
 /// None if the change was made.
@@ -95,17 +118,21 @@ bool restore(Stream& stream, py::handle stored) {
            from_array(StoredStream::get<"moments">(stored), state.moments) &&
            from_array(StoredStream::get<"row_keys">(stored), state.row_keys) &&
            from_array(StoredStream::get<"rows">(stored), state.rows) &&
+           from_array(StoredStream::get<"times">(stored), state.times) &&
            from_array(StoredStream::get<"start">(stored), state.start) &&
            from_array(StoredStream::get<"epsilons">(stored), state.epsilons) &&
            stream.restore(state);
 }
 
 py::object stream_create(Keywords given, py::handle features, py::handle window, py::handle decay,
-                         py::handle stored) {
+                         py::handle span, py::handle halflife, py::handle stored) {
     Arguments arguments;
-    const StreamShape shape{arguments.required(read_integer(features)),
-                            arguments.required(read_integer(window)),
-                            arguments.required(read_number(decay))};
+    const std::optional<Index> whole_span = read_integer(span);
+    const StreamShape shape{
+        arguments.required(read_integer(features)), arguments.required(read_integer(window)),
+        arguments.required(read_number(decay)),
+        whole_span ? time_of(*whole_span) : Time{arguments.required(read_number(span))},
+        arguments.required(read_number(halflife))};
     const Options options(arguments, given, shape.features);
     if (arguments.declined()) return wrong_form();
     std::optional<Stream> stream = Stream::make(shape, options.values);
@@ -124,6 +151,7 @@ py::object stream_store(py::handle handle) {
         .set<"moments">(to_array(state.moments))
         .set<"row_keys">(to_array(state.row_keys))
         .set<"rows">(to_array(state.rows))
+        .set<"times">(to_array(state.times))
         .set<"start">(to_array(state.start))
         .set<"epsilons">(to_array(state.epsilons))
         .set<"has_spoiled_mean">(py::bool_(state.has_spoiled_mean))
@@ -132,27 +160,32 @@ py::object stream_store(py::handle handle) {
 
 template <auto Change>
 py::object change(py::handle handle, py::handle z, py::handle p, py::handle keys,
-                  py::handle weights) {
+                  py::handle weights, py::handle times) {
     pm_stream* shared = behind<pm_stream>(handle);
     if (shared == nullptr) return wrong_form();
     const auto stream = shared->lease();
     Arguments arguments;
-    const GivenRows given(arguments, stream->features(), z, p, keys, weights);
+    const GivenRows given(arguments, stream->features(), z, p, keys, weights, times);
     if (!given.is_readable) return wrong_form();
     return to_outcome(in_core(given.cost(), [&](Workspace& workspace) {
         return ((*stream).*Change)(given.rows, workspace);
     }));
 }
 
+py::object stream_remove(py::handle handle, py::handle z, py::handle p, py::handle keys,
+                         py::handle weights) {
+    return change<&Stream::remove>(handle, z, p, keys, weights, py::none());
+}
+
 py::object stream_update(py::handle handle, py::handle z, py::handle p, py::handle key,
-                         py::handle weight, py::handle out) {
+                         py::handle weight, py::handle time, py::handle out) {
     pm_stream* shared = behind<pm_stream>(handle);
     if (shared == nullptr) return wrong_form();
     const auto stream = shared->lease();
     const Index size = stream->features();
     Arguments arguments;
     py::object coef = arguments.answer(out, size);
-    const GivenRows given(arguments, size, z, p, key, weight);
+    const GivenRows given(arguments, size, z, p, key, weight, time);
     if (!given.is_readable || !given.is_one_row) return wrong_form();
 
     Solution solution;
@@ -161,7 +194,7 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
     {
         CoreCall call(size * size * size / 8);
         Workspace& workspace = call.workspace();
-        solution = {workspace.take<double>(size), workspace.take<double>(size)};
+        solution = stream->blank_solution(workspace);
         added = stream->add(given.rows, workspace) == Refusal::none;
         solved = added && stream->solve_slopes(solution, workspace) == Verdict::answered;
         if (solved) std::copy_n(solution.x, size, Array::data_of<double>(coef));
@@ -174,6 +207,46 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
         .set<"status">(to_python(solution.status))
         .set<"is_accurate">(py::bool_(stream->was_accurate()))
         .done();
+}
+
+py::object tally_of(Tally tally) {
+    return Exchanged<"Tally">()
+        .set<"count">(py::int_(tally.count))
+        .set<"first">(py::int_(tally.first))
+        .done();
+}
+
+py::object stream_replay(py::handle handle, py::handle z, py::handle p, py::handle keys,
+                         py::handle weights, py::handle times, py::handle out) {
+    pm_stream* shared = behind<pm_stream>(handle);
+    const std::optional<Array> block = Array::borrow(z);
+    if (shared == nullptr || !block || block->is_vector()) return wrong_form();
+    const auto stream = shared->lease();
+    const Index size = stream->features();
+    if (block->columns() != size) return wrong_form();
+    Arguments arguments;
+    const py::object coefs = arguments.answer(out, block->rows(), size);
+    arguments.optional_rows(z, block->rows(), size);  // Declines one that overlaps `out`.
+    const GivenRows given(arguments, size, z, p, keys, weights, times);
+    if (!given.is_readable) return wrong_form();
+
+    Replay replay;
+    const Refusal refusal = in_core(given.cost() * (4 + size / 8), [&](Workspace& workspace) {
+        return stream->replay(given.rows, Array::data_of<double>(coefs), replay, workspace);
+    });
+    if (refusal != Refusal::none) return declined(Verdict::invalid_value);
+    return Record<solutions_module, "Replay">()
+        .set<"coefs">(coefs)
+        .set<"overflowed">(tally_of(replay.overflowed))
+        .set<"inaccurate">(tally_of(replay.inaccurate))
+        .set<"unconverged">(tally_of(replay.unconverged))
+        .set<"status">(to_python(replay.status))
+        .done();
+}
+
+py::object stream_newest_time(py::handle handle) {
+    const std::optional<Time> time = required_behind<pm_stream>(handle).lease()->newest_time();
+    return time ? to_array(std::vector{time->high, time->low}) : py::none();
 }
 
 py::object stream_merge(py::handle handle, py::handle other) {
@@ -222,6 +295,11 @@ public:
           group_(call.next<"group">()),
           weights_(call.keyword<"weights">()) {}
 
+    /// Whether the engine may read this time by itself. Dates and durations need Python.
+    [[nodiscard]] bool takes(py::handle time) const {
+        return time.is_none() || (self_ && Owner::slot_of<"_is_dated">(self_) == Py_False);
+    }
+
     /// What the binding returns under the stream's lock. Null if the label needs Python.
     template <class Binding>
     py::object offer_to(const Binding& binding) const {
@@ -268,35 +346,48 @@ private:
     py::handle weights_;
 };
 
-template <auto Change>
-py::object enter_change(PublicCall& call) {
+py::object enter_add(PublicCall& call) {
     const PublicRows rows(call);
-    py::object refusal = call.has_more() ? py::object() : rows.offer_to(change<Change>);
+    const py::handle time = call.keyword<"time">();
+    if (call.has_more() || !rows.takes(time)) return {};
+    py::object refusal =
+        rows.offer_to([&](auto... given) { return change<&Stream::add>(given..., time); });
+    return refusal.is_none() ? refusal : py::object();
+}
+
+py::object enter_remove(PublicCall& call) {
+    const PublicRows rows(call);
+    py::object refusal = call.has_more() ? py::object() : rows.offer_to(stream_remove);
     return refusal.is_none() ? refusal : py::object();
 }
 
 py::object enter_update(PublicCall& call) {
     const PublicRows row(call);
+    const py::handle time = call.keyword<"time">();
     const py::handle out = call.keyword<"out">();
-    if (call.has_more()) return {};
-    py::object outcome = row.offer_to([&](auto... given) { return stream_update(given..., out); });
+    if (call.has_more() || !row.takes(time)) return {};
+    py::object outcome =
+        row.offer_to([&](auto... given) { return stream_update(given..., time, out); });
     if (!outcome || Record<backend_module, "Declined">::holds(outcome)) return {};
     if (!Record<solutions_module, "Tick">::holds(outcome)) return outcome;
-    return attribute<stream_module, "_report">()(outcome);
+    return attribute<"partialmin._regression._stream_reports", "report_tick">()(outcome);
 }
 
 }  // namespace
 
 void bind_stream(py::module_& module) {
-    add_entrance("StreamingGroupedNNLS.add", enter_change<&Stream::add>);
-    add_entrance("StreamingGroupedNNLS.remove", enter_change<&Stream::remove>);
+    add_entrance("StreamingGroupedNNLS.add", enter_add);
+    add_entrance("StreamingGroupedNNLS.remove", enter_remove);
     add_entrance("StreamingGroupedNNLS.update", enter_update);
-    define<stream_create, "features, window, decay, state">(module, "stream_create");
+    define<stream_create, "features, window, decay, span, halflife, state">(module,
+                                                                            "stream_create");
     define<stream_store, "handle">(module, "stream_store");
     define<stream_keys, "handle">(module, "stream_keys");
-    define<change<&Stream::add>, "handle, z, p, keys, weights">(module, "stream_add");
-    define<change<&Stream::remove>, "handle, z, p, keys, weights">(module, "stream_remove");
-    define<stream_update, "handle, z, p, key, weight, out">(module, "stream_update");
+    define<change<&Stream::add>, "handle, z, p, keys, weights, times">(module, "stream_add");
+    define<stream_remove, "handle, z, p, keys, weights">(module, "stream_remove");
+    define<stream_update, "handle, z, p, key, weight, time, out">(module, "stream_update");
+    define<stream_replay, "handle, z, p, keys, weights, times, out">(module, "stream_replay");
+    define<stream_newest_time, "handle">(module, "stream_newest_time");
     define<stream_merge, "handle, other">(module, "stream_merge");
     define<stream_solve, "handle">(module, "stream_solve");
 }

@@ -120,6 +120,34 @@ void check_grouped() {
     expect(refuses("not both", [] { pm::StreamingGroupedNnls(1, {.window = 5, .decay = 0.5}); }));
 }
 
+/// The slope is 2 in the first two rows, and 3 in the last three.
+void check_timed_streams() {
+    const Doubles column{1, 2, 3, 4};
+    const Doubles p{5, 7, 10, 13};
+    const std::vector labels(4, 0);
+    constexpr std::int64_t start = std::int64_t{1} << 62;
+    const std::vector times{start, start + 1, start + 10, start + 10};
+    Doubles coefs(4);
+    pm::StreamingGroupedNnls span(1, {.span = 10});
+    expect(span.replay_at(times, column, p, labels, coefs) == pm::Status::optimal);
+    expect(near(coefs, {0, 2, 3, 3}));
+
+    Doubles coef(1);
+    expect(refuses("go back", [&] { span.update_at(start + 9, Doubles{1}, 1, 0, coef); }));
+    expect(refuses("needs each row's time", [&] { span.update(Doubles{1}, 1, 0, coef); }));
+    expect(refuses("takes times",
+                   [&] { pm::StreamingGroupedNnls(1).add_at(times, column, p, labels); }));
+    expect(refuses("other 0", [] { pm::StreamingGroupedNnls(1, {.span = 1, .halflife = 1}); }));
+    expect(refuses("exclude", [] { pm::StreamingGroupedNnls(1, {.window = 5, .span = 1}); }));
+
+    // A slope of 1 at half the weight of a slope of 4.
+    pm::StreamingGroupedNnls fading(1, {.halflife = 0.5});
+    fading.add_at(Doubles{0}, Doubles{0, 1}, Doubles{0, 1}, std::vector{1, 1});
+    fading.update_at(0.5, Doubles{0}, 0, 2, coef);
+    fading.update_at(0.5, Doubles{1}, 4, 2, coef);
+    expect(near(coef, {3}));
+}
+
 }  // namespace
 
 int main() {
@@ -127,5 +155,6 @@ int main() {
     check_ranking();
     check_solvers();
     check_grouped();
+    check_timed_streams();
     return conclude(pm::isa());
 }

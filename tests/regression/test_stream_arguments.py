@@ -175,7 +175,7 @@ def test_a_damaged_state_is_refused_even_with_a_fresh_checksum(backend, field, d
     blank = pm.StreamingGroupedNNLS.__new__(pm.StreamingGroupedNNLS)
     with pytest.raises(ValueError, match="checksum"):
         blank.__setstate__(state)
-    del state["format"], state["checksum"]
+    del state["checksum"]
 
     with pytest.raises(ValueError, match=message):
         blank.__setstate__(_storage.pack(**state))

@@ -7,60 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
-from streams import filled, sample_rows
-
-
-def one_outlier(Z, p, w, at):
-    Z[at, 0] *= 1e12
-
-
-def a_mild_outlier(Z, p, w, at):
-    p[at] += 300
-
-
-def a_fading_burst(Z, p, w, at):
-    Z[at : at + 4, 1] *= [1e40, 1e25, 1e12, 1e5]
-
-
-def outliers_at_every_distance(Z, p, w, at):
-    for size, distance in enumerate([0, 1, 5, 12, 26, 41, 58, 90]):
-        Z[at + distance, size % 3] *= 10.0 ** (60 - 7 * size)
-
-
-def a_calmer_regime(Z, p, w, at):
-    Z[:at, 2] *= 1e7
-
-
-def a_steady_decline(Z, p, w, at):
-    Z[:, 2] *= np.geomspace(1e30, 1, len(Z))
-
-
-def an_outlier_among_weights(Z, p, w, at):
-    w[:] = np.resize([0, 1, 0.01, 30, 1], len(w))
-    w[at], p[at] = 2, 1e15
-
-
-def heavy_weights(Z, p, w, at):
-    w[at : at + 30] = 1e14
-
-
-EVENTS = [
-    one_outlier,
-    a_mild_outlier,
-    a_fading_burst,
-    outliers_at_every_distance,
-    a_calmer_regime,
-    a_steady_decline,
-    an_outlier_among_weights,
-    heavy_weights,
-]
-
-
-def history(event, window, n_groups):
-    Z, p, groups = sample_rows(window + 160, n_groups=n_groups)
-    weights = np.ones(len(p))
-    event(Z, p, weights, 40)
-    return Z, p, groups, weights
+from streams import EVENTS, filled, history, outliers_at_every_distance, sample_rows
 
 
 @pytest.mark.parametrize(("window", "n_groups"), [(127, 5), (128, 1), (300, 20), (300, 250)])

@@ -232,11 +232,16 @@ PM_API pm_status pm_solver_solve(pm_solver* solver, const pm_array* b, pm_soluti
 /* Grouped NNLS on rows that come and go. Values must lie within +-1e100, and weights below 1e50. */
 typedef struct pm_stream pm_stream;
 
-/* A window of 0 and a decay of 1 mean none, and at most one may be used. The options may have
- * neither a total nor a start. */
+/* A window of 0 and a decay of 1 mean none, and at most one may be used. The options may not have a
+ * start. */
 PM_API pm_status pm_stream_create(int64_t features, int64_t window, double decay,
                                   const pm_options* options, pm_stream** stream);
 PM_API pm_status pm_stream_create_sized(int64_t features, int64_t window, double decay,
+                                        const pm_sized_options* options, pm_stream** stream);
+
+/* A stream whose rows have times. A span keeps the rows with time > newest - span, and a half-life
+ * halves the weights per that much time. One of the two is positive, and the other 0. */
+PM_API pm_status pm_stream_create_timed(int64_t features, double span, double halflife,
                                         const pm_sized_options* options, pm_stream** stream);
 PM_API void pm_stream_destroy(pm_stream* stream);
 
@@ -252,6 +257,22 @@ PM_API pm_status pm_stream_remove(pm_stream* stream, const pm_array* z, const pm
  * holds the row and can still be used, and `coef` is as it was. */
 PM_API pm_status pm_stream_update(pm_stream* stream, const pm_array* z, double p, int64_t label,
                                   double weight, const pm_array* coef, pm_workspace* workspace);
+
+/* The same with times, which are NULL unless the stream is a timed one. There is one per row, or
+ * one for all. They may repeat, and may not go back. Those of int64 keep every digit. */
+PM_API pm_status pm_stream_add_at(pm_stream* stream, const pm_array* z, const pm_array* p,
+                                  const pm_array* labels, const pm_array* weights,
+                                  const pm_array* times, pm_workspace* workspace);
+PM_API pm_status pm_stream_update_at(pm_stream* stream, const pm_array* z, double p, int64_t label,
+                                     double weight, const pm_array* time, const pm_array* coef,
+                                     pm_workspace* workspace);
+
+/* Updates with each row in turn. `coefs` has the shape of z, row by row. One bad row refuses them
+ * all. After PM_OVERFLOW the stream holds every row, and those that overflowed have NaN. */
+PM_API pm_status pm_stream_replay(pm_stream* stream, const pm_array* z, const pm_array* p,
+                                  const pm_array* labels, const pm_array* weights,
+                                  const pm_array* times, const pm_array* coefs,
+                                  pm_workspace* workspace);
 
 /* Adds the rows of another stream, which is left as it is. */
 PM_API pm_status pm_stream_merge(pm_stream* stream, pm_stream* other);

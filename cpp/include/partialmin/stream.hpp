@@ -6,10 +6,12 @@
 namespace partialmin {
 inline namespace v1 {
 
-/// What a stream forgets. At most one of the two may be set.
+/// What a stream forgets. At most one of these may be set.
 struct Memory {
     std::int64_t window = 0;  ///< Keep only this many rows.
     double decay = 1;         ///< Each row multiplies the earlier weights by this.
+    double span = 0;          ///< Keep the rows with time > newest - span.
+    double halflife = 0;      ///< The weights halve per this much time.
 };
 
 /// A row costs O(d^2). A refused one throws, and leaves the stream as it was.
@@ -26,6 +28,13 @@ public:
                                     Workspace::get(workspace)));
     }
 
+    /// For a span or a half-life. There is a time for each row, or one for all.
+    void add_at(Input times, Input z, Input p, Input labels, Input weights = {},
+                Workspace* workspace = nullptr) {
+        detail::check(pm_stream_add_at(handle_.get(), z.get(), p.get(), labels.get(), weights.get(),
+                                       times.get(), Workspace::get(workspace)));
+    }
+
     /// Undoes add. Only for a stream that forgets nothing, like merge.
     void remove(Input z, Input p, Input labels, Input weights = {},
                 Workspace* workspace = nullptr) {
@@ -37,6 +46,28 @@ public:
     Status update(Input z, double p, std::int64_t label, Output coef, double weight = 1,
                   Workspace* workspace = nullptr) {
         return detail::check(pm_stream_update(handle_.get(), z.get(), p, label, weight, coef.get(),
+                                              Workspace::get(workspace)));
+    }
+
+    /// For a span or a half-life. The time is a float or a signed integer, which keeps every digit.
+    template <class Time>
+    Status update_at(Time time, Input z, double p, std::int64_t label, Output coef,
+                     double weight = 1, Workspace* workspace = nullptr) {
+        return detail::check(pm_stream_update_at(handle_.get(), z.get(), p, label, weight,
+                                                 Input(&time, 1, 1).get(), coef.get(),
+                                                 Workspace::get(workspace)));
+    }
+
+    /// Updates with each row in turn. `coefs` has the shape of `z`, row by row.
+    Status replay(Input z, Input p, Input labels, Output coefs, Input weights = {},
+                  Workspace* workspace = nullptr) {
+        return replay_at({}, z, p, labels, coefs, weights, workspace);
+    }
+
+    Status replay_at(Input times, Input z, Input p, Input labels, Output coefs, Input weights = {},
+                     Workspace* workspace = nullptr) {
+        return detail::check(pm_stream_replay(handle_.get(), z.get(), p.get(), labels.get(),
+                                              weights.get(), times.get(), coefs.get(),
                                               Workspace::get(workspace)));
     }
 
@@ -60,8 +91,20 @@ public:
 
 private:
     StreamingGroupedNnls(std::int64_t features, Memory memory, const pm_sized_options& options)
-        : handle_(detail::create(pm_stream_create_sized, pm_stream_destroy, features, memory.window,
-                                 memory.decay, &options)) {}
+        : handle_(create(features, memory, options)) {}
+
+    static detail::Owner<pm_stream> create(std::int64_t features, Memory memory,
+                                           const pm_sized_options& options) {
+        if (memory.span == 0 && memory.halflife == 0) {
+            return detail::create(pm_stream_create_sized, pm_stream_destroy, features,
+                                  memory.window, memory.decay, &options);
+        }
+        if (memory.window != 0 || memory.decay != 1) {
+            throw std::invalid_argument("a window, decay, span and half-life exclude each other");
+        }
+        return detail::create(pm_stream_create_timed, pm_stream_destroy, features, memory.span,
+                              memory.halflife, &options);
+    }
 
     detail::Owner<pm_stream> handle_;
 };

@@ -5,14 +5,14 @@
 
 namespace partialmin::c_api {
 
-namespace {
-
 pm_status report_stop(Status status) noexcept {
     if (status == Status::optimal) return PM_OK;
     if (status == Status::unbounded)
         return report(PM_UNBOUNDED, "the objective falls without limit");
     return report(PM_ITERATION_LIMIT, "the solver reached its limit of iterations");
 }
+
+namespace {
 
 /// The caller's struct at this version's size.
 pm_sized_options resized(const pm_sized_options* given) {

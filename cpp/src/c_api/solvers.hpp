@@ -15,6 +15,8 @@ inline constexpr const char* data_rule =
 /// Refuses options that no problem of `size` variables can use.
 SolverOptions take_options(Call& call, const pm_sized_options* given, Index size);
 
+pm_status report_stop(Status status) noexcept;
+
 /// Has the solver write to scratch, so that a refusal leaves the caller's arrays alone.
 class Outputs {
 public:

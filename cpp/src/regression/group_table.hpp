@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/double_double.hpp"
+#include "regression/time.hpp"
 
 namespace partialmin {
 
@@ -12,10 +12,10 @@ struct LiveGroup {
     Index key = 0;
     Index rows = 0;
     Index weighted_rows = 0;  ///< Those with a weight above 0.
-    Index last_tick = 0;      ///< Under decay, when `weight` was last right.
     Wide<double> weight;
     double turnover = 0;    ///< The weight that has moved the mean, and so left its rounding there.
     Index newest_row = -1;  ///< In a window, the number of its last row with weight.
+    Time last_time;         ///< Where weights fade, when `weight` was last right.
 };
 
 /// The groups lie side by side. Erasing one moves the last into its place.

@@ -1,24 +1,47 @@
-// Rows coming and going.
+// Making a stream, and the way of a row into it.
 #include "regression/stream.hpp"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <limits>
 #include <utility>
 
 #include "base/dispatch.hpp"
 #include "base/interrupt.hpp"
-#include "base/values.hpp"
 
 namespace partialmin {
 namespace {
 
-/// A group whose newest row has decayed to this is dropped.
-constexpr double faded_weight = 1e-60;
-
-double weight_at(const StreamRows& rows, Index at) {
-    return rows.weights ? number_at(rows.weights, at) : 1;
+/// A group is dropped once its newest row has faded to 1e-60. Under a half-life one gap can take
+/// all the rows that far, and they still decide the fit. So there it is kept to 1e-300.
+double horizon_of(const StreamShape& shape) {
+    if (shape.decay < 1) return std::log(1e-60) / std::log(shape.decay);
+    return -std::log2(1e-300) * shape.halflife;
 }
+
+bool is_usable(const StreamShape& shape) {
+    constexpr Index longest_window = Index{1} << 46;
+    const auto is_duration = [](double time) { return time >= 0 && time <= Stream::largest_value; };
+    const auto ways = {shape.window > 0, shape.decay < 1, shape.span.high > 0, shape.halflife > 0};
+    return shape.features >= 1 && shape.features <= Stream::most_features && shape.window >= 0 &&
+           shape.window <= longest_window && shape.decay > 0 && shape.decay <= 1 &&
+           is_duration(shape.span.high) && is_duration(shape.halflife) &&
+           std::ranges::count(ways, true) <= 1;
+}
+
+/// Holds Ctrl-C back while it lives.
+class Uninterrupted {
+public:
+    Uninterrupted() = default;
+    Uninterrupted(const Uninterrupted&) = delete;
+    Uninterrupted& operator=(const Uninterrupted&) = delete;
+    ~Uninterrupted() { set_interrupt_hook(outer_); }
+
+private:
+    InterruptHook outer_ = set_interrupt_hook(nullptr);
+};
+
+}  // namespace
 
 void read_row(const StreamRows& rows, Index at, double* row) {
     const Numbers z = rows.z.row(at);
@@ -30,27 +53,8 @@ void read_row(const StreamRows& rows, Index at, double* row) {
     row[rows.z.columns] = number_at(rows.p, at);
 }
 
-bool are_usable(const StreamRows& rows, double* row) {
-    for (Index at = 0; at < rows.z.rows; ++at) {
-        read_row(rows, at, row);
-        const double weight = weight_at(rows, at);
-        bool usable = weight >= 0 && weight <= Stream::largest_weight;
-        for (Index j = 0; j <= rows.z.columns; ++j)
-            usable &= std::abs(row[j]) <= Stream::largest_value;
-        if (!usable) return false;
-    }
-    return true;
-}
-
-}  // namespace
-
 std::optional<Stream> Stream::make(StreamShape shape, const SolverOptions& options) {
-    constexpr Index longest_window = Index{1} << 46;
-    if (shape.features < 1 || shape.features > most_features || shape.window < 0 ||
-        shape.window > longest_window || !(shape.decay > 0 && shape.decay <= 1) ||
-        (shape.window > 0 && shape.decay < 1) || options.total) {
-        return {};
-    }
+    if (!is_usable(shape)) return {};
     auto memory = std::make_shared<Workspace>(0);
     std::optional<Settings> settings = read_options(options, shape.features, *memory);
     if (!settings) return {};
@@ -65,11 +69,14 @@ Stream::Stream(StreamShape shape, const Settings& settings, std::shared_ptr<cons
       start_(padded(width())),
       summary_(width()),
       window_(shape.window, width()),
-      horizon_(shape.decay < 1 ? static_cast<Index>(std::log(faded_weight) / std::log(shape.decay))
-                               : INT64_MAX),
+      horizon_(horizon_of(shape)),
       log_decay_(std::log(shape.decay)) {
     if (shape.window >= Renewal::shortest_window) renewal_.emplace(shape.window, width());
     reserve(0, 0);
+}
+
+std::optional<Time> Stream::newest_time() const {
+    return is_timed() && summary_.groups.size() > 0 ? std::optional(now_) : std::nullopt;
 }
 
 /// Room for so many more rows and groups.
@@ -78,16 +85,9 @@ void Stream::reserve(Index rows, Index groups) {
     const Index ordinary = (Index{1} << 23) / (width() + 1);
     const Index held = std::min(std::max(window_.held() + rows, ordinary), shape_.window);
     window_.reserve(held);
+    if (has_span()) window_.lengthen(window_.held() + rows);
     summary_.groups.reserve(summary_.groups.size() + groups);
     if (renewal_) renewal_->reserve(held, summary_.groups.size() + groups);
-}
-
-bool Stream::has_faded(const LiveGroup& group) const {
-    return now_ - group.last_tick > horizon_;
-}
-
-double Stream::current_weight(const LiveGroup& group) const {
-    return group.weight.high * std::exp(log_decay_ * static_cast<double>(now_ - group.last_tick));
 }
 
 /// Whether adding or removing so many rows takes long, and far longer than copying the stream.
@@ -110,200 +110,142 @@ void Stream::allow_interrupt(Index row) const {
 }
 
 void Stream::commit(Stream draft) {
+    draft.is_draft_ = is_draft_;
     *this = std::move(draft);
-    is_draft_ = false;
+}
+
+/// `row` is scratch.
+Refusal Stream::check_rows(const StreamRows& rows, double* row) const {
+    for (Index at = 0; at < rows.z.rows; ++at) {
+        read_row(rows, at, row);
+        const double weight = weight_at(rows, at);
+        bool usable = weight >= 0 && weight <= largest_weight;
+        for (Index j = 0; j <= rows.z.columns; ++j) usable &= std::abs(row[j]) <= largest_value;
+        if (!usable) return Refusal::bad_numbers;
+    }
+    if (is_timed()) return check_times(rows);
+    return rows.times.numbers ? Refusal::unwanted_time : Refusal::none;
+}
+
+Refusal Stream::check_times(const StreamRows& rows) const {
+    if (!rows.times.numbers && rows.z.rows > 0) return Refusal::missing_time;
+    Time newest = newest_time().value_or(Time{-largest_value});
+    for (Index at = 0; at < rows.z.rows; ++at) {
+        const Time time = rows.times[at];
+        if (!(std::abs(time.high) <= largest_value)) return Refusal::bad_time;
+        if (is_before(time, newest)) return Refusal::time_goes_back;
+        newest = time;
+    }
+    return Refusal::none;
+}
+
+/// So that adding the rows cannot fail.
+void Stream::make_room_for(const StreamRows& rows) {
+    Index strangers = 0;
+    for (Index at = 0; at < rows.z.rows; ++at) {
+        strangers += summary_.groups.find(id_at(rows.keys, at)) == GroupTable::absent ? 1 : 0;
+    }
+    if (strangers > 0 || !window_.is_full() || has_span()) reserve(rows.z.rows, strangers);
+}
+
+/// Calls change(stream), which adds the rows: all of them or, if it throws, none.
+template <class Change>
+void Stream::take_rows(const StreamRows& rows, bool on_a_draft, const Change& change) {
+    if (!on_a_draft) {
+        make_room_for(rows);
+        change(*this);
+        return;
+    }
+    Stream draft = begin_draft();
+    if (!has_span()) draft.reserve(rows.z.rows, 0);
+    change(draft);
+    commit(std::move(draft));
 }
 
 Refusal Stream::add(const StreamRows& rows, Workspace& workspace) {
-    if (!are_usable(rows, workspace.take<double>(width()))) return Refusal::bad_numbers;
-    const Index count = rows.z.rows;
-    if (dwarfs_a_copy(count)) {
-        Stream draft = begin_draft();
-        draft.reserve(count, 0);
-        draft.add_rows(rows, workspace);
-        commit(std::move(draft));
-        return Refusal::none;
-    }
-    Index strangers = 0;
-    for (Index at = 0; at < count; ++at) {
-        strangers += summary_.groups.find(id_at(rows.keys, at)) == GroupTable::absent ? 1 : 0;
-    }
-    if (strangers > 0 || !window_.is_full()) reserve(count, strangers);
-    add_rows(rows, workspace);
+    auto* row = workspace.take<double>(width());
+    if (const Refusal refusal = check_rows(rows, row); refusal != Refusal::none) return refusal;
+    take_rows(rows, dwarfs_a_copy(rows.z.rows), [&](Stream& stream) {
+        for (Index at = 0; at < rows.z.rows; ++at) stream.add_row(rows, at, row);
+    });
     return Refusal::none;
 }
 
-void Stream::add_rows(const StreamRows& rows, Workspace& workspace) {
-    auto* row = workspace.take<double>(width());
-    if (rows.z.dtype == Dtype::float32 && rows.z.rows > 0) {
+/// `row` is scratch. A draft grows as it needs to, and any other stream must have room.
+void Stream::add_row(const StreamRows& rows, Index at, double* row) {
+    allow_interrupt(at);
+    if (at == 0 && rows.z.dtype == Dtype::float32) {
         for (Index j = 0; j < features(); ++j) summary_.scatter.coarsen(j, float32_epsilon);
     }
-    for (Index at = 0; at < rows.z.rows; ++at) {
-        allow_interrupt(at);
-        read_row(rows, at, row);
-        const Index key = id_at(rows.keys, at);
-        if (is_draft_ && summary_.groups.find(key) == GroupTable::absent) reserve(0, 1);
-        const double weight = weight_at(rows, at);
-        const Index position = add_row(key, row, weight);
-        if (shape_.window > 0) slide(position, {key, row, weight});
-        if (shape_.decay < 1) drop_faded_groups();
-    }
-}
-
-/// Returns the position of the row's group.
-Index Stream::add_row(Index key, const double* row, double weight) {
+    read_row(rows, at, row);
+    const Index key = id_at(rows.keys, at);
+    const double weight = weight_at(rows, at);
     GroupTable& groups = summary_.groups;
-    Index at = groups.find(key);
-    if (at == GroupTable::absent) {
-        at = groups.insert(key);
-        groups[at].last_tick = now_;
+    Index position = groups.find(key);
+    if (is_draft_ && (position == GroupTable::absent || (has_span() && window_.is_full()))) {
+        reserve(1, 1);
     }
-    if (shape_.decay < 1) age(at);
-    ++groups[at].rows;
+
+    if (fades()) pass_time(is_timed() ? rows.times[at] : now_ + Time{1});
+    if (position == GroupTable::absent) {
+        position = groups.insert(key);
+        if (fades()) groups[position].last_time = now_;
+    }
+    if (fades()) age(position);
+    ++groups[position].rows;
     ++rows_;
-    summary_.add(at, row, weight);
-    return at;
-}
+    summary_.add(position, row, weight);
 
-/// Lets one row's time pass, and brings the weight of one group up to date.
-void Stream::age(Index at) {
-    summary_.scatter.decay(shape_.decay);
-    LiveGroup& group = summary_.groups[at];
-    if (has_faded(group)) {
-        summary_.groups.empty(at);
-        group.rows = 0;
-    }
-    ++now_;
-    group.weight = {current_weight(group)};
-    group.turnover = 0;
-    group.last_tick = now_;
-}
-
-/// Inspects groups faster than they can appear. Until its turn, a faded one counts as absent.
-void Stream::drop_faded_groups() {
-    GroupTable& groups = summary_.groups;
-    for (int inspected = 0; inspected < 4; ++inspected) {
-        if (++next_to_inspect_ >= groups.size()) next_to_inspect_ = 0;
-        if (has_faded(groups[next_to_inspect_])) groups.erase(next_to_inspect_--);
+    if (shape_.window > 0) {
+        slide(position, {key, row, weight});
+    } else if (has_span()) {
+        now_ = rows.times[at];
+        window_.push({key, row, weight}, now_);
+        expire();
+    } else if (fades()) {
+        drop_faded_groups();
     }
 }
 
-/// False if the group's mean has lost its accuracy.
-bool Stream::remove_row(Index key, const double* row, double weight) {
-    GroupTable& groups = summary_.groups;
-    const Index at = groups.find(key);
-    const bool accurate = summary_.remove(at, row, weight);
-    if (--groups[at].rows == 0) groups.erase(at);
-    --rows_;
-    return accurate;
-}
-
-/// Keeps a row that has joined the group at `at`, and drops the oldest if it must.
-void Stream::slide(Index at, Window::Row row) {
-    bool has_accurate_mean = true;
-    const bool was_full = window_.is_full();
-    if (was_full) {
-        const Window::Row oldest = window_[window_.begin()];
-        has_accurate_mean = remove_row(oldest.key, oldest.values, oldest.weight);
-        // If a group has gone, the last one has moved.
-        if (at == summary_.groups.size()) at = summary_.groups.find(row.key);
-    }
-    window_.push(row);
-    if (was_full && renewal_) {
-        window_.prefetch(window_.begin() + 1);
-        summary_.groups.prefetch(summary_.groups.find(window_[window_.begin()].key));
-    }
-    if (renewal_) {
-        renewal_->look_ahead(window_, summary_.groups[at]);
-        has_accurate_mean |= renewal_->advance(window_, summary_);
-    }
-    if (!was_full || (has_accurate_mean && !summary_.scatter.has_shrunk_by(early_shrinkage)))
-        return;
-    if (!has_accurate_mean || summary_.scatter.has_shrunk_by(window_shrinkage)) {
-        sum_window_anew();
-    } else if (renewal_) {
-        renewal_->plan_soon(window_);
-    }
-}
-
-void Stream::sum_window_anew() {
-    if (renewal_ && renewal_->stand_in(window_, summary_)) return;
-    GroupTable& groups = summary_.groups;
-    summary_.scatter.clear();
-    for (Index at = 0; at < groups.size(); ++at) groups.empty(at);
-    for (Index number = window_.begin(); number < window_.end(); ++number) {
-        allow_interrupt(number);
-        const Window::Row row = window_[number];
-        summary_.add(groups.find(row.key), row.values, row.weight);
-    }
-}
-
-/// Plays the removal through on copies of the groups, one group at a time.
-Refusal Stream::check_removal(const StreamRows& rows, Workspace& workspace) const {
-    const Index count = rows.z.rows;
-    auto* order = workspace.take<Index>(count);
-    std::iota(order, order + count, 0);
-    std::ranges::sort(order, order + count, {}, [&](Index at) { return id_at(rows.keys, at); });
-    for (Index next = 0; next < count;) {
-        const Index at = summary_.groups.find(id_at(rows.keys, order[next]));
-        if (at == GroupTable::absent) return Refusal::unknown_group;
-        LiveGroup group = summary_.groups[at];
-        // Weights that were rounded to float32 on the way still match.
-        const double slack = 1e-6 * group.weight.high + 1e-15 * group.turnover;
-        for (; next < count && id_at(rows.keys, order[next]) == group.key; ++next) {
-            const double weight = weight_at(rows, order[next]);
-            --group.rows;
-            group.weighted_rows -= weight > 0 ? 1 : 0;
-            group.weight = group.weight - Wide<double>{weight};
-        }
-        if (group.rows < 0) return Refusal::unknown_group;
-        const double left = group.weight.high;
-        if (group.weighted_rows < 0 || group.weighted_rows > group.rows || left < -slack ||
-            (group.weighted_rows == 0 && left > slack)) {
-            return Refusal::wrong_weight;
-        }
-    }
-    return Refusal::none;
-}
-
-Refusal Stream::remove(const StreamRows& rows, Workspace& workspace) {
-    if (forgets()) return Refusal::forgetful;
-    auto* row = workspace.take<double>(width());
-    if (!are_usable(rows, row)) return Refusal::bad_numbers;
-    const Refusal refusal = check_removal(rows, workspace);
+Refusal Stream::replay(const StreamRows& rows, double* coefs, Replay& outcome,
+                       Workspace& workspace) {
+    const Refusal refusal = check_rows(rows, workspace.take<double>(width()));
     if (refusal != Refusal::none) return refusal;
-    if (dwarfs_a_copy(rows.z.rows)) {
-        Stream draft = begin_draft();
-        draft.remove_rows(rows, row);
-        commit(std::move(draft));
-    } else {
-        remove_rows(rows, row);
-    }
+    // A solve takes about as long as copying so many rows or groups.
+    const Index solve_cost = width() * (1 + width() / 8);
+    const bool is_long =
+        rows.z.rows > (4096 + summary_.groups.size() + window_.held()) / solve_cost;
+    std::optional<Uninterrupted> whole;
+    if (!is_long) whole.emplace();
+    take_rows(rows, is_long,
+              [&](Stream& stream) { stream.replay_rows(rows, coefs, outcome, workspace); });
     return Refusal::none;
 }
 
-void Stream::remove_rows(const StreamRows& rows, double* row) {
+void Stream::replay_rows(const StreamRows& rows, double* coefs, Replay& outcome,
+                         Workspace& workspace) {
+    auto* row = workspace.take<double>(width());
+    const Solution blank = blank_solution(workspace);
     for (Index at = 0; at < rows.z.rows; ++at) {
-        allow_interrupt(at);
-        read_row(rows, at, row);
-        has_spoiled_mean_ |= !remove_row(id_at(rows.keys, at), row, weight_at(rows, at));
+        const Workspace::Scope scope(workspace);
+        add_row(rows, at, row);
+        if (at + 1 < rows.z.rows) {
+            const Index next = summary_.groups.find(id_at(rows.keys, at + 1));
+            if (next != GroupTable::absent) summary_.groups.prefetch(next);
+        }
+        Solution solution = blank;
+        double* coef = coefs + at * features();
+        if (solve_slopes(solution, workspace) != Verdict::answered) {
+            outcome.overflowed.note(at);
+            std::fill_n(coef, features(), std::numeric_limits<double>::quiet_NaN());
+            continue;
+        }
+        std::copy_n(solution.x, features(), coef);
+        if (!was_accurate_) outcome.inaccurate.note(at);
+        if (solution.status == Status::optimal) continue;
+        if (outcome.unconverged.count == 0) outcome.status = solution.status;
+        outcome.unconverged.note(at);
     }
-    if (rows_ == 0) {
-        summary_.scatter.clear();
-        has_spoiled_mean_ = false;
-    }
-    summary_.groups.shrink();
-}
-
-Refusal Stream::merge(const Stream& other) {
-    if (forgets() || other.forgets()) return Refusal::forgetful;
-    if (other.features() != features()) return Refusal::other_width;
-    const std::vector<Index> its_groups = other.live_positions();
-    summary_.groups.reserve(summary_.groups.size() + std::ssize(its_groups));
-    summary_.merge(other.summary_, its_groups);
-    rows_ += other.rows_;
-    has_spoiled_mean_ |= other.has_spoiled_mean_;
-    return Refusal::none;
 }
 
 }  // namespace partialmin

@@ -25,6 +25,10 @@ std::vector<LiveGroup> Stream::live_groups() const {
     return live;
 }
 
+Solution Stream::blank_solution(Workspace& workspace) const {
+    return {workspace.take<double>(features()), workspace.take<double>(features())};
+}
+
 Verdict Stream::solve_slopes(Solution& solution, Workspace& workspace) {
     was_accurate_ =
         !has_spoiled_mean_ && (forgets() || !summary_.scatter.has_shrunk_by(manual_shrinkage));
@@ -70,8 +74,7 @@ void Stream::clear_residue() {
 Verdict Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace) {
     clear_residue();
     Scatter::Root root = summary_.scatter.root(workspace);
-    if (shape_.window > 0 &&
-        std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {
+    if (keeps_rows() && std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {
         // A narrow stream is summed in place, since an update may not allocate.
         if (width() > 64 && dwarfs_a_copy(window_.held())) {
             Stream draft = begin_draft();

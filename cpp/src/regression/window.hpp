@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/views.hpp"
+#include "regression/time.hpp"
 
 namespace partialmin {
 
@@ -27,7 +27,7 @@ public:
     Window(Index length, Index width) : length_(length), width_(width) {}
 
     [[nodiscard]] Index length() const { return length_; }
-    [[nodiscard]] Index held() const { return std::ssize(keys_); }
+    [[nodiscard]] Index held() const { return held_; }
     [[nodiscard]] bool is_full() const { return held() == length_; }
 
     /// The number of the oldest row, and of the next one to come.
@@ -53,24 +53,51 @@ public:
         __builtin_prefetch(&rows_[slot * (width_ + 1) + width_]);
     }
 
-    /// Only this allocates.
+    /// Only a window that is made by `lengthen` has times.
+    [[nodiscard]] Time time(Index number) const { return times_[slot_of(number)]; }
+
+    /// Only this and `lengthen` allocate.
     void reserve(Index rows) {
         make_room(keys_, rows, length_);
         make_room(rows_, rows * (width_ + 1), length_ * (width_ + 1));
     }
 
-    /// If the window is full, the row takes the place of the oldest.
+    /// For a span of time, which has no set length: room for so many rows with their times.
+    void lengthen(Index rows) {
+        if (rows <= length_) return;
+        Window longer(std::max(rows, 2 * length_), width_);
+        longer.keys_.resize(longer.length_);
+        longer.rows_.resize(longer.length_ * (width_ + 1));
+        longer.times_.resize(longer.length_);
+        longer.end_ = begin();
+        for (Index number = begin(); number < end(); ++number) {
+            longer.push((*this)[number], time(number));
+        }
+        *this = std::move(longer);
+    }
+
+    /// The window must not be full.
     void push(Row row) {
-        Index slot = held();
-        if (is_full()) {
-            slot = std::exchange(oldest_slot_, oldest_slot_ + 1 < length_ ? oldest_slot_ + 1 : 0);
-        } else {
+        const Index slot = slot_of(end_);
+        if (slot == std::ssize(keys_)) {
             keys_.emplace_back();
             rows_.resize((slot + 1) * (width_ + 1));
         }
         keys_[slot] = row.key;
         *std::copy_n(row.values, width_, &rows_[slot * (width_ + 1)]) = row.weight;
         ++end_;
+        ++held_;
+    }
+
+    void push(Row row, Time time) {
+        times_[slot_of(end_)] = time;
+        push(row);
+    }
+
+    /// Drops the oldest row.
+    void pop() {
+        oldest_slot_ = oldest_slot_ + 1 < length_ ? oldest_slot_ + 1 : 0;
+        --held_;
     }
 
 private:
@@ -78,7 +105,9 @@ private:
     Index width_;
     std::vector<Index> keys_;
     std::vector<double> rows_;  ///< Per slot: z, p and weight.
+    std::vector<Time> times_;
     Index oldest_slot_ = 0;
+    Index held_ = 0;
     Index end_ = 0;
 };
 

@@ -117,8 +117,24 @@ class Refusal(enum.Enum):
 
 
 @exchanged
+class Times:
+    """Each row's time is its number times the unit."""
+
+    numbers: Array  # int64 or float64.
+    unit: int
+
+
+@exchanged
+class Tally:
+    """The rows of a replay whose answers have some fault."""
+
+    count: int
+    first: int
+
+
+@exchanged
 class StreamState:
-    """A stream in flat arrays, as docs/embedding.md describes them."""
+    """A stream in flat arrays, as docs/streams.md describes them."""
 
     scatter: Array
     keys: Array
@@ -126,6 +142,7 @@ class StreamState:
     moments: Array
     row_keys: Array
     rows: Array
+    times: Array
     start: Array
     epsilons: Array
     has_spoiled_mean: bool

@@ -13,6 +13,7 @@ from .._results._solutions import (
     GroupedSolution,
     NNLSResult,
     NoisySolution,
+    Replay,
     StreamSolution,
     SummedSolution,
     Tick,
@@ -32,6 +33,7 @@ from ._exchange import (
     SparseCholesky,
     SparseRows,
     StreamState,
+    Times,
 )
 from ._types import Array, Reduction
 
@@ -263,6 +265,8 @@ class Backend(Protocol):
         features: int,
         window: int,
         decay: float,
+        span: float,
+        halflife: float,
         state: StreamState | None,
         /,
         **options: Unpack[Options],
@@ -272,15 +276,37 @@ class Backend(Protocol):
     def stream_store(self, handle: Any, /) -> StreamState: ...
     def stream_keys(self, handle: Any, /) -> Array: ...
     def stream_add(
-        self, handle: Any, z: Array, p: Array, keys: Array, weights: Array, /
+        self, handle: Any, z: Array, p: Array, keys: Array, weights: Array, times: Times | None, /
     ) -> Declined | None: ...
     def stream_remove(
         self, handle: Any, z: Array, p: Array, keys: Array, weights: Array, /
     ) -> Refusal | Declined | None: ...
     def stream_update(
-        self, handle: Any, z: Array, p: float, key: int, weight: float | None, out: _Optional, /
+        self,
+        handle: Any,
+        z: Array,
+        p: float,
+        key: int,
+        weight: float | None,
+        time: Times | None,
+        out: _Optional,
+        /,
     ) -> Array | Tick | Declined:
         """The coefficients alone, if there is no more to say."""
+
+    def stream_replay(
+        self,
+        handle: Any,
+        z: Array,
+        p: Array,
+        keys: Array,
+        weights: Array,
+        times: Times | None,
+        out: _Optional,
+        /,
+    ) -> Replay | Declined: ...
+    def stream_newest_time(self, handle: Any, /) -> Array | None:
+        """Its high and low parts, if a row has had a time."""
 
     def stream_merge(self, handle: Any, other: Any, /) -> None: ...
     def stream_solve(self, handle: Any, /) -> StreamSolution | Declined:

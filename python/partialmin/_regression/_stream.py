@@ -2,51 +2,31 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base._backend import Declined, compiled, with_entrance
-from .._base._exchange import Intercepts, Refusal, StreamState, fields_of
+from .._base._exchange import Intercepts, Refusal, StreamState, Times, fields_of
 from .._base._locks import fork_safe_lock
 from .._base._public import public
-from .._base._scalars import as_count, as_number
+from .._base._scalars import as_count
 from .._base._types import EPSILON, Array, ArrayLike, Names
-from .._base._warnings import AccuracyWarning, ConvergenceWarning, warn
 from .._inputs._label_matching import check_same_zoning
-from .._inputs._names import order_by_name, read_per_column, series_names
 from .._inputs._options import Options, read_options
-from .._inputs._outputs import check_answer, deliver
-from .._results._solutions import Tick
-from .._results._status import Status, describe_overflow
+from .._inputs._outputs import check_answer, deliver, direct
+from .._inputs._times import TimeKind
+from .._results._solutions import Replay, Tick
+from .._results._status import describe_overflow
 from .._results._storage import Fields, Stored, refuse_damaged
 from ..reference._door import hold
 from ._grouped_fit import GroupedFit
+from ._stream_clock import read_row_times, spell_plainly
 from ._stream_labels import LabelKeys
-from ._stream_rows import Rows, SeriesReader, check_state, read_rows
-
-if TYPE_CHECKING:
-    from .._base._protocol import Backend
-
-
-class _Settings(NamedTuple):
-    n_features: int
-    window: int  # 0 for none.
-    decay: float
-    options: Options
-    bound_names: dict[str, Names]  # Of the bounds that came as series, until columns have names.
-
-    def create(self, backend: "Backend", state: StreamState | None) -> Any:
-        return backend.stream_create(
-            self.n_features, self.window, self.decay, state, **self.options
-        )
-
-    def for_columns(self, names: Names) -> Self:
-        """With the bounds in the order of these names."""
-        given: dict[str, Any] = dict(self.options)
-        for bound, own in self.bound_names.items():
-            given[bound] = given[bound][order_by_name(names, own, bound, "the columns of z")]
-        return self._replace(options=read_options(self.n_features, names, **given), bound_names={})
+from ._stream_reports import report_replay, report_tick, warn_if_doubtful
+from ._stream_rows import Rows, SeriesReader, read_rows
+from ._stream_settings import Memory, Settings, read_memory, read_named_options
+from ._stream_storage import check_state, to_format_2, to_format_3
 
 
 class _Snapshot(NamedTuple):
@@ -54,23 +34,7 @@ class _Snapshot(NamedTuple):
     labels: Array | None  # That of each key, unless the keys are the labels.
     names: Names
     is_zoned: bool | None
-
-
-def _read_named_options(
-    size: int, lower: ArrayLike, upper: ArrayLike, l2: float
-) -> tuple[Options, dict[str, Names]]:
-    """Until the columns have names, the first bound that has any gives their order."""
-    bounds = {"lower": lower, "upper": upper}
-    named = [bound for bound, value in bounds.items() if series_names(value)]
-    names = series_names(bounds[named[0]]) if named else None
-    for bound in named:
-        bounds[bound] = read_per_column(bounds[bound], bound, size, names)
-    return read_options(size, None, l2=l2, **bounds), dict.fromkeys(named, names)
-
-
-def _to_format_2(fields: Fields) -> None:
-    epsilons = np.full(np.shape(fields["start"]), EPSILON)
-    fields.update(epsilons=epsilons, is_zoned=None, bound_names={})
+    time_kind: TimeKind | None
 
 
 @public
@@ -88,7 +52,13 @@ class StreamingGroupedNNLS(Stored):
         Fit only the last `window` rows. They are kept, so the fit never drifts.
     decay : float in (0, 1]
         Each row multiplies the weights of all the earlier ones by this. A group whose newest row
-        has decayed to 1e-60 drops out. There may be a window or a decay, but not both.
+        has decayed to 1e-60 drops out.
+    span : duration or float, optional
+        Fit only the rows with ``time > newest - span``. They are kept, as in a window. A duration
+        is a string such as ``"30D"`` or any library's time difference. Numeric times take a number.
+    halflife : duration or float, optional
+        The weights halve per this much time. A group drops out once its newest row has faded to
+        1e-300. `window`, `decay`, `span` and `halflife` exclude each other.
     lower, upper, l2
         As in `grouped_nnls`. A pandas series is matched with the first named columns seen.
 
@@ -106,6 +76,7 @@ class StreamingGroupedNNLS(Stored):
         "_engine",
         "_epsilons",
         "_handle",
+        "_is_dated",
         "_is_zoned",
         "_keys",
         "_lock",
@@ -113,9 +84,10 @@ class StreamingGroupedNNLS(Stored):
         "_native",
         "_series_reader",
         "_settings",
+        "_time_kind",
     )
 
-    _migrations = (_to_format_2,)
+    _migrations = (to_format_2, to_format_3)
 
     def __init__(
         self,
@@ -123,25 +95,25 @@ class StreamingGroupedNNLS(Stored):
         *,
         window: int | None = None,
         decay: float = 1.0,
+        span: Any = None,
+        halflife: Any = None,
         lower: ArrayLike = 0.0,
         upper: ArrayLike = math.inf,
         l2: float = 0.0,
     ) -> None:
         n_features = as_count(n_features, "n_features", least=1, most=2**14)
-        window = 0 if window is None else as_count(window, "window", least=1, most=2**46)
-        decay = as_number(decay, "decay")
-        if not 0 < decay <= 1:
-            raise ValueError(f"decay must be above 0 and at most 1, got {decay}")
-        if window and decay < 1:
-            raise ValueError(f"window and decay exclude each other, got {window} and {decay}")
-        options, named = _read_named_options(n_features, lower, upper, l2)
-        self._settings = settings = _Settings(n_features, window, decay, options, named)
+        memory = read_memory(window, decay, span, halflife)
+        self._begin(Settings(n_features, memory, *read_named_options(n_features, lower, upper, l2)))
+
+    def _begin(self, settings: Settings) -> None:
+        self._settings, self._is_dated = settings, settings.memory.is_dated
         held = hold(lambda backend: settings.create(backend, None), entries=0)
         self._native, self._engine, self._handle = compiled(), held.engine, held.handle
         self._keys, self._series_reader = LabelKeys(), SeriesReader()
         self._names: Names = None
         self._is_zoned: bool | None = None
-        self._epsilons = np.full(n_features, EPSILON)  # Those that the engine was told of.
+        self._epsilons = np.full(settings.n_features, EPSILON)  # Those the engine was told of.
+        self._time_kind: TimeKind | None = None
         self._lock = fork_safe_lock()
 
     @property
@@ -150,14 +122,25 @@ class StreamingGroupedNNLS(Stored):
 
     @property
     def window(self) -> int | None:
-        return self._settings.window or None
+        return self._settings.memory.window or None
 
     @property
     def decay(self) -> float:
-        return self._settings.decay
+        return self._settings.memory.decay
+
+    @property
+    def span(self) -> Any:
+        """A `numpy.timedelta64`, a number or None, like `halflife`."""
+        return self._settings.memory.duration(self._settings.memory.span)
+
+    @property
+    def halflife(self) -> Any:
+        return self._settings.memory.duration(self._settings.memory.halflife)
 
     @with_entrance
-    def add(self, z: ArrayLike, p: ArrayLike, group: Any, *, weights: ArrayLike = None) -> None:
+    def add(
+        self, z: ArrayLike, p: ArrayLike, group: Any, *, weights: ArrayLike = None, time: Any = None
+    ) -> None:
         """Add one row, or a block of them in order.
 
         Parameters
@@ -169,13 +152,16 @@ class StreamingGroupedNNLS(Stored):
             Of any kind that `Groups` takes. Integers are the quickest.
         weights : float or (n,) array-like, optional
             From 0 to 1e50.
+        time : time or (n,) times
+            Needed by a span or a half-life, and refused otherwise. Times of pandas, NumPy, Polars
+            or `datetime` in any unit, or numbers. They may repeat, and may not go back.
         """
         with self._lock:
             row, key = self._spell_plainly(z, group)
-            if self._native.stream_add(self._handle, row, p, key, weights):
-                rows = read_rows(z, p, group, weights, self.n_features, self._names)
-                keys = self._admit(rows, group)
-                self._engine.stream_add(self._handle, rows.z, rows.p, keys, rows.weights)
+            if self._native.stream_add(self._handle, row, p, key, weights, self._spell_time(time)):
+                rows = read_rows(z, p, group, weights, time, self.n_features, self._names)
+                keys, times = self._admit(rows, group, time)
+                self._engine.stream_add(self._handle, rows.z, rows.p, keys, rows.weights, times)
 
     @with_entrance
     def remove(self, z: ArrayLike, p: ArrayLike, group: Any, *, weights: ArrayLike = None) -> None:
@@ -189,7 +175,7 @@ class StreamingGroupedNNLS(Stored):
             row, key = self._spell_plainly(z, group)
             if not self._native.stream_remove(self._handle, row, p, key, weights):
                 return
-            rows = read_rows(z, p, group, weights, self.n_features, self._names)
+            rows = read_rows(z, p, group, weights, None, self.n_features, self._names)
             check_same_zoning(self._is_zoned, rows.is_zoned, "group", "the stream")
             keys = self._keys.look_up(rows.labels, self._live_keys)
             refusal: Refusal | Declined | None = Refusal.UNKNOWN_GROUP
@@ -209,6 +195,7 @@ class StreamingGroupedNNLS(Stored):
         group: Any,
         *,
         weights: float | None = None,
+        time: Any = None,
         out: Array | None = None,
     ) -> Array:
         """Add one row, solve from the last answer, and return the coefficients.
@@ -218,22 +205,82 @@ class StreamingGroupedNNLS(Stored):
         """
         with self._lock:
             row, key = self._spell_plainly(z, group)
-            outcome = self._native.stream_update(self._handle, row, p, key, weights, out)
+            outcome = self._native.stream_update(
+                self._handle, row, p, key, weights, self._spell_time(time), out
+            )
             if type(outcome) is np.ndarray:
                 return outcome
             if isinstance(outcome, Declined):
-                outcome = self._read_and_update(z, p, group, weights, out)
-        coef = _report(outcome) if isinstance(outcome, Tick) else outcome
+                outcome = self._read_and_update(z, p, group, weights, time, out)
+        coef = report_tick(outcome) if isinstance(outcome, Tick) else outcome
         return deliver(coef, out, np.dtype(float))
 
-    def _read_and_update(self, z: Any, p: Any, group: Any, weights: Any, out: Any) -> Array | Tick:
-        rows = read_rows(z, p, group, weights, self.n_features, self._names)
+    def _read_and_update(
+        self, z: Any, p: Any, group: Any, weights: Any, time: Any, out: Any
+    ) -> Array | Tick:
+        rows = read_rows(z, p, group, weights, time, self.n_features, self._names)
         if len(rows.z) != 1:
-            raise ValueError(f"update takes one row, got {len(rows.z)}; call add, and then solve")
+            raise ValueError(
+                f"update takes one row, got {len(rows.z)}; call replay, or add and solve"
+            )
         check_answer(out, (self.n_features,), z=rows.z)
-        key = int(self._admit(rows, group)[0])
-        row = (rows.z[0], float(rows.p[0]), key, float(rows.weights[0]))
-        outcome = self._engine.stream_update(self._handle, *row, None)
+        keys, times = self._admit(rows, group, time)
+        row = (rows.z[0], float(rows.p[0]), int(keys[0]), float(rows.weights[0]))
+        outcome = self._engine.stream_update(self._handle, *row, times, None)
+        assert not isinstance(outcome, Declined)
+        return outcome
+
+    def replay(
+        self,
+        Z: ArrayLike,
+        p: ArrayLike,
+        groups: Any,
+        *,
+        weights: ArrayLike = None,
+        time: Any = None,
+        out: Array | None = None,
+    ) -> Array:
+        """Call `update` with each row in turn, and return the (n, d) coefficients after each.
+
+        The answers have the bits of that loop's, and the arguments are those of `add`. A bad value
+        in any row refuses them all, and Ctrl-C leaves the stream as it was. Each kind of warning
+        comes once. A row whose coefficients overflow gets NaN, with an `AccuracyWarning`.
+
+        Examples
+        --------
+        >>> stream = pm.StreamingGroupedNNLS(1, span=10)
+        >>> stream.replay([1, 2, 3, 4], [5, 7, 10, 13], "all", time=[0, 1, 10, 10]).round(12)
+        array([[0.],
+               [2.],
+               [3.],
+               [3.]])
+        """
+        with self._lock:
+            outcome: Replay | Declined = Declined.WRONG_FORM
+            if self._keys.table is None:
+                block = (Z, p, groups, weights, self._spell_time(time))
+                outcome = self._native.stream_replay(self._handle, *block, out)
+            if isinstance(outcome, Declined):
+                outcome = self._read_and_replay(Z, p, groups, weights, time, out)
+        coefs = deliver(outcome.coefs, out, np.dtype(float))
+        report_replay(outcome)
+        return coefs
+
+    def _read_and_replay(
+        self, Z: Any, p: Any, groups: Any, weights: Any, time: Any, out: Any
+    ) -> Replay:
+        rows = read_rows(Z, p, groups, weights, time, self.n_features, self._names, "Z")
+        given = {"Z": Z, "p": p, "weights": weights, "time": time}
+        arrays = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}
+        check_answer(
+            out, rows.z.shape, **({"Z": rows.z, "p": rows.p, "weights": rows.weights} | arrays)
+        )
+        keys, times = self._admit(rows, groups, time)
+        inputs = (rows.z, rows.p, rows.weights, None if times is None else times.numbers)
+        target = direct(out, None, *inputs) if out is not None and out.flags.c_contiguous else None
+        outcome = self._engine.stream_replay(
+            self._handle, rows.z, rows.p, keys, rows.weights, times, target
+        )
         assert not isinstance(outcome, Declined)
         return outcome
 
@@ -245,21 +292,21 @@ class StreamingGroupedNNLS(Stored):
                 raise ValueError(describe_overflow("z", "p"))
             by_key = found.fit.intercepts
             labels, order = self._keys.labels_of(by_key.labels)
-        _warn_if_doubtful(found.fit.slopes.status, found.is_accurate)
+        warn_if_doubtful(found.fit.slopes.status, found.is_accurate)
         by_label = Intercepts(
             by_key.values[order], labels, by_key.weights[order], is_zoned=self._is_zoned
         )
         return GroupedFit._of(replace(found.fit, intercepts=by_label), self._names)
 
     def merge(self, other: "StreamingGroupedNNLS") -> None:
-        """Add the rows of `other`, which is left as it is. The bounds and `l2` stay our own."""
+        """Add the rows of `other`, which is left as it is. The options stay our own."""
         if not isinstance(other, StreamingGroupedNNLS):
             raise TypeError(f"other must be a StreamingGroupedNNLS, got {type(other).__name__}")
         self._refuse_if_forgetful("merge")
         other._refuse_if_forgetful("merge")
         if other.n_features != self.n_features:
             raise ValueError(f"other must have {self.n_features} features, got {other.n_features}")
-        state, labels, names, is_zoned = other._snapshot()
+        state, labels, names, is_zoned, _ = other._snapshot()
         with self._lock:
             if names is not None and self._names not in (None, names):
                 raise ValueError(f"other must have the columns {self._names}, got {names}")
@@ -268,12 +315,19 @@ class StreamingGroupedNNLS(Stored):
             twin = self._settings.create(self._engine, replace(state, keys=keys))
             self._engine.stream_merge(self._handle, twin)
 
-    def _admit(self, rows: Rows, group: Any) -> Array:
-        """Each row's key. `group` is the argument that their labels came from."""
-        keys = self._assign_keys(rows.labels, rows.is_zoned, rows.names, rows.epsilons)
+    def _admit(self, rows: Rows, group: Any, time: Any) -> tuple[Array, Times | None]:
+        """Each row's key and time. `group` is the argument that their labels came from."""
+        newest = self._engine.stream_newest_time(self._handle)
+        kind, times = read_row_times(
+            time, len(rows.z), self._settings.memory, self._time_kind, newest
+        )
+        # The engine sees the type of a whole block for itself, but a frame may mix types.
+        unseen = np.where(rows.epsilons > np.finfo(rows.z.dtype).eps, rows.epsilons, EPSILON)
+        keys = self._assign_keys(rows.labels, rows.is_zoned, rows.names, unseen)
+        self._time_kind = kind if self._is_dated else None
         if rows.has_one_label and len(keys) and rows.is_zoned in (None, self._is_zoned):
             self._keys.trust_labels_like(group)
-        return np.take(keys, rows.codes)
+        return np.take(keys, rows.codes), times
 
     def _assign_keys(
         self, labels: Array, is_zoned: bool | None, names: Names, epsilons: Array
@@ -284,7 +338,6 @@ class StreamingGroupedNNLS(Stored):
         if names is not None and settings.bound_names:
             settings = settings.for_columns(names)
         keys = self._keys.assign(labels, self._live_keys)
-        # The engine sees only the type of a whole block, and a frame may mix types.
         if settings is not self._settings or (epsilons > self._epsilons).any():
             state = self._engine.stream_store(self._handle)
             state.epsilons = self._epsilons = np.maximum(state.epsilons, epsilons)
@@ -298,6 +351,10 @@ class StreamingGroupedNNLS(Stored):
         row = z if type(z) is np.ndarray else self._series_reader.values_of(z, self._names)
         return row, self._keys.key_of(group, self._live_keys)
 
+    def _spell_time(self, time: Any) -> Any:
+        """The same for a time. A stream with dates declines None."""
+        return spell_plainly(time, self._time_kind) if self._is_dated else time
+
     def _live_keys(self) -> Array:
         return self._engine.stream_keys(self._handle)
 
@@ -305,18 +362,20 @@ class StreamingGroupedNNLS(Stored):
         with self._lock:
             state = self._engine.stream_store(self._handle)
             if self._keys.table is None:
-                return _Snapshot(state, None, self._names, self._is_zoned)
+                return _Snapshot(state, None, self._names, self._is_zoned, self._time_kind)
             labels, order = self._keys.labels_of(state.keys)
-            return _Snapshot(state, labels[np.argsort(order)], self._names, self._is_zoned)
+            return _Snapshot(
+                state, labels[np.argsort(order)], self._names, self._is_zoned, self._time_kind
+            )
 
     def _refuse_if_forgetful(self, action: str) -> None:
-        if self._settings.window or self._settings.decay < 1:
-            kind = "a window" if self.window else "decay"
+        if ways := self._settings.memory.ways():
+            kind = "decay" if ways == ["decay"] else f"a {ways[0]}"
             raise ValueError(f"a stream with {kind} cannot {action}; it drops its rows by itself")
 
     def _describe_shortage(self, rows: Rows) -> str:
         state = self._snapshot().state
-        held = dict(zip(state.keys.tolist(), state.counts[::3].tolist(), strict=True))
+        held = dict(zip(state.keys.tolist(), state.counts[::2].tolist(), strict=True))
         for at, wanted in enumerate(np.bincount(rows.codes).tolist()):
             label = rows.labels[at : at + 1]
             key = self._keys.look_up(label, self._live_keys)
@@ -329,52 +388,35 @@ class StreamingGroupedNNLS(Stored):
         return f"cannot remove {wanted} rows from {name}, which has {present}"
 
     def __repr__(self) -> str:
-        memory = f", window {self.window}" if self.window else f", decay {self.decay}"
+        memory = self._settings.memory.describe()
         groups = len(self._live_keys())
-        return f"<StreamingGroupedNNLS: {self.n_features} features, {groups} groups{memory}>"
+        return f"<StreamingGroupedNNLS: {self.n_features} features, {groups} groups, {memory}>"
 
     def _store(self) -> Fields:
         snapshot, settings = self._snapshot(), self._settings
-        shape = {"n_features": self.n_features, "window": settings.window, "decay": self.decay}
+        shape = {"n_features": self.n_features} | settings.memory._asdict()
         options = {name: value for name, value in settings.options.items() if value is not None}
         own: Fields = {
             "labels": snapshot.labels,
             "names": snapshot.names,
             "is_zoned": snapshot.is_zoned,
+            "time_kind": snapshot.time_kind,
         }
         own["bound_names"] = settings.bound_names
         return shape | options | fields_of(snapshot.state) | own
 
     def _restore(self, fields: Fields) -> None:
-        n_features, window, labels = fields["n_features"], fields["window"], fields["labels"]
-        options = {name: fields[name] for name in Options.__annotations__ if name in fields}
-        StreamingGroupedNNLS.__init__(
-            self, n_features, window=window or None, decay=fields["decay"], **options
-        )
+        n_features = as_count(fields["n_features"], "n_features", least=1, most=2**14)
+        window, decay, span, halflife, is_dated = (fields[name] for name in Memory._fields)
+        memory = read_memory(window or None, decay, span or None, halflife or None)
+        memory, labels = memory._replace(is_dated=bool(is_dated)), fields["labels"]
+        stored = {name: fields[name] for name in Options.__annotations__ if name in fields}
+        options = read_options(n_features, None, **stored)
+        self._begin(Settings(n_features, memory, options, dict(fields["bound_names"])))
         state = StreamState(**{name: fields[name] for name in StreamState.__annotations__})
-        check_state(state, n_features, window, labels)
+        check_state(state, n_features, memory, labels)
         self._handle = self._settings.create(self._engine, state)
         if isinstance(self._handle, Declined):
             refuse_damaged("StreamingGroupedNNLS", self._handle.value)
         self._keys, self._names = LabelKeys(state.keys, labels), fields["names"]
-        self._settings = self._settings._replace(bound_names=dict(fields["bound_names"]))
-        self._is_zoned = fields["is_zoned"]
-
-
-def _report(tick: Tick) -> Array:
-    if tick.has_overflowed:
-        raise ValueError(f"the row was added, but {describe_overflow('z', 'p')}")
-    _warn_if_doubtful(tick.status, tick.is_accurate)
-    return tick.coef
-
-
-def _warn_if_doubtful(status: Status, is_accurate: bool) -> None:
-    if not is_accurate:
-        message = (
-            "the rows removed from this stream dwarf those left, so its fit has lost accuracy; "
-            "add the remaining rows to a new stream, or use window="
-        )
-        warn(message, AccuracyWarning)
-    if status:
-        message = f"the stream returned a feasible point that is not optimal: {status}"
-        warn(message, ConvergenceWarning)
+        self._is_zoned, self._time_kind = fields["is_zoned"], fields["time_kind"]

@@ -1,10 +1,9 @@
-"""The rows that a stream is given, and the state that it is restored from."""
+"""The rows that a stream is given."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base._exchange import StreamState, fields_of
 from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._tables import PreparedBlock
@@ -14,7 +13,6 @@ from .._inputs._columns import column_epsilons
 from .._inputs._indexes import check_indexes, index_of
 from .._inputs._labels import as_label_array
 from .._inputs._names import match_names
-from .._results._storage import refuse_damaged
 
 
 class Rows(NamedTuple):
@@ -30,34 +28,44 @@ class Rows(NamedTuple):
 
 
 def read_rows(
-    z: ArrayLike, p: ArrayLike, group: ArrayLike, weights: ArrayLike, features: int, known: Names
+    z: ArrayLike,
+    p: ArrayLike,
+    group: ArrayLike,
+    weights: ArrayLike,
+    time: ArrayLike,
+    features: int,
+    known: Names,
+    name: str = "z",
 ) -> Rows:
-    """One row or a block, with its columns in the order of the `known` names."""
-    values, names = as_floats(z, "z", (0, 1, 2)), _frames.column_names(z)
+    """One row or a block, with its columns in the order of the `known` names.
+
+    `name` is what the caller calls `z`. Of `time`, only the index is checked here.
+    """
+    values, names = as_floats(z, name, (0, 1, 2)), _frames.column_names(z)
     if values.ndim == 2 or (features == 1 and values.ndim == 1 and np.ndim(p) == 1):
-        check_indexes(z=z, p=p, group=group, weights=weights)
+        check_indexes(**{name: z}, p=p, group=group, weights=weights, time=time)
         block = values if values.ndim == 2 else values[:, None]
     else:
         block, names = values.reshape(1, -1), _names_in_index(z)
     if block.shape[1] != features:
         raise ValueError(
-            f"z must have shape ({features},) or (n, {features}), got shape {values.shape}"
+            f"{name} must have shape ({features},) or (n, {features}), got shape {values.shape}"
         )
     epsilons = np.broadcast_to(column_epsilons(z, features), features)
     if names is not None and known is not None and names != known:
-        order = match_names(known, names, "z")
+        order = match_names(known, names, name)
         block, epsilons, names = block[:, order], epsilons[order], known
 
     count = len(block)
-    p = as_vector(np.atleast_1d(as_numbers(p, "p")), "p", count, "row of z")
+    p = as_vector(np.atleast_1d(as_numbers(p, "p")), "p", count, f"row of {name}")
     weights = as_numbers(1.0 if weights is None else weights, "weights")
     if weights.ndim == 0:
         weights = np.broadcast_to(weights, count)
-    weights = as_vector(weights, "weights", count, "row of z")
+    weights = as_vector(weights, "weights", count, f"row of {name}")
     shown = block[0] if values.ndim == 1 and count == 1 else block
-    for array, name in ((shown, "z"), (p, "p")):
-        check_finite(array, name, names)
-        refuse(np.abs(array) > np.float64(1e100), array, name, "lie within ±1e100", names)
+    for array, argument in ((shown, name), (p, "p")):
+        check_finite(array, argument, names)
+        refuse(np.abs(array) > np.float64(1e100), array, argument, "lie within ±1e100", names)
     check_weights(weights, "weights")
     refuse(weights > np.float64(1e50), weights, "weights", "be at most 1e50")
 
@@ -69,7 +77,7 @@ def read_rows(
         labels, codes = groups.labels[:count], np.zeros(count, np.intp)
     else:
         groups = as_groups(group)
-        check_covers(groups, count, "z")
+        check_covers(groups, count, name)
         used = groups.sizes > 0
         labels, codes = groups.labels[used], (np.cumsum(used) - 1)[groups.codes]
     is_zoned = groups._is_zoned if count and labels.dtype.kind in "MO" else None
@@ -106,40 +114,3 @@ def _names_in_index(row: ArrayLike) -> Names:
     rows = index_of(row)
     names = None if rows is None else tuple(rows.index.tolist())
     return None if names is None or names == tuple(range(len(names))) else names
-
-
-def check_state(state: StreamState, features: int, window: int, labels: Any) -> None:
-    """Refuse a state that no stream of this shape could have reached."""
-
-    def require(condition: object, fault: str) -> None:
-        if not condition:
-            refuse_damaged("StreamingGroupedNNLS", fault)
-
-    arrays = fields_of(state)
-    del arrays["has_spoiled_mean"]
-    for name, array in arrays.items():
-        dtype = np.int64 if name in ("keys", "counts", "row_keys") else np.float64
-        is_vector = isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype == dtype
-        require(is_vector and np.isfinite(array).all(), f"{name} is not a finite vector of {dtype}")
-    width, count, held = features + 1, len(state.keys), len(state.row_keys)
-    sizes = {
-        "scatter": 2 * (2 * width + 1) * width,
-        "counts": 3 * count,
-        "moments": (3 + 2 * width) * count,
-        "rows": held * (width + 1),
-        "start": features,
-        "epsilons": features,
-    }
-    fit_together = all(len(arrays[name]) == size for name, size in sizes.items())
-    require(fit_together, "its arrays do not fit together")
-    require((state.keys[1:] > state.keys[:-1]).all(), "its groups are out of order")
-    require(labels is None or len(set(labels)) == len(labels) == count, "its labels do not fit")
-
-    rows, weighted, ages = state.counts.reshape(-1, 3).T
-    possible = (weighted >= 0) & (weighted <= rows) & (rows > 0) & (rows < 2**62 / max(count, 1))
-    possible &= (ages >= 0) & (ages < 2**62) & (state.moments[:: 3 + 2 * width] >= 0)
-    require(possible.all(), "a group has impossible counts or weights")
-    keys, tallies = np.unique(state.row_keys, return_counts=True)
-    tallied = np.array_equal(keys, state.keys) and np.array_equal(tallies, rows)
-    require(held <= window and (window == 0 or tallied), "its window does not match its groups")
-    require((state.rows[width :: width + 1] >= 0).all(), "a row has a negative weight")

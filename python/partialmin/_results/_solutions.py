@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._base._exchange import Intercepts, RowSums, exchanged
+from .._base._exchange import Intercepts, RowSums, Tally, exchanged
 from .._base._public import public
 from .._base._types import Array
 from ._records import Record, SolverRecord
@@ -178,3 +178,12 @@ class Tick:
     has_overflowed: bool
     status: Status
     is_accurate: bool
+
+
+@exchanged
+class Replay:
+    coefs: Array
+    overflowed: Tally  # Their coefficients are NaN.
+    inaccurate: Tally
+    unconverged: Tally
+    status: Status  # That of the first which did not converge.

@@ -3,9 +3,10 @@
 Compiled code calls the C API directly, so it needs neither the GIL nor Python objects.
 
 - `Groups`, `NNLS` and `StreamingGroupedNNLS` are made in Python, and passed in as arguments. Groups
-  must be prepared, and a stream's labels must be integers below ``2**63``.
+  must be prepared, and a stream's labels must be integers below ``2**63``. Its times are
+  numbers or `datetime64`, which stand for UTC if its other times have a zone.
 - The functions are the array kernels, `nnls`, `nnls_gram` and `grouped_nnls`. The methods are
-  `NNLS.solve` and a stream's `add`, `remove` and `update`. Losses are sums.
+  `NNLS.solve` and a stream's `add`, `remove`, `update` and `replay`. Losses are sums.
 - The solvers return named tuples: ``(x, rnorm)``, ``(x, objective)`` and
   ``(coef, intercepts, rss)``.
 - Compiled code cannot warn, so `ConvergenceWarning` and `AccuracyWarning` are raised. `out` then
@@ -31,8 +32,8 @@ array([2.])
 from ..._base._extras import needs_extra
 
 with needs_extra("numba"):
-    from . import _kernels
+    from . import _kernels, _stream
     from ._solvers import GramTuple, GroupedTuple, NNLSTuple
 
 __all__ = ["GramTuple", "GroupedTuple", "NNLSTuple"]
-del _kernels
+del _kernels, _stream

@@ -37,6 +37,10 @@ class StreamType(HandleType):
     pass
 
 
+class DatedStreamType(StreamType):
+    """A stream whose span or half-life is a duration."""
+
+
 class _Model(models.StructModel):
     def __init__(self, manager: Any, kind: HandleType) -> None:
         members = [("address", types.voidptr), ("size", types.int64), ("owner", types.pyobject)]
@@ -51,6 +55,8 @@ def _open(value: Any) -> tuple[int, int]:
             handle, size = value._partition().native, value.n_groups
     elif isinstance(value, NNLS):
         handle, size = value._handle, value.shape[1]
+    elif value._time_kind == "durations":
+        raise TypeError("a stream's times must be dates or numbers for it to enter compiled code")
     elif value._keys.table is None:
         handle, size = value._handle, value.n_features
     else:
@@ -83,15 +89,18 @@ def _box(kind: HandleType, value: Any, c: Any) -> Any:
     return owner
 
 
-def _register(owner: type, kind: type[HandleType], size_name: str) -> None:
-    instance = kind()
-    typeof_impl.register(owner)(lambda *_: instance)
+def _register(kind: type[HandleType], size_name: str) -> HandleType:
     register_model(kind)(_Model)
     unbox(kind)(_unbox)
     box(kind)(_box)
     make_attribute_wrapper(kind, "size", size_name)
+    return kind()
 
 
-_register(Groups, GroupsType, "n_groups")
-_register(NNLS, SolverType, "_n_columns")
-_register(StreamingGroupedNNLS, StreamType, "n_features")
+_GROUPS, _SOLVER = _register(GroupsType, "n_groups"), _register(SolverType, "_n_columns")
+_STREAM, _DATED = _register(StreamType, "n_features"), _register(DatedStreamType, "n_features")
+typeof_impl.register(Groups)(lambda *_: _GROUPS)
+typeof_impl.register(NNLS)(lambda *_: _SOLVER)
+typeof_impl.register(StreamingGroupedNNLS)(
+    lambda stream, _: _DATED if stream._is_dated else _STREAM
+)

@@ -171,6 +171,21 @@ class Integers(Input):
         return frame.describe(view_of_number(frame, types.int64, number))
 
 
+class Times(Integers):
+    """As `Integers`, which keep every digit, or else floats."""
+
+    rule = "a number, or an array of numbers, for a stream without a duration"
+
+    def _accepts(self, kind: Any) -> bool:
+        dtype = kind.dtype if _is_array(kind) else kind
+        return isinstance(dtype, types.Float) or super()._accepts(kind)
+
+    def _lower(self, frame: Frame, kind: Any, value: Any) -> Any:
+        if not isinstance(kind, types.Float):
+            return super()._lower(frame, kind, value)
+        return frame.describe(view_of_number(frame, kind, value))
+
+
 class Answer(Real):
     """A double in a structure, which C sets and the call returns. Its argument is None."""
 

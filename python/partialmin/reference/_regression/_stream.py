@@ -1,24 +1,21 @@
-"""Grouped NNLS on rows that come and go. The functions at the end mirror the extension's."""
+"""Grouped NNLS on rows that come and go. Times are fractions, and so exact."""
 
 import math
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Unpack
+from fractions import Fraction
 
 import numpy as np
 
-from ..._base._backend import Declined
-from ..._base._exchange import Intercepts, Refusal, StreamState
+from ..._base._exchange import Refusal, StreamState
 from ..._base._types import EPSILON, Array
 from ..._inputs._options import Options
-from ..._inputs._outputs import deliver
-from ..._results._solutions import GroupedSolution, NoisySolution, StreamSolution, Tick
+from ..._results._solutions import NoisySolution
 from .._nnls._least_squares import nnls_noisy
 from . import _double_double as wide
 from ._scatter import ADDED, REMOVED, Scatter
 
-_WINDOW_SHRINKAGE, _MANUAL_SHRINKAGE, _MOST_TURNOVER, _FADED_WEIGHT = 1e3, 1e7, 4e6, 1e-60
+_WINDOW_SHRINKAGE, _MANUAL_SHRINKAGE, _MOST_TURNOVER = 1e3, 1e7, 4e6
 
 
 @dataclass
@@ -26,7 +23,7 @@ class _Group:
     mean: Array
     rows: int = 0
     weighted_rows: int = 0
-    last_tick: int = 0
+    last_time: Fraction = Fraction(0)
     weight: Array = field(default_factory=lambda: np.zeros(2))
     turnover: float = 0.0  # The weight that has moved the mean, and so left its rounding there.
 
@@ -36,30 +33,42 @@ class _Group:
 
 
 class Stream:
-    def __init__(self, window: int, decay: float, options: Options) -> None:
-        self.window, self.decay, self.options = window, decay, options
+    def __init__(
+        self, window: int, decay: float, span: float, halflife: float, options: Options
+    ) -> None:
+        self.window, self.decay, self.span, self.halflife = window, decay, span, halflife
+        self.options = options
         self.width = len(options["lower"]) + 1
-        self.horizon = math.log(_FADED_WEIGHT) / math.log(decay) if decay < 1 else math.inf
+        # The age at which a group has faded, or 0 if weights do not fade.
+        self.horizon = (
+            math.log(1e-60) / math.log(decay) if decay < 1 else -math.log2(1e-300) * halflife
+        )
         self.scatter = Scatter(self.width)
-        self.groups: dict[int, _Group] = {}  # Under decay, the least recent comes first.
+        self.groups: dict[int, _Group] = {}  # Where weights fade, the least recent comes first.
         self.held: deque[tuple[int, Array, float]] = deque()
-        self.now = 0
+        self.held_times: deque[Fraction] = deque()  # Only a span has them.
+        self.now = Fraction(0)  # Under decay, it counts the rows.
         self.start = np.zeros(self.width - 1)
         self.epsilons = np.full(self.width - 1, EPSILON)  # The coarsest that each column has had.
         self.has_spoiled_mean = False
 
     @property
-    def forgets(self) -> bool:
-        return self.window > 0 or self.decay < 1
+    def keeps_rows(self) -> bool:
+        return self.window > 0 or self.span > 0
 
     def note_precision(self, z: Array) -> None:
         self.epsilons = np.maximum(self.epsilons, float(np.finfo(z.dtype).eps))
 
     def group(self, key: int) -> _Group:
-        return self.groups.setdefault(key, _Group(np.zeros((2, self.width)), last_tick=self.now))
+        since = self.now if self.horizon else Fraction(0)
+        return self.groups.setdefault(key, _Group(np.zeros((2, self.width)), last_time=since))
+
+    def fading_since(self, time: Fraction) -> float:
+        elapsed = float(self.now - time)
+        return float(0.5 ** (elapsed / self.halflife) if self.halflife else self.decay**elapsed)
 
     def weight_of(self, group: _Group) -> float:
-        return float(group.weight[0] * self.decay ** (self.now - group.last_tick))
+        return float(group.weight[0] * self.fading_since(group.last_time))
 
     def absorb(self, group: _Group, point: Array, weight: Array) -> None:
         before, group.weight = group.weight[0], wide.add(group.weight, weight)
@@ -78,27 +87,49 @@ class Stream:
             self.scatter.add_raw_squares(row, weight)
             self.absorb(group, wide.widen(row), wide.widen(weight))
 
-    def add(self, key: int, row: Array, weight: float) -> None:
-        group = self.group(key)
-        if self.decay < 1:
+    def add(self, key: int, row: Array, weight: float, time: Fraction | None) -> None:
+        if self.horizon > 0:
+            self.pass_time(self.now + 1 if time is None else time)
             self.age(key)
+        group = self.group(key)
         group.rows += 1
         self.weigh_in(group, row, weight)
-        if self.window > 0:
-            self.held.append((key, row.copy(), weight))
-        if len(self.held) > self.window:
-            accurate = self.remove(*self.held.popleft())
-            if not accurate or self.scatter.has_shrunk_by(_WINDOW_SHRINKAGE):
-                self.sum_window_anew()
+        if not self.keeps_rows:
+            return
+        self.held.append((key, row.copy(), weight))
+        accurate = True
+        for _ in range(len(self.held) - self.window if time is None else self.expire(time)):
+            accurate &= self.remove(*self.held.popleft())
+        if not accurate or self.scatter.has_shrunk_by(_WINDOW_SHRINKAGE):
+            self.sum_window_anew()
+
+    def expire(self, time: Fraction) -> int:
+        """Moves a span on to the time of a new row, and says how many rows have left it."""
+        self.now, start = time, time - Fraction(self.span)
+        if max(abs(start), abs(time)) < 2**53:
+            start = Fraction(float(start))  # As the caller's own arithmetic rounds it.
+        self.held_times.append(time)
+        while (oldest := self.held_times[0]) <= start and oldest < time:
+            self.held_times.popleft()
+        return len(self.held) - len(self.held_times)
+
+    def pass_time(self, time: Fraction) -> None:
+        before, self.now = self.now, time
+        if self.decay < 1:
+            self.scatter.decay(self.decay)
+        elif time > before:
+            self.scatter.decay(self.fading_since(before) if time - before <= self.horizon else 0.0)
+        while self.groups:
+            oldest = next(iter(self.groups))
+            if time - self.groups[oldest].last_time <= self.horizon:
+                break
+            del self.groups[oldest]
 
     def age(self, key: int) -> None:
-        self.scatter.decay(self.decay)
-        self.now += 1
-        group = self.groups[key] = self.groups.pop(key)
+        group = self.group(key)
+        self.groups[key] = self.groups.pop(key)
         group.weight = wide.widen(self.weight_of(group))
-        group.turnover, group.last_tick = 0.0, self.now
-        while self.now - self.groups[oldest := next(iter(self.groups))].last_tick > self.horizon:
-            del self.groups[oldest]
+        group.turnover, group.last_time = 0.0, self.now
 
     def remove(self, key: int, row: Array, weight: float) -> bool:
         """False if the group's mean has lost its accuracy."""
@@ -157,10 +188,10 @@ class Stream:
 
     def solve(self) -> tuple[NoisySolution, bool]:
         """Also says whether the solution is accurate."""
-        if not self.forgets:
+        if not (self.keeps_rows or self.horizon):
             self.clear_residue()
         root = self.scatter.root(self.epsilons)
-        if self.window > 0 and max(root.kept_shrinkage, root.lost_shrinkage) > _WINDOW_SHRINKAGE:
+        if self.keeps_rows and max(root.kept_shrinkage, root.lost_shrinkage) > _WINDOW_SHRINKAGE:
             self.sum_window_anew()
             root = self.scatter.root(self.epsilons)
         shrunk = root.kept_shrinkage > _MANUAL_SHRINKAGE
@@ -172,11 +203,15 @@ class Stream:
         scatter, width = state.scatter.reshape(2, -1, self.width), self.width
         self.scatter.sums = scatter[:, :-1].reshape(2, 2, width, width).copy()
         self.scatter.rounding = scatter[:, -1].copy()
-        counts, moments = state.counts.reshape(-1, 3), state.moments.reshape(-1, 3 + 2 * width)
-        for at in np.argsort(-counts[:, 2]):
-            (rows, weighted, age), numbers = counts[at].tolist(), moments[at].copy()
+        counts, moments = state.counts.reshape(-1, 2), state.moments.reshape(-1, 3 + 2 * width)
+        self.now, *times = (
+            Fraction(high) + Fraction(low) for high, low in state.times.reshape(-1, 2)
+        )
+        self.held_times.extend(times[len(counts) :])
+        for at in sorted(range(len(counts)), key=times.__getitem__):
+            (rows, weighted), numbers = counts[at].tolist(), moments[at].copy()
             self.groups[int(state.keys[at])] = _Group(
-                numbers[3:].reshape(2, width), rows, weighted, -age, numbers[:2], numbers[2]
+                numbers[3:].reshape(2, width), rows, weighted, times[at], numbers[:2], numbers[2]
             )
         for key, row in zip(
             state.row_keys.tolist(), state.rows.reshape(-1, width + 1), strict=True
@@ -184,106 +219,3 @@ class Stream:
             self.held.append((key, row[:-1].copy(), float(row[-1])))
         self.start, self.has_spoiled_mean = state.start.copy(), state.has_spoiled_mean
         self.epsilons[:] = state.epsilons
-
-
-def _each_row(z: Array, p: Array, keys: Array, weights: Array) -> Iterator[Any]:
-    rows = np.column_stack([z, p]).astype(float)
-    return zip(keys.tolist(), rows, weights.astype(float).tolist(), strict=True)
-
-
-def stream_create(
-    features: int, window: int, decay: float, state: StreamState | None, **options: Unpack[Options]
-) -> Stream:
-    stream = Stream(window, decay, options)
-    if state is not None:
-        stream.restore(state)
-    return stream
-
-
-def stream_keys(handle: Stream) -> Array:
-    return np.array(sorted(handle.groups), np.int64)
-
-
-def stream_store(handle: Stream) -> StreamState:
-    groups = [group for _, group in sorted(handle.groups.items())]
-    sides = zip(handle.scatter.sums, handle.scatter.rounding, strict=True)
-    # Like the extension, this keeps the lower triangles.
-    lower = np.tri(handle.width, dtype=bool)
-    scatter = [[*np.where(lower, sums, sums.mT).ravel(), *rounding] for sums, rounding in sides]
-    counts = [(group.rows, group.weighted_rows, handle.now - group.last_tick) for group in groups]
-    return StreamState(
-        np.ravel(scatter),
-        stream_keys(handle),
-        np.array(counts, np.int64).ravel(),
-        np.ravel([[*group.weight, group.turnover, *group.mean.ravel()] for group in groups]),
-        np.array([key for key, _, _ in handle.held], np.int64),
-        np.ravel([[*row, weight] for _, row, weight in handle.held]),
-        handle.start.copy(),
-        handle.epsilons.copy(),
-        handle.has_spoiled_mean,
-    )
-
-
-@np.errstate(under="ignore")
-def stream_add(handle: Stream, z: Array, p: Array, keys: Array, weights: Array) -> None:
-    if len(z) > 0:
-        handle.note_precision(z)
-    for row in _each_row(z, p, keys, weights):
-        handle.add(*row)
-
-
-@np.errstate(under="ignore")
-def stream_remove(
-    handle: Stream, z: Array, p: Array, keys: Array, weights: Array
-) -> Refusal | None:
-    if refusal := handle.check_removal(keys, weights.astype(float)):
-        return refusal
-    for row in _each_row(z, p, keys, weights):
-        handle.has_spoiled_mean |= not handle.remove(*row)
-    if not handle.groups:
-        handle.scatter.clear()
-        handle.has_spoiled_mean = False
-    return None
-
-
-@np.errstate(all="ignore")
-def stream_update(
-    handle: Stream, z: Array, p: float, key: int, weight: float | None, out: Array | None
-) -> Tick:
-    handle.note_precision(z)
-    handle.add(key, np.append(z, p).astype(float), 1.0 if weight is None else weight)
-    found, is_accurate = handle.solve()
-    coef = found.slopes.x
-    if is_finite := bool(np.isfinite(coef).all()):
-        handle.start, coef = coef.copy(), deliver(coef, out, coef.dtype)
-    return Tick(coef, not is_finite, found.slopes.status, is_accurate)
-
-
-@np.errstate(under="ignore")
-def stream_merge(handle: Stream, other: Stream) -> None:
-    handle.scatter.merge(other.scatter)
-    handle.epsilons = np.maximum(handle.epsilons, other.epsilons)
-    handle.has_spoiled_mean |= other.has_spoiled_mean
-    for key, theirs in sorted(other.groups.items()):
-        group = handle.group(key)
-        group.rows += theirs.rows
-        group.weighted_rows += theirs.weighted_rows
-        group.turnover += theirs.turnover
-        if theirs.weight[0] > 0:
-            handle.absorb(group, theirs.mean, theirs.weight)
-
-
-@np.errstate(all="ignore")
-def stream_solve(handle: Stream) -> StreamSolution | Declined:
-    found, is_accurate = handle.solve()
-    groups = [group for _, group in sorted(handle.groups.items())]
-    means = np.reshape([group.mean[0] for group in groups], (-1, handle.width))
-    values = means @ np.append(-found.slopes.x, 1)
-    if not (np.isfinite(found.slopes.x).all() and np.isfinite(values).all()):
-        return Declined.OUT_OF_RANGE
-    weights = np.array([handle.weight_of(group) for group in groups])
-    intercepts = Intercepts(values, stream_keys(handle), weights)
-    n_rows = sum(group.rows for group in groups)
-    singletons = sum(int(group.weighted_rows == 1) for group in groups)
-    fit = GroupedSolution(found.slopes, found.unidentified, intercepts, n_rows, singletons)
-    return StreamSolution(fit, is_accurate)
