@@ -295,9 +295,14 @@ public:
           group_(call.next<"group">()),
           weights_(call.keyword<"weights">()) {}
 
-    /// Whether the engine may read this time by itself. Dates and durations need Python.
-    [[nodiscard]] bool takes(py::handle time) const {
-        return time.is_none() || (self_ && Owner::slot_of<"_is_dated">(self_) == Py_False);
+    /// As the engine counts it. None, which a timed stream declines, if it needs reading in full.
+    [[nodiscard]] py::object spell(py::handle time) const {
+        const bool is_ready = self_ && Owner::slot_of<"_lock">(self_) != nullptr;
+        if (time.is_none() || !is_ready || Owner::slot_of<"_is_dated">(self_) == Py_False) {
+            return py::reinterpret_borrow<py::object>(time);
+        }
+        const py::handle kind = Owner::slot_of<"_time_kind">(self_);
+        return attribute<"partialmin._regression._stream_clock", "spell_plainly">()(time, kind);
     }
 
     /// What the binding returns under the stream's lock. Null if the label needs Python.
@@ -348,8 +353,8 @@ private:
 
 py::object enter_add(PublicCall& call) {
     const PublicRows rows(call);
-    const py::handle time = call.keyword<"time">();
-    if (call.has_more() || !rows.takes(time)) return {};
+    const py::object time = rows.spell(call.keyword<"time">());
+    if (call.has_more()) return {};
     py::object refusal =
         rows.offer_to([&](auto... given) { return change<&Stream::add>(given..., time); });
     return refusal.is_none() ? refusal : py::object();
@@ -363,9 +368,9 @@ py::object enter_remove(PublicCall& call) {
 
 py::object enter_update(PublicCall& call) {
     const PublicRows row(call);
-    const py::handle time = call.keyword<"time">();
+    const py::object time = row.spell(call.keyword<"time">());
     const py::handle out = call.keyword<"out">();
-    if (call.has_more() || !row.takes(time)) return {};
+    if (call.has_more()) return {};
     py::object outcome =
         row.offer_to([&](auto... given) { return stream_update(given..., time, out); });
     if (!outcome || Record<backend_module, "Declined">::holds(outcome)) return {};

@@ -4,6 +4,8 @@ import datetime
 import functools
 import math
 import re
+import struct
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, Literal, TypeAlias
 
@@ -17,6 +19,7 @@ from ._arrays import as_array, refuse
 from ._labels import is_missing
 
 TimeKind: TypeAlias = Literal["numbers", "naive times", "zoned times", "durations"]
+_Counted: TypeAlias = tuple[TimeKind, int] | None
 
 _SECOND = 10**9
 _NANOSECONDS = {"W": 604_800 * _SECOND, "D": 86_400 * _SECOND, "h": 3600 * _SECOND}
@@ -37,6 +40,7 @@ _UNITS = {
 _EPOCH = datetime.datetime(1970, 1, 1)
 _ZONED_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 _INT64 = range(-(2**63), 2**63)
+_unpack_int64 = struct.Struct("q").unpack  # Several times as quick as a view of a NumPy scalar.
 
 
 def read_duration(value: Any, name: str) -> tuple[float, bool]:
@@ -81,31 +85,48 @@ def _length_of_offset(offset: Any, name: str) -> float:
         raise ValueError(f"{name} must be a duration of fixed length, got {offset!r}") from None
 
 
-def count_nanoseconds(value: Any, name: str) -> tuple[TimeKind, int] | None:
+def count_nanoseconds(value: Any, name: str) -> _Counted:
     """For one time or duration. None if it is anything else, or missing."""
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        kind: TimeKind = "naive times" if isinstance(value, np.datetime64) else "durations"
-        count, unit = int(value.view(np.int64)), nanoseconds_per_unit(value.dtype)
-        if count == _INT64.start:
-            return None
-        if unit is None:
-            times = _read_numpy_times(np.array([value]), name)
-            count, unit = int(times.numbers[0]), times.unit
-        return kind, count * unit
-    if not isinstance(value, datetime.date | datetime.timedelta) or value != value:
-        return None
-    is_zoned = getattr(value, "tzinfo", None) is not None
-    kind = "zoned times" if is_zoned else "naive times"
+    return _counter_of(type(value))(value, name)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _counter_of(kind: type) -> Callable[[Any, str], _Counted]:
+    if issubclass(kind, np.datetime64 | np.timedelta64):
+        return _count_numpy
+    if not issubclass(kind, datetime.date | datetime.timedelta) or kind.__name__ == "NaTType":
+        return lambda value, name: None
+    # pandas has nanoseconds, which its bases lack.
+    return _count_pandas if hasattr(kind, "asm8") else _count_python
+
+
+def _kind_of(value: datetime.date | datetime.timedelta) -> TimeKind:
     if isinstance(value, datetime.timedelta):
-        kind = "durations"
-    if hasattr(value, "asm8"):  # pandas has nanoseconds, which its bases lack.
-        exact: Any = value
-        try:
-            return kind, exact.value
-        except OverflowError:
-            return kind, int(exact.asm8.view(np.int64)) * _NANOSECONDS[exact.unit]
+        return "durations"
+    return "naive times" if getattr(value, "tzinfo", None) is None else "zoned times"
+
+
+def _count_numpy(value: Any, name: str) -> _Counted:
+    count, unit = _unpack_int64(value)[0], nanoseconds_per_unit(value.dtype)
+    if count == _INT64.start:
+        return None
+    if unit is None:
+        times = _read_numpy_times(np.array([value]), name)
+        count, unit = int(times.numbers[0]), times.unit
+    return "naive times" if type(value) is np.datetime64 else "durations", count * unit
+
+
+def _count_pandas(value: Any, name: str) -> _Counted:
+    try:
+        return _kind_of(value), value.value
+    except OverflowError:
+        return _kind_of(value), _unpack_int64(value.asm8)[0] * _NANOSECONDS[value.unit]
+
+
+def _count_python(value: Any, name: str) -> _Counted:
+    kind = _kind_of(value)
     if isinstance(value, datetime.datetime):
-        value = value - (_ZONED_EPOCH if is_zoned else _EPOCH)
+        value = value - (_ZONED_EPOCH if kind == "zoned times" else _EPOCH)
     elif isinstance(value, datetime.date):
         value = value - _EPOCH.date()
     return kind, (value.days * 86_400 + value.seconds) * _SECOND + value.microseconds * 1000
