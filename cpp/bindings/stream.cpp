@@ -177,6 +177,12 @@ py::object stream_remove(py::handle handle, py::handle z, py::handle p, py::hand
     return change<&Stream::remove>(handle, z, p, keys, weights, py::none());
 }
 
+/// Those that mark a conflict, copied out of the workspace.
+std::vector<double> multipliers_of(const Solution& solution, const Stream& stream) {
+    if (solution.status != Status::infeasible) return {};
+    return {solution.multipliers, solution.multipliers + stream.constraint_count()};
+}
+
 py::object stream_update(py::handle handle, py::handle z, py::handle p, py::handle key,
                          py::handle weight, py::handle time, py::handle out) {
     pm_stream* shared = behind<pm_stream>(handle);
@@ -189,6 +195,7 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
     if (!given.is_readable || !given.is_one_row) return wrong_form();
 
     Solution solution;
+    std::vector<double> multipliers;
     bool added = false;
     bool solved = false;
     {
@@ -198,6 +205,7 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
         added = stream->add(given.rows, workspace) == Refusal::none;
         solved = added && stream->solve_slopes(solution, workspace) == Verdict::answered;
         if (solved) std::copy_n(solution.x, size, Array::data_of<double>(coef));
+        multipliers = multipliers_of(solution, *stream);
     }
     if (!added) return declined(Verdict::invalid_value);
     if (solved && solution.status == Status::optimal && stream->was_accurate()) return coef;
@@ -205,6 +213,7 @@ py::object stream_update(py::handle handle, py::handle z, py::handle p, py::hand
         .set<"coef">(coef)
         .set<"has_overflowed">(py::bool_(!solved))
         .set<"status">(to_python(solution.status))
+        .set<"multipliers">(to_array(multipliers))
         .set<"is_accurate">(py::bool_(stream->was_accurate()))
         .done();
 }
@@ -231,8 +240,12 @@ py::object stream_replay(py::handle handle, py::handle z, py::handle p, py::hand
     if (!given.is_readable) return wrong_form();
 
     Replay replay;
+    std::vector<double> multipliers;
     const Refusal refusal = in_core(given.cost() * (4 + size / 8), [&](Workspace& workspace) {
-        return stream->replay(given.rows, Array::data_of<double>(coefs), replay, workspace);
+        const Refusal outcome =
+            stream->replay(given.rows, Array::data_of<double>(coefs), replay, workspace);
+        multipliers = multipliers_of(replay.stop, *stream);
+        return outcome;
     });
     if (refusal != Refusal::none) return declined(Verdict::invalid_value);
     return Record<solutions_module, "Replay">()
@@ -240,7 +253,8 @@ py::object stream_replay(py::handle handle, py::handle z, py::handle p, py::hand
         .set<"overflowed">(tally_of(replay.overflowed))
         .set<"inaccurate">(tally_of(replay.inaccurate))
         .set<"unconverged">(tally_of(replay.unconverged))
-        .set<"status">(to_python(replay.status))
+        .set<"status">(to_python(replay.stop.status))
+        .set<"multipliers">(to_array(multipliers))
         .done();
 }
 
@@ -269,7 +283,7 @@ py::object stream_solve(py::handle handle) {
     const auto stream = required_behind<pm_stream>(handle).lease();
     const std::vector<LiveGroup> groups = stream->live_groups();
     const Index size = stream->features();
-    GroupedAnswer answer(size, std::ssize(groups));
+    GroupedAnswer answer(size, std::ssize(groups), stream->constraint_count());
     const Verdict verdict =
         in_core(size * (4 * size * size + std::ssize(groups)),
                 [&](Workspace& workspace) { return stream->solve(answer.solution, workspace); });

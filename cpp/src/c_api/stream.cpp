@@ -168,7 +168,7 @@ pm_status pm_stream_replay(pm_stream* stream, const pm_array* z, const pm_array*
         require_accepted(
             leased->replay(rows, static_cast<double*>(out.data), replay, call.workspace()));
         if (replay.overflowed.count > 0) return report_overflow();
-        return qualify(report_stop(replay.status), replay.inaccurate.count == 0);
+        return qualify(report_stop(replay.stop.status), replay.inaccurate.count == 0);
     });
 }
 

@@ -225,7 +225,8 @@ Refusal Stream::replay(const StreamRows& rows, double* coefs, Replay& outcome,
 void Stream::replay_rows(const StreamRows& rows, double* coefs, Replay& outcome,
                          Workspace& workspace) {
     auto* row = workspace.take<double>(width());
-    const Solution blank = blank_solution(workspace);
+    Solution blank = blank_solution(workspace);
+    const Solution spare = blank_solution(workspace);
     for (Index at = 0; at < rows.z.rows; ++at) {
         const Workspace::Scope scope(workspace);
         add_row(rows, at, row);
@@ -243,7 +244,10 @@ void Stream::replay_rows(const StreamRows& rows, double* coefs, Replay& outcome,
         std::copy_n(solution.x, features(), coef);
         if (!was_accurate_) outcome.inaccurate.note(at);
         if (solution.status == Status::optimal) continue;
-        if (outcome.unconverged.count == 0) outcome.status = solution.status;
+        if (outcome.unconverged.count == 0) {
+            outcome.stop = solution;
+            blank = spare;
+        }
         outcome.unconverged.note(at);
     }
 }

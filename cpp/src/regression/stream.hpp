@@ -58,7 +58,7 @@ struct Replay {
     Tally overflowed;  ///< Their coefficients are NaN.
     Tally inaccurate;
     Tally unconverged;
-    Status status = Status::optimal;  ///< That of the first which did not converge.
+    Solution stop;  ///< The first that did not converge, if any. It lives in the workspace.
 };
 
 /// A stream in plain arrays, in the order of the pickle format. Groups are sorted by key.
@@ -85,6 +85,7 @@ public:
     static std::optional<Stream> make(StreamShape shape, const SolverOptions& options);
 
     [[nodiscard]] Index features() const { return shape_.features; }
+    [[nodiscard]] Index constraint_count() const { return settings_.constraints.matrix.rows; }
 
     /// The time of the last row, if there has been one that had a time.
     [[nodiscard]] std::optional<Time> newest_time() const;

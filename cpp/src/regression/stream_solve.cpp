@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/dispatch.hpp"
-#include "kernels/nnls/table.hpp"
+#include "nnls/gram_path.hpp"
 #include "nnls/nnls.hpp"
 #include "regression/stream.hpp"
 
@@ -26,7 +25,10 @@ std::vector<LiveGroup> Stream::live_groups() const {
 }
 
 Solution Stream::blank_solution(Workspace& workspace) const {
-    return {workspace.take<double>(features()), workspace.take<double>(features())};
+    return {.x = workspace.take<double>(features()),
+            .dual = workspace.take<double>(features()),
+            .multipliers =
+                constraint_count() > 0 ? workspace.take<double>(constraint_count()) : nullptr};
 }
 
 Verdict Stream::solve_slopes(Solution& solution, Workspace& workspace) {
@@ -35,20 +37,19 @@ Verdict Stream::solve_slopes(Solution& solution, Workspace& workspace) {
     const Index size = features();
     const Tile gram = was_accurate_ ? summary_.scatter.gram(workspace) : Tile{};
     const auto solve_quickly = [&] {
-        auto* norms = workspace.zeros<double>(gram.stride);
-        for (Index j = 0; j < size; ++j) norms[j] = std::sqrt(gram[j][j] += settings_.l2);
+        auto* squares = workspace.zeros<double>(gram.stride);
+        for (Index j = 0; j <= size; ++j) squares[j] = gram[j][j];
         Settings warm = settings_;
         warm.start = start_.data();
-        const kernels::GramProblem problem{gram, norms, std::sqrt(gram[size][size]), true};
-        return active_kernels().solvers->solve_gram(problem, warm, solution, workspace) &&
-               std::all_of(solution.x, solution.x + size,
-                           [](double x) { return std::isfinite(x); });
+        const kernels::GramProblem problem = pose_problem(gram, squares, warm, workspace);
+        return solve_quadratic(problem, warm, solution, workspace) &&
+               !has_overflowed(solution, size);
     };
     if (!(gram.data != nullptr && solve_quickly()) &&
         solve_carefully(solution, workspace.take<bool>(size), workspace) != Verdict::answered) {
         return Verdict::out_of_range;
     }
-    std::copy_n(solution.x, size, start_.begin());
+    if (solution.status != Status::infeasible) std::copy_n(solution.x, size, start_.begin());
     return Verdict::answered;
 }
 
@@ -103,7 +104,8 @@ Verdict Stream::solve(GroupedSolution& solution, Workspace& workspace) {
         const double* mean = summary_.groups.mean(at);
         double intercept = mean[features()];
         for (Index j = 0; j < features(); ++j) intercept -= mean[j] * coef[j];
-        if (!std::isfinite(intercept)) return Verdict::out_of_range;
+        if (!std::isfinite(intercept) && solution.slopes.status != Status::infeasible)
+            return Verdict::out_of_range;
         solution.intercepts[next] = intercept;
         solution.group_weights[next++] = current_weight(summary_.groups[at]);
     }

@@ -13,7 +13,7 @@ from .._base._public import public
 from .._base._scalars import as_count
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._inputs._label_matching import check_same_zoning
-from .._inputs._options import Options, read_options
+from .._inputs._options import read_options, restore_options, store_options
 from .._inputs._outputs import check_answer, deliver, direct
 from .._inputs._times import TimeKind
 from .._results._solutions import Replay, Tick
@@ -25,7 +25,7 @@ from ._stream_clock import read_row_times, spell_plainly
 from ._stream_labels import LabelKeys
 from ._stream_reports import report_replay, report_tick, warn_if_doubtful
 from ._stream_rows import Rows, SeriesReader, read_rows
-from ._stream_settings import Memory, Settings, read_memory, read_named_options
+from ._stream_settings import Memory, NamedOptions, Settings, read_memory, read_settings
 from ._stream_storage import check_state, to_format_2, to_format_3
 
 
@@ -59,8 +59,8 @@ class StreamingGroupedNNLS(Stored):
     halflife : duration or float, optional
         The weights halve per this much time. A group drops out once its newest row has faded to
         1e-300. `window`, `decay`, `span` and `halflife` exclude each other.
-    lower, upper, l2
-        As in `grouped_nnls`. A pandas series is matched with the first named columns seen.
+    lower, upper, total, constraints, l1, l2, penalty
+        As in `grouped_nnls`. Series and frames are matched with the first named columns seen.
 
     Examples
     --------
@@ -99,11 +99,16 @@ class StreamingGroupedNNLS(Stored):
         halflife: Any = None,
         lower: ArrayLike = 0.0,
         upper: ArrayLike = math.inf,
-        l2: float = 0.0,
+        total: float | None = None,
+        constraints: Any = None,
+        l1: ArrayLike = 0.0,
+        l2: ArrayLike = 0.0,
+        penalty: ArrayLike = None,
     ) -> None:
         n_features = as_count(n_features, "n_features", least=1, most=2**14)
         memory = read_memory(window, decay, span, halflife)
-        self._begin(Settings(n_features, memory, *read_named_options(n_features, lower, upper, l2)))
+        given = {"lower": lower, "upper": upper, "l1": l1, "l2": l2, "penalty": penalty}
+        self._begin(read_settings(n_features, memory, total, constraints, given))
 
     def _begin(self, settings: Settings) -> None:
         self._settings, self._is_dated = settings, settings.memory.is_dated
@@ -292,7 +297,7 @@ class StreamingGroupedNNLS(Stored):
                 raise ValueError(describe_overflow("z", "p"))
             by_key = found.fit.intercepts
             labels, order = self._keys.labels_of(by_key.labels)
-        warn_if_doubtful(found.fit.slopes.status, found.is_accurate)
+        warn_if_doubtful(found.fit.slopes.status, found.fit.slopes.multipliers, found.is_accurate)
         by_label = Intercepts(
             by_key.values[order], labels, by_key.weights[order], is_zoned=self._is_zoned
         )
@@ -335,7 +340,7 @@ class StreamingGroupedNNLS(Stored):
         """Also learns what rows with these labels tell of the columns. Any refusal comes first."""
         check_same_zoning(self._is_zoned, is_zoned, "group", "the stream")
         settings = self._settings
-        if names is not None and settings.bound_names:
+        if names is not None and settings.named is not None:
             settings = settings.for_columns(names)
         keys = self._keys.assign(labels, self._live_keys)
         if settings is not self._settings or (epsilons > self._epsilons).any():
@@ -395,14 +400,14 @@ class StreamingGroupedNNLS(Stored):
     def _store(self) -> Fields:
         snapshot, settings = self._snapshot(), self._settings
         shape = {"n_features": self.n_features} | settings.memory._asdict()
-        options = {name: value for name, value in settings.options.items() if value is not None}
+        options = store_options(settings.options)
         own: Fields = {
             "labels": snapshot.labels,
             "names": snapshot.names,
             "is_zoned": snapshot.is_zoned,
             "time_kind": snapshot.time_kind,
         }
-        own["bound_names"] = settings.bound_names
+        own["named"] = None if settings.named is None else tuple(settings.named)
         return shape | options | fields_of(snapshot.state) | own
 
     def _restore(self, fields: Fields) -> None:
@@ -410,9 +415,9 @@ class StreamingGroupedNNLS(Stored):
         window, decay, span, halflife, is_dated = (fields[name] for name in Memory._fields)
         memory = read_memory(window or None, decay, span or None, halflife or None)
         memory, labels = memory._replace(is_dated=bool(is_dated)), fields["labels"]
-        stored = {name: fields[name] for name in Options.__annotations__ if name in fields}
-        options = read_options(n_features, None, **stored)
-        self._begin(Settings(n_features, memory, options, dict(fields["bound_names"])))
+        options = read_options(n_features, None, **restore_options(fields))
+        named = None if fields["named"] is None else NamedOptions(*fields["named"])
+        self._begin(Settings(n_features, memory, options, named))
         state = StreamState(**{name: fields[name] for name in StreamState.__annotations__})
         check_state(state, n_features, memory, labels)
         self._handle = self._settings.create(self._engine, state)

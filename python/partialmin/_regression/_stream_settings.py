@@ -7,8 +7,9 @@ import numpy as np
 from .._base._exchange import StreamState
 from .._base._scalars import as_count, as_number
 from .._base._types import ArrayLike, Names
-from .._inputs._names import order_by_name, read_per_column, series_names
-from .._inputs._options import Options, read_options
+from .._inputs._constraints import names_by_row, variable_names
+from .._inputs._names import order_by_name, read_per_column
+from .._inputs._options import Options, read_options, store_options
 from .._inputs._times import read_duration
 
 if TYPE_CHECKING:
@@ -67,11 +68,19 @@ def read_memory(window: int | None, decay: float, span: Any, halflife: Any) -> M
     return memory
 
 
+class NamedOptions(NamedTuple):
+    """The options that came with names. They are held in the order of the first that did."""
+
+    names: Names
+    options: list[str]
+    constraint_rows: list[int]
+
+
 class Settings(NamedTuple):
     n_features: int
     memory: Memory
     options: Options
-    bound_names: dict[str, Names]  # Of the bounds that came as series, until columns have names.
+    named: NamedOptions | None  # Until the columns have names.
 
     def create(self, backend: "Backend", state: StreamState | None) -> Any:
         window, decay, span, halflife, _ = self.memory
@@ -80,20 +89,35 @@ class Settings(NamedTuple):
         )
 
     def for_columns(self, names: Names) -> Self:
-        """With the bounds in the order of these names."""
-        given: dict[str, Any] = dict(self.options)
-        for bound, own in self.bound_names.items():
-            given[bound] = given[bound][order_by_name(names, own, bound, "the columns of z")]
-        return self._replace(options=read_options(self.n_features, names, **given), bound_names={})
+        """With the named options in the order of these columns."""
+        if self.named is None:
+            return self
+        own, options, rows = self.named
+        given = store_options(self.options)
+        for name in options:
+            given[name] = given[name][..., order_by_name(names, own, name, "the columns of z")]
+        if rows:
+            matrix, *limits = given["constraints"]
+            matrix, order = (
+                matrix.copy(),
+                order_by_name(names, own, "constraints", "the columns of z"),
+            )
+            matrix[rows] = matrix[rows][:, order]
+            given["constraints"] = (matrix, *limits)
+        return self._replace(options=read_options(self.n_features, names, **given), named=None)
 
 
-def read_named_options(
-    size: int, lower: ArrayLike, upper: ArrayLike, l2: float
-) -> tuple[Options, dict[str, Names]]:
-    """Until the columns have names, the first bound that has any gives their order."""
-    bounds = {"lower": lower, "upper": upper}
-    named = [bound for bound, value in bounds.items() if series_names(value)]
-    names = series_names(bounds[named[0]]) if named else None
-    for bound in named:
-        bounds[bound] = read_per_column(bounds[bound], bound, size, names)
-    return read_options(size, None, l2=l2, **bounds), dict.fromkeys(named, names)
+def read_settings(
+    size: int, memory: Memory, total: float | None, constraints: Any, given: dict[str, ArrayLike]
+) -> Settings:
+    """`given` holds the other options."""
+    found = {name: names for name, value in given.items() if (names := variable_names(value))}
+    by_row = names_by_row(constraints, size)
+    names = next(filter(None, [*found.values(), *by_row]), None)
+    for bound in found.keys() & {"lower", "upper"}:  # Which only warn if their names differ.
+        given = given | {bound: read_per_column(given[bound], bound, size, names)}
+    options = read_options(size, names, total=total, constraints=constraints, **given)
+    rows = [row for row, own in enumerate(by_row) if own]
+    return Settings(
+        size, memory, options, NamedOptions(names, list(found), rows) if names else None
+    )

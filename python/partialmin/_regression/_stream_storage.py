@@ -25,6 +25,8 @@ def to_format_3(fields: Fields) -> None:
     times[1:, 0] -= counts[:, 2]
     fields.update(counts=counts[:, :2].ravel(), times=times.ravel())
     fields.update(span=0, halflife=0, is_dated=False, time_kind=None)
+    bounds = fields.pop("bound_names")
+    fields["named"] = (next(iter(bounds.values())), list(bounds), []) if bounds else None
 
 
 def check_state(state: StreamState, features: int, memory: Memory, labels: Any) -> None:

@@ -105,10 +105,12 @@ def stream_remove(
 @np.errstate(all="ignore")
 def _solve_slopes(handle: Stream, out: Array | None) -> Tick:
     found, is_accurate = handle.solve()
-    coef = found.slopes.x
+    coef, status = found.slopes.x, found.slopes.status
     if is_finite := bool(np.isfinite(coef).all()):
-        handle.start, coef = coef.copy(), deliver(coef, out, coef.dtype)
-    return Tick(coef, not is_finite, found.slopes.status, is_accurate)
+        handle.start = coef.copy()
+    if is_answer := is_finite or status is Status.INFEASIBLE:
+        coef = deliver(coef, out, coef.dtype)
+    return Tick(coef, not is_answer, status, found.slopes.multipliers, is_accurate)
 
 
 def stream_update(
@@ -152,8 +154,10 @@ def stream_replay(
     overflowed = tally([tick.has_overflowed for tick in ticks])
     inaccurate = tally([not (tick.is_accurate or tick.has_overflowed) for tick in ticks])
     unconverged = tally([bool(tick.status) and not tick.has_overflowed for tick in ticks])
-    status = ticks[unconverged.first].status if unconverged.count else Status.OPTIMAL
-    return Replay(coefs, overflowed, inaccurate, unconverged, status)
+    if not unconverged.count:
+        return Replay(coefs, overflowed, inaccurate, unconverged, Status.OPTIMAL, np.zeros(0))
+    first = ticks[unconverged.first]
+    return Replay(coefs, overflowed, inaccurate, unconverged, first.status, first.multipliers)
 
 
 @np.errstate(under="ignore")
@@ -176,7 +180,8 @@ def stream_solve(handle: Stream) -> StreamSolution | Declined:
     groups = [group for _, group in sorted(handle.groups.items())]
     means = np.reshape([group.mean[0] for group in groups], (-1, handle.width))
     values = means @ np.append(-found.slopes.x, 1)
-    if not (np.isfinite(found.slopes.x).all() and np.isfinite(values).all()):
+    is_finite = np.isfinite(found.slopes.x).all() and np.isfinite(values).all()
+    if not (is_finite or found.slopes.status is Status.INFEASIBLE):
         return Declined.OUT_OF_RANGE
     weights = np.array([handle.weight_of(group) for group in groups])
     intercepts = Intercepts(values, stream_keys(handle), weights)
