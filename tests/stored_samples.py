@@ -23,18 +23,27 @@ Z = np.c_[np.sin(ROWS), np.cos(2 * ROWS), np.sin(3 * ROWS)]
 P = Z @ [2, -1, 0.5] + np.cos(5 * ROWS)
 CODES = np.arange(40) % 3
 TOWNS = np.array(["Ayr", "Ely", "Rye"])[CODES]
+DAYS = np.datetime64("2024-01-01") + np.arange(40)
 
 
-def stream(labels, **options):
+def stream(labels, time=None, **options):
     stream = pm.StreamingGroupedNNLS(3, upper=[3, 3, 0.4], **options)
-    stream.add(Z, P, labels, weights=1 + ROWS % 2)
+    stream.add(Z, P, labels, weights=1 + ROWS % 2, time=time)
     if not options:
         stream.remove(Z[0], P[0], labels[0])
     return stream
 
 
-def carry_on(label):
-    return lambda stream: np.r_[stream.update([1, 2, 3], 4, label), numbers_of(stream.solve())]
+def carry_on(label, time=None):
+    """Until every stored row has left a window, so that a stream's whole state shows."""
+
+    def answers(stream):
+        before = numbers_of(stream.solve())
+        labels = np.resize(np.r_[label, stream.solve().labels], 40)
+        coefs = stream.replay(Z[::-1], P, labels, time=time)
+        return np.r_[before, coefs.ravel(), numbers_of(stream.solve())]
+
+    return answers
 
 
 def solver():
@@ -82,6 +91,14 @@ SAMPLES = {
     "stream": (lambda: stream(TOWNS), carry_on("Ely")),
     "stream_with_window": (lambda: stream(CODES, window=25), carry_on(7)),
     "stream_with_decay": (lambda: stream(CODES, decay=0.9), carry_on(1)),
+    "stream_with_span": (
+        lambda: stream(TOWNS, DAYS, span="25D", total=1, constraints=([1, 0, 1], 0, 2), l1=0.1),
+        carry_on("Ely", DAYS + 40),
+    ),
+    "stream_with_halflife": (
+        lambda: stream(CODES, ROWS, halflife=7.5, l2=[1, 2, 3], penalty=[[1, -1, 0]]),
+        carry_on(1, ROWS + 45),
+    ),
 }
 
 

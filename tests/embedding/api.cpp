@@ -128,7 +128,7 @@ void check_timed_streams() {
     constexpr std::int64_t start = std::int64_t{1} << 62;
     const std::vector times{start, start + 1, start + 10, start + 10};
     Doubles coefs(4);
-    pm::StreamingGroupedNnls span(1, {.span = 10});
+    auto span = pm::StreamingGroupedNnls::with_span(1, 10);
     expect(span.replay_at(times, column, p, labels, coefs) == pm::Status::optimal);
     expect(near(coefs, {0, 2, 3, 3}));
 
@@ -137,11 +137,11 @@ void check_timed_streams() {
     expect(refuses("needs each row's time", [&] { span.update(Doubles{1}, 1, 0, coef); }));
     expect(refuses("takes times",
                    [&] { pm::StreamingGroupedNnls(1).add_at(times, column, p, labels); }));
-    expect(refuses("other 0", [] { pm::StreamingGroupedNnls(1, {.span = 1, .halflife = 1}); }));
-    expect(refuses("exclude", [] { pm::StreamingGroupedNnls(1, {.window = 5, .span = 1}); }));
+    expect(refuses("span", [] { pm::StreamingGroupedNnls::with_span(1, 0); }));
+    expect(refuses("half-life", [] { pm::StreamingGroupedNnls::with_halflife(1, -1); }));
 
     // A slope of 1 at half the weight of a slope of 4.
-    pm::StreamingGroupedNnls fading(1, {.halflife = 0.5});
+    auto fading = pm::StreamingGroupedNnls::with_halflife(1, 0.5);
     fading.add_at(Doubles{0}, Doubles{0, 1}, Doubles{0, 1}, std::vector{1, 1});
     fading.update_at(0.5, Doubles{0}, 0, 2, coef);
     fading.update_at(0.5, Doubles{1}, 4, 2, coef);

@@ -6,12 +6,10 @@
 namespace partialmin {
 inline namespace v1 {
 
-/// What a stream forgets. At most one of these may be set.
+/// What a stream forgets. At most one of the two may be set.
 struct Memory {
     std::int64_t window = 0;  ///< Keep only this many rows.
     double decay = 1;         ///< Each row multiplies the earlier weights by this.
-    double span = 0;          ///< Keep the rows with time > newest - span.
-    double halflife = 0;      ///< The weights halve per this much time.
 };
 
 /// A row costs O(d^2). A refused one throws, and leaves the stream as it was.
@@ -22,13 +20,25 @@ public:
                                   const Options& options = {})
         : StreamingGroupedNnls(features, memory, options.sized()) {}
 
+    /// Keeps the rows with time > newest - span. Its rows come through the methods that end in _at.
+    static StreamingGroupedNnls with_span(std::int64_t features, double span,
+                                          const Options& options = {}) {
+        return {features, span, 0, options.sized()};
+    }
+
+    /// The same, but the weights halve per this much time.
+    static StreamingGroupedNnls with_halflife(std::int64_t features, double halflife,
+                                              const Options& options = {}) {
+        return {features, 0, halflife, options.sized()};
+    }
+
     /// `z` has a row for each of the integer labels.
     void add(Input z, Input p, Input labels, Input weights = {}, Workspace* workspace = nullptr) {
         detail::check(pm_stream_add(handle_.get(), z.get(), p.get(), labels.get(), weights.get(),
                                     Workspace::get(workspace)));
     }
 
-    /// For a span or a half-life. There is a time for each row, or one for all.
+    /// There is a time for each row, or one for all.
     void add_at(Input times, Input z, Input p, Input labels, Input weights = {},
                 Workspace* workspace = nullptr) {
         detail::check(pm_stream_add_at(handle_.get(), z.get(), p.get(), labels.get(), weights.get(),
@@ -49,7 +59,7 @@ public:
                                               Workspace::get(workspace)));
     }
 
-    /// For a span or a half-life. The time is a float or a signed integer, which keeps every digit.
+    /// The time is a float or a signed integer, which keeps every digit.
     template <class Time>
     Status update_at(Time time, Input z, double p, std::int64_t label, Output coef,
                      double weight = 1, Workspace* workspace = nullptr) {
@@ -91,20 +101,13 @@ public:
 
 private:
     StreamingGroupedNnls(std::int64_t features, Memory memory, const pm_sized_options& options)
-        : handle_(create(features, memory, options)) {}
+        : handle_(detail::create(pm_stream_create_sized, pm_stream_destroy, features, memory.window,
+                                 memory.decay, &options)) {}
 
-    static detail::Owner<pm_stream> create(std::int64_t features, Memory memory,
-                                           const pm_sized_options& options) {
-        if (memory.span == 0 && memory.halflife == 0) {
-            return detail::create(pm_stream_create_sized, pm_stream_destroy, features,
-                                  memory.window, memory.decay, &options);
-        }
-        if (memory.window != 0 || memory.decay != 1) {
-            throw std::invalid_argument("a window, decay, span and half-life exclude each other");
-        }
-        return detail::create(pm_stream_create_timed, pm_stream_destroy, features, memory.span,
-                              memory.halflife, &options);
-    }
+    StreamingGroupedNnls(std::int64_t features, double span, double halflife,
+                         const pm_sized_options& options)
+        : handle_(detail::create(pm_stream_create_timed, pm_stream_destroy, features, span,
+                                 halflife, &options)) {}
 
     detail::Owner<pm_stream> handle_;
 };

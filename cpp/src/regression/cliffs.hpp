@@ -22,7 +22,7 @@ public:
     /// Counts the gaps between a row in the window, which has not been passed, and a later one.
     void count_gaps(Index slot, Window::Row earlier, Window::Row later);
 
-    void prefetch(Index slot) const {
+    PARTIALMIN_INLINE void prefetch(Index slot) const {
         if (slot * width_ < std::ssize(gaps_)) __builtin_prefetch(&gaps_[slot * width_]);
     }
 

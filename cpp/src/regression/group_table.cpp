@@ -4,21 +4,7 @@
 #include <bit>
 #include <new>
 
-#include "base/hashing.hpp"
-
 namespace partialmin {
-
-std::size_t GroupTable::home(Index key) const {
-    return hash_of(key) >> (std::countl_zero(index_.size()) + 1);
-}
-
-std::size_t GroupTable::locate(Index key) const {
-    std::size_t place = home(key);
-    while (index_[place] != absent && groups_[index_[place]].key != key) {
-        place = (place + 1) & (index_.size() - 1);
-    }
-    return place;
-}
 
 void GroupTable::reserve(Index count) {
     if (2 * count > std::ssize(index_)) {

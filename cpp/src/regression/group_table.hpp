@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
+#include "base/hashing.hpp"
 #include "regression/time.hpp"
 
 namespace partialmin {
@@ -36,7 +38,7 @@ public:
     [[nodiscard]] double* mean(Index at) { return &means_[2 * width_ * at]; }
     [[nodiscard]] const double* mean(Index at) const { return &means_[2 * width_ * at]; }
 
-    void prefetch(Index at) const {
+    PARTIALMIN_INLINE void prefetch(Index at) const {
         __builtin_prefetch(&groups_[at]);
         for (Index j = 0; j < std::min<Index>(2 * width_, 32); j += 8)
             __builtin_prefetch(mean(at) + j);
@@ -59,8 +61,18 @@ public:
     void shrink() noexcept;
 
 private:
-    [[nodiscard]] std::size_t home(Index key) const;
-    [[nodiscard]] std::size_t locate(Index key) const;
+    [[nodiscard]] std::size_t home(Index key) const {
+        return hash_of(key) >> (std::countl_zero(index_.size()) + 1);
+    }
+
+    [[nodiscard]] std::size_t locate(Index key) const {
+        std::size_t place = home(key);
+        while (index_[place] != absent && groups_[index_[place]].key != key) {
+            place = (place + 1) & (index_.size() - 1);
+        }
+        return place;
+    }
+
     void resize(Index capacity);
 
     Index width_;

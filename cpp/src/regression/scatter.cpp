@@ -58,7 +58,7 @@ Wide<double> Scatter::entry(Side side, Index i, Index j) const {
 
 /// Errors cannot be taken back, since a row does not leave at the deviation at which it came. So
 /// this is the lesser of two bounds: all the errors that came, and those that the rows held allow.
-double Scatter::rounding(Index j) const {
+inline double Scatter::rounding(Index j) const {
     const double raw_squares = std::max(sums(removed)[2 * size_][j], 0.0);
     const double coarse = precisions_[j] > epsilon ? precisions_[j] : 0;
     return std::min(sums(added)[2 * size_][j], 16 * epsilon * epsilon * raw_squares) +

@@ -58,7 +58,6 @@ std::optional<Stream> Stream::make(StreamShape shape, const SolverOptions& optio
     auto memory = std::make_shared<Workspace>(0);
     std::optional<Settings> settings = read_options(options, shape.features, *memory);
     if (!settings) return {};
-    settings->start = nullptr;
     return Stream(shape, *settings, std::move(memory));
 }
 
@@ -92,6 +91,7 @@ void Stream::reserve(Index rows, Index groups) {
 
 /// Whether adding or removing so many rows takes long, and far longer than copying the stream.
 bool Stream::dwarfs_a_copy(Index rows) const {
+    if (rows <= 32) return false;
     const Index held = summary_.groups.size() + window_.held();
     const bool is_long_and_wide = rows > (Index{1} << 24) / (width() * width());
     return rows >
@@ -114,7 +114,7 @@ void Stream::commit(Stream draft) {
     *this = std::move(draft);
 }
 
-/// `row` is scratch.
+/// Leaves the last row in `row`.
 Refusal Stream::check_rows(const StreamRows& rows, double* row) const {
     for (Index at = 0; at < rows.z.rows; ++at) {
         read_row(rows, at, row);
@@ -143,7 +143,12 @@ Refusal Stream::check_times(const StreamRows& rows) const {
 void Stream::make_room_for(const StreamRows& rows) {
     Index strangers = 0;
     for (Index at = 0; at < rows.z.rows; ++at) {
-        strangers += summary_.groups.find(id_at(rows.keys, at)) == GroupTable::absent ? 1 : 0;
+        const Index position = summary_.groups.find(id_at(rows.keys, at));
+        if (position == GroupTable::absent) {
+            ++strangers;
+        } else if (at == 0) {
+            summary_.groups.prefetch(position);
+        }
     }
     if (strangers > 0 || !window_.is_full() || has_span()) reserve(rows.z.rows, strangers);
 }
@@ -171,13 +176,13 @@ Refusal Stream::add(const StreamRows& rows, Workspace& workspace) {
     return Refusal::none;
 }
 
-/// `row` is scratch. A draft grows as it needs to, and any other stream must have room.
+/// `row` is as check_rows left it. A draft grows as it needs to, and any other must have room.
 void Stream::add_row(const StreamRows& rows, Index at, double* row) {
     allow_interrupt(at);
     if (at == 0 && rows.z.dtype == Dtype::float32) {
         for (Index j = 0; j < features(); ++j) summary_.scatter.coarsen(j, float32_epsilon);
     }
-    read_row(rows, at, row);
+    if (rows.z.rows > 1) read_row(rows, at, row);
     const Index key = id_at(rows.keys, at);
     const double weight = weight_at(rows, at);
     GroupTable& groups = summary_.groups;
@@ -209,8 +214,8 @@ void Stream::add_row(const StreamRows& rows, Index at, double* row) {
 
 Refusal Stream::replay(const StreamRows& rows, double* coefs, Replay& outcome,
                        Workspace& workspace) {
-    const Refusal refusal = check_rows(rows, workspace.take<double>(width()));
-    if (refusal != Refusal::none) return refusal;
+    auto* row = workspace.take<double>(width());
+    if (const Refusal refusal = check_rows(rows, row); refusal != Refusal::none) return refusal;
     // A solve takes about as long as copying so many rows or groups.
     const Index solve_cost = width() * (1 + width() / 8);
     const bool is_long =
@@ -218,13 +223,12 @@ Refusal Stream::replay(const StreamRows& rows, double* coefs, Replay& outcome,
     std::optional<Uninterrupted> whole;
     if (!is_long) whole.emplace();
     take_rows(rows, is_long,
-              [&](Stream& stream) { stream.replay_rows(rows, coefs, outcome, workspace); });
+              [&](Stream& stream) { stream.replay_rows(rows, row, coefs, outcome, workspace); });
     return Refusal::none;
 }
 
-void Stream::replay_rows(const StreamRows& rows, double* coefs, Replay& outcome,
+void Stream::replay_rows(const StreamRows& rows, double* row, double* coefs, Replay& outcome,
                          Workspace& workspace) {
-    auto* row = workspace.take<double>(width());
     Solution blank = blank_solution(workspace);
     const Solution spare = blank_solution(workspace);
     for (Index at = 0; at < rows.z.rows; ++at) {

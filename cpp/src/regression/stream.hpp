@@ -151,7 +151,8 @@ private:
     template <class Change>
     void take_rows(const StreamRows& rows, bool on_a_draft, const Change& change);
     void add_row(const StreamRows& rows, Index at, double* row);
-    void replay_rows(const StreamRows& rows, double* coefs, Replay& outcome, Workspace& workspace);
+    void replay_rows(const StreamRows& rows, double* row, double* coefs, Replay& outcome,
+                     Workspace& workspace);
 
     [[nodiscard]] Refusal check_removal(const StreamRows& rows, Workspace& workspace) const;
     void remove_rows(const StreamRows& rows, double* row);
@@ -171,7 +172,7 @@ private:
     Verdict solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace);
 
     StreamShape shape_;
-    Settings settings_;
+    Settings settings_;                                 ///< Each solve sets its start.
     std::shared_ptr<const Workspace> settings_memory_;  ///< Never changes, so copies share it.
     std::vector<double> start_;                         ///< Padded.
 

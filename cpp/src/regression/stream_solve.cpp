@@ -37,12 +37,12 @@ Verdict Stream::solve_slopes(Solution& solution, Workspace& workspace) {
     const Index size = features();
     const Tile gram = was_accurate_ ? summary_.scatter.gram(workspace) : Tile{};
     const auto solve_quickly = [&] {
-        auto* squares = workspace.zeros<double>(gram.stride);
+        auto* squares = workspace.take<double>(gram.stride);
+        std::fill_n(squares + gram.stride - padded(1), padded(1), 0.0);
         for (Index j = 0; j <= size; ++j) squares[j] = gram[j][j];
-        Settings warm = settings_;
-        warm.start = start_.data();
-        const kernels::GramProblem problem = pose_problem(gram, squares, warm, workspace);
-        return solve_quadratic(problem, warm, solution, workspace) &&
+        settings_.start = start_.data();
+        const kernels::GramProblem problem = pose_problem(gram, squares, settings_, workspace);
+        return solve_quadratic(problem, settings_, solution, workspace) &&
                !has_overflowed(solution, size);
     };
     if (!(gram.data != nullptr && solve_quickly()) &&
@@ -73,6 +73,7 @@ void Stream::clear_residue() {
 
 /// Starts cold, so that among several minimisers the choice does not depend on the past.
 Verdict Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace) {
+    settings_.start = nullptr;
     clear_residue();
     Scatter::Root root = summary_.scatter.root(workspace);
     if (keeps_rows() && std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {

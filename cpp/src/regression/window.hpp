@@ -45,8 +45,9 @@ public:
         return {keys_[slot], values, values[width_]};
     }
 
-    /// The earlier rows have long been out of the caches.
-    void prefetch(Index number) const {
+    /// The earlier rows have long been out of the caches. Unless it must inline a function that
+    /// only prefetches, GCC drops the calls as having no effect.
+    PARTIALMIN_INLINE void prefetch(Index number) const {
         const Index slot = slot_of(number);
         __builtin_prefetch(&keys_[slot]);
         __builtin_prefetch(&rows_[slot * (width_ + 1)]);
