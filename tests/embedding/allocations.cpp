@@ -49,12 +49,33 @@ int main() {
     count("nnls", [&](int at) { pm::nnls(a, slice(at, rows), {x}, {}, ones, &scratch); });
     count("grouped", [&](int at) { pm::grouped_nnls(a, slice(at, rows), groups, {{x}}); });
 
+    const std::vector<double> cap = {0.05};
+    const pm::Options terms{.total = 1,
+                            .l1 = cap,
+                            .l2_each = cap,
+                            .penalty = {data.data(), 2, columns},
+                            .constraints = {.matrix = {data.data(), 3, columns}, .upper = cap}};
+    std::vector<double> dual(columns + 3);
+    pm::Nnls constrained(a, terms);
+    count("prepared_terms", [&](int at) { constrained.solve(slice(at, rows), {x, dual}); });
+    count("nnls_terms", [&](int at) { pm::nnls(a, slice(at, rows), {x, dual}, terms); });
+    count("grouped_terms",
+          [&](int at) { pm::grouped_nnls(a, slice(at, rows), groups, {{x, dual}}, terms); });
+
     for (const pm::Memory memory :
          {pm::Memory{}, {.window = 15}, {.window = 1000}, {.decay = 0.9}}) {
         pm::StreamingGroupedNnls stream(columns, memory);
         count("tick", [&](int at) {
             const double outlier = at % 1500 == 0 ? 1e9 : 0;
             stream.update(slice(at, columns), data[at + 50] + outlier, ids[at % rows], x);
+        });
+    }
+
+    using Stream = pm::StreamingGroupedNnls;
+    for (const auto make : {Stream::with_span, Stream::with_halflife}) {
+        Stream stream = make(columns, 50, terms);
+        count("timed_tick_terms", [&](int at) {
+            stream.update_at(at, slice(at, columns), data[at + 50], ids[at % rows], x);
         });
     }
 

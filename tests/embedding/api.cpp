@@ -85,6 +85,11 @@ void check_solvers() {
     expect(near({pm::nnls_gram(a, Doubles{3, 4}, {x}, {.upper = Doubles{2}}).value}, {-10}));
     expect(pm::nnls(a, Doubles{3, 4}, {x}, {.max_iterations = 1}).status ==
            pm::Status::iteration_limit);
+    pm::Options options{.l2 = 2};
+    auto& [lower, upper, start, total, l2, most] = options;
+    const auto [no_lower, no_upper, no_start, same_total, same_l2, same_most] = options;
+    total = 1;
+    expect(options.total == 1 && same_l2 == 2 && !same_total && no_lower.get() == nullptr);
     pm::Nnls(a, {.total = 1}).solve(Doubles{0.9, 0.5}, {x});
     expect(near(x, {0.7, 0.3}));
 
@@ -146,6 +151,16 @@ void check_timed_streams() {
     fading.update_at(0.5, Doubles{0}, 0, 2, coef);
     fading.update_at(0.5, Doubles{1}, 4, 2, coef);
     expect(near(coef, {3}));
+
+    const Doubles one{1};
+    pm::StreamingGroupedNnls capped(1, {}, {.constraints = {.matrix = one, .upper = one}});
+    expect(capped.replay(column, p, labels, coefs) == pm::Status::optimal);
+    Doubles dual(2);
+    capped.solve({{coef, dual}});
+    expect(near(coefs, {0, 1, 1, 1}) && near(dual, {-8.5, -8.5}));
+    pm::StreamingGroupedNnls stuck(1, {},
+                                   {.total = 2, .constraints = {.matrix = one, .upper = one}});
+    expect(stuck.replay(column, p, labels, coefs) == pm::Status::infeasible);
 }
 
 }  // namespace

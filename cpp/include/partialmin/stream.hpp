@@ -4,7 +4,7 @@
 #include "partialmin/least_squares.hpp"
 
 namespace partialmin {
-inline namespace v1 {
+inline namespace v2 {
 
 /// What a stream forgets. At most one of the two may be set.
 struct Memory {
@@ -55,17 +55,17 @@ public:
     /// Adds one row, and solves for the coefficients.
     Status update(Input z, double p, std::int64_t label, Output coef, double weight = 1,
                   Workspace* workspace = nullptr) {
-        return detail::check(pm_stream_update(handle_.get(), z.get(), p, label, weight, coef.get(),
-                                              Workspace::get(workspace)));
+        return detail::check_stop(pm_stream_update(handle_.get(), z.get(), p, label, weight,
+                                                   coef.get(), Workspace::get(workspace)));
     }
 
     /// The time is a float or a signed integer, which keeps every digit.
     template <class Time>
     Status update_at(Time time, Input z, double p, std::int64_t label, Output coef,
                      double weight = 1, Workspace* workspace = nullptr) {
-        return detail::check(pm_stream_update_at(handle_.get(), z.get(), p, label, weight,
-                                                 Input(&time, 1, 1).get(), coef.get(),
-                                                 Workspace::get(workspace)));
+        return detail::check_stop(pm_stream_update_at(handle_.get(), z.get(), p, label, weight,
+                                                      Input(&time, 1, 1).get(), coef.get(),
+                                                      Workspace::get(workspace)));
     }
 
     /// Updates with each row in turn. `coefs` has the shape of `z`, row by row.
@@ -76,9 +76,9 @@ public:
 
     Status replay_at(Input times, Input z, Input p, Input labels, Output coefs, Input weights = {},
                      Workspace* workspace = nullptr) {
-        return detail::check(pm_stream_replay(handle_.get(), z.get(), p.get(), labels.get(),
-                                              weights.get(), times.get(), coefs.get(),
-                                              Workspace::get(workspace)));
+        return detail::check_stop(pm_stream_replay(handle_.get(), z.get(), p.get(), labels.get(),
+                                                   weights.get(), times.get(), coefs.get(),
+                                                   Workspace::get(workspace)));
     }
 
     void merge(const StreamingGroupedNnls& other) {
@@ -112,5 +112,5 @@ private:
     detail::Owner<pm_stream> handle_;
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace partialmin

@@ -9,7 +9,7 @@ namespace partialmin::c_api {
 class GroupedOutputs {
 public:
     GroupedOutputs(Call& call, pm_solution* given, Index size, const pm_array* intercepts,
-                   Index groups, const pm_array* unidentified);
+                   Index groups, const pm_array* unidentified, Index constraints);
     [[nodiscard]] pm_status deliver() const;
 
     GroupedSolution scratch{};

@@ -35,11 +35,7 @@ pm_status report_overflow() {
 }
 
 Times take_times(Call& call, const pm_array* times, Index rows) {
-    const bool is_shared = times != nullptr && times->rows == 1;
-    Numbers numbers =
-        call.optional_vector(times, is_shared ? 1 : rows, "there must be one time, or one per row");
-    if (is_shared) numbers.stride = 0;
-    return {numbers};
+    return {one_or_each(call, times, rows, "there must be one time, or one per row")};
 }
 
 struct GivenRows {
@@ -142,7 +138,7 @@ pm_status pm_stream_update_at(pm_stream* stream, const pm_array* z, double p, in
         const Numbers row = call.vector(z, size, "z must have one entry per feature");
         const Times times = take_times(call, time, 1);
         pm_solution solution{coef, nullptr, 0, 0, 0};
-        Outputs outputs(call, &solution, size);
+        Outputs outputs(call, &solution, size, leased->constraint_count());
         require_accepted(leased->add(
             {as_row(row, size), {&p}, {&label, Dtype::int64}, {&weight}, times}, call.workspace()));
         if (leased->solve_slopes(outputs.scratch, call.workspace()) != Verdict::answered) {
@@ -168,7 +164,8 @@ pm_status pm_stream_replay(pm_stream* stream, const pm_array* z, const pm_array*
         require_accepted(
             leased->replay(rows, static_cast<double*>(out.data), replay, call.workspace()));
         if (replay.overflowed.count > 0) return report_overflow();
-        return qualify(report_stop(replay.stop.status), replay.inaccurate.count == 0);
+        return qualify(report_stop(replay.stop, leased->constraint_count()),
+                       replay.inaccurate.count == 0);
     });
 }
 
@@ -197,7 +194,7 @@ pm_status pm_stream_solve(pm_stream* stream, pm_solution* solution, const pm_arr
         auto* keys = call.optional_output<Index>(labels, Dtype::int64, std::ssize(groups),
                                                  "the labels must have one int64 per live group");
         GroupedOutputs outputs(call, solution, leased->features(), intercepts, std::ssize(groups),
-                               unidentified);
+                               unidentified, leased->constraint_count());
         if (leased->solve(outputs.scratch, call.workspace()) != Verdict::answered) {
             return report_overflow();
         }

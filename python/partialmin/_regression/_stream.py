@@ -297,11 +297,12 @@ class StreamingGroupedNNLS(Stored):
                 raise ValueError(describe_overflow("z", "p"))
             by_key = found.fit.intercepts
             labels, order = self._keys.labels_of(by_key.labels)
+            names, options = self._names, self._settings.options
         warn_if_doubtful(found.fit.slopes.status, found.fit.slopes.multipliers, found.is_accurate)
         by_label = Intercepts(
             by_key.values[order], labels, by_key.weights[order], is_zoned=self._is_zoned
         )
-        return GroupedFit._of(replace(found.fit, intercepts=by_label), self._names)
+        return GroupedFit._of(replace(found.fit, intercepts=by_label), names, options=options)
 
     def merge(self, other: "StreamingGroupedNNLS") -> None:
         """Add the rows of `other`, which is left as it is. The options stay our own."""

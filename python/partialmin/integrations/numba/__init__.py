@@ -7,8 +7,9 @@ Compiled code calls the C API directly, so it needs neither the GIL nor Python o
   numbers or `datetime64`, which stand for UTC if its other times have a zone.
 - The functions are the array kernels, `nnls`, `nnls_gram` and `grouped_nnls`. The methods are
   `NNLS.solve` and a stream's `add`, `remove`, `update` and `replay`. Losses are sums.
-- The solvers return named tuples: ``(x, rnorm)``, ``(x, objective)`` and
-  ``(coef, intercepts, rss)``.
+- The solvers take every option. `constraints` is one ``LinearConstraint`` or one tuple
+  ``(A, lb, ub)``, and `penalty` is dense. They return named tuples: ``(x, rnorm)``,
+  ``(x, objective)`` and ``(coef, intercepts, rss)``.
 - Compiled code cannot warn, so `ConvergenceWarning` and `AccuracyWarning` are raised. `out` then
   holds the answer that Python would have returned.
 - Numba drops an exception that is raised inside ``prange``. So there a call that would raise issues
