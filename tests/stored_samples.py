@@ -39,7 +39,7 @@ def carry_on(label, time=None):
 
     def answers(stream):
         before = numbers_of(stream.solve())
-        labels = np.resize(np.r_[label, stream.solve().labels], 40)
+        labels = np.resize([label, *stream.solve().labels.tolist()], 40)
         coefs = stream.replay(Z[::-1], P, labels, time=time)
         return np.r_[before, coefs.ravel(), numbers_of(stream.solve())]
 
@@ -100,6 +100,9 @@ SAMPLES = {
         carry_on(1, ROWS + 45),
     ),
 }
+
+# Of the samples that use something which the earlier formats of their type could not hold.
+FIRST_FORMATS = {"stream_with_span": 3, "stream_with_halflife": 3}
 
 
 def ridge(slope, intercept):

@@ -12,7 +12,14 @@ import partialmin as pm
 from calls import numbers_of, sample_calls
 from partialmin._results._storage import Stored, pack
 from public_api import public_names
-from stored_samples import FOLDER, PLAIN_SAMPLES, SAMPLES, format_of, private_paths_in
+from stored_samples import (
+    FIRST_FORMATS,
+    FOLDER,
+    PLAIN_SAMPLES,
+    SAMPLES,
+    format_of,
+    private_paths_in,
+)
 from support import run_python
 
 CLONES = [copy.copy, copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))]
@@ -56,7 +63,7 @@ def test_an_altered_state_is_refused(backend, changes, message):
 def test_a_stored_sample_answers_as_a_new_one_does(backend, name):
     make, answer = (SAMPLES | PLAIN_SAMPLES)[name]
 
-    for number in range(1, format_of(make()) + 1):
+    for number in range(FIRST_FORMATS.get(name, 1), format_of(make()) + 1):
         stored = pickle.loads((FOLDER / f"{name}.{number}.pickle").read_bytes())
         assert_allclose(answer(stored), answer(make()), rtol=1e-9, atol=1e-12)
 

@@ -45,6 +45,7 @@ _unpack_int64 = struct.Struct("q").unpack  # Several times as quick as a view of
 
 def read_duration(value: Any, name: str) -> tuple[float, bool]:
     """Its length, which is exact if it is an integer, and whether that counts nanoseconds."""
+    length: float | None
     if isinstance(value, str):
         length = _parse_duration(value, name)
     elif isinstance(value, np.timedelta64 | datetime.timedelta):

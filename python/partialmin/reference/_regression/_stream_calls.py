@@ -138,15 +138,15 @@ def stream_replay(
     out: Array | None,
 ) -> Replay:
     draft, ticks = copy.deepcopy(handle), []  # So that Ctrl-C leaves the stream as it was.
-    coefs = np.empty(z.shape) if out is None else out
+    coefs: Array = np.full(z.shape, np.nan)
     if len(z) > 0:
         draft.note_precision(z)
     rows = zip(_each_row(z, p, keys, weights), _each_time(times, len(z)), coefs, strict=True)
     for (key, row, weight), time, coef in rows:
         draft.add(key, row, weight, time)
-        coef[:] = np.nan
         ticks.append(_solve_slopes(draft, coef))
     vars(handle).update(vars(draft))
+    coefs = deliver(coefs, out, coefs.dtype)
 
     def tally(faults: list[bool]) -> Tally:
         return Tally(sum(faults), faults.index(True) if any(faults) else 0)
