@@ -30,11 +30,11 @@ index = pd.Series((sizes * returns).sum(axis=1) / sizes.sum(axis=1), days)
 shares = pd.DataFrame(returns[:, :20], days).add_prefix("share ")
 members = pd.DataFrame(np.eye(len(SECTORS))[sector_of[:20]].T, SECTORS, shares.columns)
 
-start = time.perf_counter()
-stream = pm.StreamingGroupedNNLS(
-    20, span=SPAN, total=1, upper=POSITION_CAP, constraints=(members, None, SECTOR_CAP)
-)
-weights = pd.DataFrame(stream.replay(shares, index, "all", time=days), days, shares.columns)
+options = {"total": 1, "upper": POSITION_CAP, "constraints": (members, None, SECTOR_CAP)}
+for _ in range(2):  # The first run also pays for imports.
+    start = time.perf_counter()
+    stream = pm.StreamingGroupedNNLS(20, span=SPAN, **options)
+    weights = pd.DataFrame(stream.replay(shares, index, "all", time=days), days, shares.columns)
 ours = (time.perf_counter() - start) / len(days)
 
 # The usual way: select each window, and solve it with a problem that CVXPY compiles once.
