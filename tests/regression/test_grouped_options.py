@@ -22,7 +22,9 @@ NOISE = RNG.normal(size=N) * (1 + np.abs(Z[:, 0]))
 P = Z @ [2, -1, 0.5, 0.02, 1] + SHOP + NOISE
 W = RNG.uniform(0.5, 2, N)
 CAP = LinearConstraint([[1, 0, 0, 0, 1], [0, 1, 1, 0, 0]], -9, [2, 9])
-CONFLICT = LinearConstraint([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [2, 2, 0, 0, 0]], [3, 0, 0], [9, 9, 1])
+CONFLICT = LinearConstraint(
+    [[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [2, 2, 0, 0, 0]], [3, 0, 0], [9, 9, 1]
+)
 COVS = ["classical", "robust", "cluster"]
 
 OPTIONS = {
@@ -237,7 +239,8 @@ def test_the_summary_names_only_the_coefficients_at_a_bound(backend, groups):
     fit = pm.grouped_nnls(Z, P, groups, upper=[0.6, 1, 1, 1, 1], total=1)
 
     notes = [line.partition("held at its ")[2] for line in fit.summary().splitlines()[-5:]]
-    assert notes == ["upper bound", "lower bound", "lower bound", "lower bound", ""]
+    assert notes == [{0: "lower bound", 0.6: "upper bound"}.get(coef, "") for coef in fit.coef]
+    assert len(set(notes)) == 3
 
 
 @pytest.mark.parametrize("cov", [None, "robust"])

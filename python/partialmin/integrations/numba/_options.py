@@ -21,7 +21,7 @@ from numba.extending import (
 from scipy.optimize import LinearConstraint
 
 from ..._inputs._constraints import read_constraints
-from ._parameters import Input, Integer, Real, RealOrNull, Reals, is_absent
+from ._parameters import Input, Integer, Real, RealOrNull, Reals, Strengths, is_absent
 
 OPTIONS = (
     Integer("size"),
@@ -32,8 +32,8 @@ OPTIONS = (
     RealOrNull("total", optional=True),
     Real("the l2 that is not per variable"),
     Integer("maxiter", optional=True),
-    Reals("l1"),
-    Reals("l2"),
+    Strengths("l1"),
+    Strengths("l2"),
     Input("penalty", optional=True),
     Input("the matrix of constraints", optional=True),
     Reals("the lb of constraints", optional=True),
@@ -93,7 +93,7 @@ class _Model(models.StructModel):
         super().__init__(manager, kind, list(_FIELDS.items()))
 
 
-def _arrays_of(constraint: LinearConstraint) -> tuple[Any, ...]:
+def _arrays_of(constraint: Any) -> tuple[Any, ...]:
     size = constraint.A.shape[1]
     rows = read_constraints(constraint, size, None)
     return (np.zeros((0, size)), np.zeros(0), np.zeros(0)) if rows is None else tuple(rows)
