@@ -16,7 +16,7 @@ function(add_program name source)
     target_link_libraries(${name} PRIVATE partialmin::partialmin Threads::Threads)
 endfunction()
 
-foreach(name allocations api sized_options statuses)
+foreach(name allocations api sized_options statuses streams)
     add_program(${name} ${name}.cpp)
 endforeach()
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdio>
 #include <source_location>
+#include <stdexcept>
+#include <string_view>
 #include <vector>
 
 using Doubles = std::vector<double>;
@@ -23,6 +25,16 @@ inline bool near(const Doubles& got, const Doubles& wanted) {
     for (std::size_t at = 0; close && at < got.size(); ++at)
         close = std::abs(got[at] - wanted[at]) < 1e-12;
     return close;
+}
+
+template <class Call>
+bool refuses(std::string_view cause, const Call& call) {
+    try {
+        call();
+    } catch (const std::invalid_argument& error) {
+        return std::string_view(error.what()).find(cause) != std::string_view::npos;
+    }
+    return false;
 }
 
 /// Prints the count, and returns the program's exit status.

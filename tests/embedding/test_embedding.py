@@ -41,7 +41,9 @@ def test_the_cpp_example_finds_the_planted_coefficients(examples):
     assert run(examples / "ticks").startswith("coefficients: 1 0 2 0 3 0 4 0\n")
 
 
-@pytest.mark.parametrize("name", ["api", "released_api", "sized_options", "statuses", "terms"])
+@pytest.mark.parametrize(
+    "name", ["api", "released_api", "sized_options", "statuses", "streams", "terms"]
+)
 def test_each_function_gives_the_known_answer(programs, name):
     passed, _, total, *_ = run(programs / name).split()
 

@@ -219,6 +219,8 @@ DAY = pd.Timedelta("1D")
         (5, np.array([6, np.inf]), "within ±1e100"),
         (5, np.array([True, True]), "got bool"),
         (5, np.array([6, 2**63], np.uint64), "fit in int64"),
+        (5, 2**70, "fit in int64"),
+        (5, pd.MultiIndex.from_arrays([[6, 7], [1, 1]]), "get_level_values"),
         (5, np.arange(6, 9), "one entry per row"),
         (5, NOW, "holds naive times, which .* cannot use"),
         (5, np.timedelta64(6, "s"), "holds durations"),

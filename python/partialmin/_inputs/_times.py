@@ -135,6 +135,8 @@ def _count_python(value: Any, name: str) -> _Counted:
 
 def read_times(value: ArrayLike, name: str) -> tuple[TimeKind, Times]:
     """The numbers have no axis if the value is one time."""
+    if getattr(value, "nlevels", 1) > 1:
+        raise ValueError(f"{name} is a MultiIndex; pass the get_level_values() of its times")
     series = _frames.as_frame(_frames.series_if_pandas_array(value), name)
     is_zoned = False
     if series is not None:
@@ -208,6 +210,8 @@ def _read_objects(values: Array, name: str) -> tuple[TimeKind, Times]:
     if len(kinds) > 1:
         raise TypeError(f"{name} must be of one kind, but holds {' and '.join(kinds)}")
     if not found:
+        if any(isinstance(entry, int) and entry not in _INT64 for entry in entries):
+            raise ValueError(f"{name} must fit in int64, or be a float")
         return "numbers", _read_numbers(np.array(entries).reshape(values.shape), name)
     # A coarser unit reaches beyond the years 1678 to 2262.
     unit = math.gcd(_SECOND, *(count for _, count in found))
