@@ -1,5 +1,6 @@
 // Grouped fits of rows that come and go.
-#include "entrance.hpp"
+#include "stream.hpp"
+
 #include "grouped_answer.hpp"
 
 namespace partialmin::bindings {
@@ -172,50 +173,10 @@ py::object change(py::handle handle, py::handle z, py::handle p, py::handle keys
     }));
 }
 
-py::object stream_remove(py::handle handle, py::handle z, py::handle p, py::handle keys,
-                         py::handle weights) {
-    return change<&Stream::remove>(handle, z, p, keys, weights, py::none());
-}
-
 /// Those that mark a conflict, copied out of the workspace.
 std::vector<double> multipliers_of(const Solution& solution, const Stream& stream) {
     if (solution.status != Status::infeasible) return {};
     return {solution.multipliers, solution.multipliers + stream.constraint_count()};
-}
-
-py::object stream_update(py::handle handle, py::handle z, py::handle p, py::handle key,
-                         py::handle weight, py::handle time, py::handle out) {
-    pm_stream* shared = behind<pm_stream>(handle);
-    if (shared == nullptr) return wrong_form();
-    const auto stream = shared->lease();
-    const Index size = stream->features();
-    Arguments arguments;
-    py::object coef = arguments.answer(out, size);
-    const GivenRows given(arguments, size, z, p, key, weight, time);
-    if (!given.is_readable || !given.is_one_row) return wrong_form();
-
-    Solution solution;
-    std::vector<double> multipliers;
-    bool added = false;
-    bool solved = false;
-    {
-        CoreCall call(size * size * size / 8);
-        Workspace& workspace = call.workspace();
-        solution = stream->blank_solution(workspace);
-        added = stream->add(given.rows, workspace) == Refusal::none;
-        solved = added && stream->solve_slopes(solution, workspace) == Verdict::answered;
-        if (solved) std::copy_n(solution.x, size, Array::data_of<double>(coef));
-        multipliers = multipliers_of(solution, *stream);
-    }
-    if (!added) return declined(Verdict::invalid_value);
-    if (solved && solution.status == Status::optimal && stream->was_accurate()) return coef;
-    return Record<solutions_module, "Tick">()
-        .set<"coef">(coef)
-        .set<"has_overflowed">(py::bool_(!solved))
-        .set<"status">(to_python(solution.status))
-        .set<"multipliers">(to_array(multipliers))
-        .set<"is_accurate">(py::bool_(stream->was_accurate()))
-        .done();
 }
 
 py::object tally_of(Tally tally) {
@@ -297,112 +258,60 @@ py::object stream_solve(py::handle handle) {
         .done();
 }
 
-constexpr Name stream_module = "partialmin._regression._stream";
-
-/// The arguments of `add`, `remove` or `update`.
-class PublicRows {
-public:
-    explicit PublicRows(PublicCall& call)
-        : self_(call.self<Owner>()),
-          z_(call.next<"z">()),
-          p_(call.next<"p">()),
-          group_(call.next<"group">()),
-          weights_(call.keyword<"weights">()) {}
-
-    /// As the engine counts it. None, which a timed stream declines, if it needs reading in full.
-    [[nodiscard]] py::object spell(py::handle time) const {
-        const bool is_ready = self_ && Owner::slot_of<"_lock">(self_) != nullptr;
-        if (time.is_none() || !is_ready || Owner::slot_of<"_is_dated">(self_) == Py_False) {
-            return py::reinterpret_borrow<py::object>(time);
-        }
-        const py::handle kind = Owner::slot_of<"_time_kind">(self_);
-        return attribute<"partialmin._regression._stream_clock", "spell_plainly">()(time, kind);
-    }
-
-    /// What the binding returns under the stream's lock. Null if the label needs Python.
-    template <class Binding>
-    py::object offer_to(const Binding& binding) const {
-        // The lock is the last thing that a stream sets up.
-        PyObject* lock = self_ ? Owner::slot_of<"_lock">(self_) : nullptr;
-        if (lock == nullptr) return {};
-        call_on<"acquire">(lock);
-        py::object outcome;
-        // No destructor may release it, since one would also run as a daemon thread is ended.
-        try {
-            if (const py::handle key = find_key()) {
-                outcome = binding(Owner::slot_of<"_handle">(self_), z_, p_, key, weights_);
-            }
-        } catch (const std::exception&) {
-            call_on<"release">(lock);
-            throw;
-        }
-        call_on<"release">(lock);
-        return outcome;
-    }
-
-private:
-    using Owner = Record<stream_module, "StreamingGroupedNNLS">;
-    using LabelKeys = Record<"partialmin._regression._stream_labels", "LabelKeys">;
-
-    template <Name Method>
-    static void call_on(PyObject* lock) {
-        PyObject* method = attribute<"_thread", "RLock", Method>().ptr();
-        if (!py::reinterpret_steal<py::object>(PyObject_Vectorcall(method, &lock, 1, nullptr))) {
-            throw py::error_already_set();
-        }
-    }
-
-    [[nodiscard]] py::handle find_key() const {
-        PyObject* table = LabelKeys::slot_of<"table">(Owner::slot_of<"_keys">(self_));
-        if (table == Py_None) return group_;
-        return PyUnicode_CheckExact(group_.ptr()) ? PyDict_GetItem(table, group_.ptr()) : nullptr;
-    }
-
-    py::handle self_;
-    py::handle z_;
-    py::handle p_;
-    py::handle group_;
-    py::handle weights_;
-};
-
-py::object enter_add(PublicCall& call) {
-    const PublicRows rows(call);
-    const py::object time = rows.spell(call.keyword<"time">());
-    if (call.has_more()) return {};
-    py::object refusal =
-        rows.offer_to([&](auto... given) { return change<&Stream::add>(given..., time); });
-    return refusal.is_none() ? refusal : py::object();
-}
-
-py::object enter_remove(PublicCall& call) {
-    const PublicRows rows(call);
-    py::object refusal = call.has_more() ? py::object() : rows.offer_to(stream_remove);
-    return refusal.is_none() ? refusal : py::object();
-}
-
-py::object enter_update(PublicCall& call) {
-    const PublicRows row(call);
-    const py::object time = row.spell(call.keyword<"time">());
-    const py::handle out = call.keyword<"out">();
-    if (call.has_more()) return {};
-    py::object outcome =
-        row.offer_to([&](auto... given) { return stream_update(given..., time, out); });
-    if (!outcome || Record<backend_module, "Declined">::holds(outcome)) return {};
-    if (!Record<solutions_module, "Tick">::holds(outcome)) return outcome;
-    return attribute<"partialmin._regression._stream_reports", "report_tick">()(outcome);
-}
-
 }  // namespace
 
+py::object stream_add(py::handle handle, py::handle z, py::handle p, py::handle keys,
+                      py::handle weights, py::handle times) {
+    return change<&Stream::add>(handle, z, p, keys, weights, times);
+}
+
+py::object stream_remove(py::handle handle, py::handle z, py::handle p, py::handle keys,
+                         py::handle weights) {
+    return change<&Stream::remove>(handle, z, p, keys, weights, py::none());
+}
+
+py::object stream_update(py::handle handle, py::handle z, py::handle p, py::handle key,
+                         py::handle weight, py::handle time, py::handle out) {
+    pm_stream* shared = behind<pm_stream>(handle);
+    if (shared == nullptr) return wrong_form();
+    const auto stream = shared->lease();
+    const Index size = stream->features();
+    Arguments arguments;
+    py::object coef = arguments.answer(out, size);
+    const GivenRows given(arguments, size, z, p, key, weight, time);
+    if (!given.is_readable || !given.is_one_row) return wrong_form();
+
+    Solution solution;
+    std::vector<double> multipliers;
+    bool added = false;
+    bool solved = false;
+    {
+        CoreCall call(size * size * size / 8);
+        Workspace& workspace = call.workspace();
+        solution = stream->blank_solution(workspace);
+        added = stream->add(given.rows, workspace) == Refusal::none;
+        solved = added && stream->solve_slopes(solution, workspace) == Verdict::answered;
+        if (solved) std::copy_n(solution.x, size, Array::data_of<double>(coef));
+        multipliers = multipliers_of(solution, *stream);
+    }
+    if (!added) return declined(Verdict::invalid_value);
+    if (solved && solution.status == Status::optimal && stream->was_accurate()) return coef;
+    return Record<solutions_module, "Tick">()
+        .set<"coef">(coef)
+        .set<"has_overflowed">(py::bool_(!solved))
+        .set<"status">(to_python(solution.status))
+        .set<"multipliers">(to_array(multipliers))
+        .set<"is_accurate">(py::bool_(stream->was_accurate()))
+        .done();
+}
+
 void bind_stream(py::module_& module) {
-    add_entrance("StreamingGroupedNNLS.add", enter_add);
-    add_entrance("StreamingGroupedNNLS.remove", enter_remove);
-    add_entrance("StreamingGroupedNNLS.update", enter_update);
+    add_stream_entrances();
     define<stream_create, "features, window, decay, span, halflife, state">(module,
                                                                             "stream_create");
     define<stream_store, "handle">(module, "stream_store");
     define<stream_keys, "handle">(module, "stream_keys");
-    define<change<&Stream::add>, "handle, z, p, keys, weights, times">(module, "stream_add");
+    define<stream_add, "handle, z, p, keys, weights, times">(module, "stream_add");
     define<stream_remove, "handle, z, p, keys, weights">(module, "stream_remove");
     define<stream_update, "handle, z, p, key, weight, time, out">(module, "stream_update");
     define<stream_replay, "handle, z, p, keys, weights, times, out">(module, "stream_replay");
