@@ -5,6 +5,7 @@ nav:
   - Guides:
       - least-squares.md
       - batches.md
+      - streams.md
       - effects.md
       - ranking.md
       - scoring.md

@@ -71,6 +71,14 @@ int main() {
         });
     }
 
+    using Stream = pm::StreamingGroupedNnls;
+    for (const auto make : {Stream::with_span, Stream::with_halflife}) {
+        Stream stream = make(columns, 50, terms);
+        count("timed_tick_terms", [&](int at) {
+            stream.update_at(at, slice(at, columns), data[at + 50], ids[at % rows], x);
+        });
+    }
+
     count("demean",
           [&](int) { pm::demean(a, groups, {wide.data(), rows, columns}, ones, &scratch); });
     count("logsumexp",

@@ -2,7 +2,6 @@
 // This is also compiled against the released headers, so newer functions are checked elsewhere.
 #include <cmath>
 #include <partialmin/partialmin.hpp>
-#include <string_view>
 #include <vector>
 
 #include "checks.hpp"
@@ -10,16 +9,6 @@
 namespace pm = partialmin;
 
 namespace {
-
-template <class Call>
-bool refuses(std::string_view cause, const Call& call) {
-    try {
-        call();
-    } catch (const std::invalid_argument& error) {
-        return std::string_view(error.what()).find(cause) != std::string_view::npos;
-    }
-    return false;
-}
 
 void check_projection() {
     const pm::Groups groups(std::vector<std::int64_t>{70, -5, 70});

@@ -20,10 +20,29 @@ public:
                                   const Options& options = {})
         : StreamingGroupedNnls(features, memory, options.sized()) {}
 
+    /// Keeps the rows with time > newest - span. Its rows come through the methods that end in _at.
+    static StreamingGroupedNnls with_span(std::int64_t features, double span,
+                                          const Options& options = {}) {
+        return {features, span, 0, options.sized()};
+    }
+
+    /// The same, but the weights halve per this much time.
+    static StreamingGroupedNnls with_halflife(std::int64_t features, double halflife,
+                                              const Options& options = {}) {
+        return {features, 0, halflife, options.sized()};
+    }
+
     /// `z` has a row for each of the integer labels.
     void add(Input z, Input p, Input labels, Input weights = {}, Workspace* workspace = nullptr) {
         detail::check(pm_stream_add(handle_.get(), z.get(), p.get(), labels.get(), weights.get(),
                                     Workspace::get(workspace)));
+    }
+
+    /// There is a time for each row, or one for all.
+    void add_at(Input times, Input z, Input p, Input labels, Input weights = {},
+                Workspace* workspace = nullptr) {
+        detail::check(pm_stream_add_at(handle_.get(), z.get(), p.get(), labels.get(), weights.get(),
+                                       times.get(), Workspace::get(workspace)));
     }
 
     /// Undoes add. Only for a stream that forgets nothing, like merge.
@@ -38,6 +57,28 @@ public:
                   Workspace* workspace = nullptr) {
         return detail::check_stop(pm_stream_update(handle_.get(), z.get(), p, label, weight,
                                                    coef.get(), Workspace::get(workspace)));
+    }
+
+    /// The time is a float or a signed integer, which keeps every digit.
+    template <class Time>
+    Status update_at(Time time, Input z, double p, std::int64_t label, Output coef,
+                     double weight = 1, Workspace* workspace = nullptr) {
+        return detail::check_stop(pm_stream_update_at(handle_.get(), z.get(), p, label, weight,
+                                                      Input(&time, 1, 1).get(), coef.get(),
+                                                      Workspace::get(workspace)));
+    }
+
+    /// Updates with each row in turn. `coefs` has the shape of `z`, row by row.
+    Status replay(Input z, Input p, Input labels, Output coefs, Input weights = {},
+                  Workspace* workspace = nullptr) {
+        return replay_at({}, z, p, labels, coefs, weights, workspace);
+    }
+
+    Status replay_at(Input times, Input z, Input p, Input labels, Output coefs, Input weights = {},
+                     Workspace* workspace = nullptr) {
+        return detail::check_stop(pm_stream_replay(handle_.get(), z.get(), p.get(), labels.get(),
+                                                   weights.get(), times.get(), coefs.get(),
+                                                   Workspace::get(workspace)));
     }
 
     void merge(const StreamingGroupedNnls& other) {
@@ -62,6 +103,11 @@ private:
     StreamingGroupedNnls(std::int64_t features, Memory memory, const pm_sized_options& options)
         : handle_(detail::create(pm_stream_create_sized, pm_stream_destroy, features, memory.window,
                                  memory.decay, &options)) {}
+
+    StreamingGroupedNnls(std::int64_t features, double span, double halflife,
+                         const pm_sized_options& options)
+        : handle_(detail::create(pm_stream_create_timed, pm_stream_destroy, features, span,
+                                 halflife, &options)) {}
 
     detail::Owner<pm_stream> handle_;
 };

@@ -31,13 +31,6 @@ pm_status report_conflict(std::span<const double> multipliers) noexcept {
     return report(PM_INFEASIBLE, text.data());
 }
 
-pm_status report_stop(Status status) noexcept {
-    if (status == Status::optimal) return PM_OK;
-    if (status == Status::unbounded)
-        return report(PM_UNBOUNDED, "the objective falls without limit");
-    return report(PM_ITERATION_LIMIT, "the solver reached its limit of iterations");
-}
-
 /// The caller's struct at this version's size.
 pm_sized_options resized(const pm_sized_options* given) {
     // A smaller object is no pm_sized_options, so only its bytes may be read.
@@ -52,14 +45,6 @@ pm_sized_options resized(const pm_sized_options* given) {
     require(std::all_of(bytes + shared, bytes + size, [](char byte) { return byte == 0; }),
             "an option is set that this version of the library does not know");
     return known;
-}
-
-/// One entry may stand for all.
-Numbers one_or_each(Call& call, const pm_array* array, Index size, const char* message) {
-    const bool is_scalar = array != nullptr && array->rows == 1;
-    Numbers numbers = call.optional_vector(array, is_scalar ? 1 : size, message);
-    if (is_scalar) numbers.stride = 0;
-    return numbers;
 }
 
 /// A vector with an entry per variable is one row.
@@ -121,6 +106,13 @@ const char* fault_of(const SolverOptions& options, Index size, Workspace& worksp
 
 }  // namespace
 
+Numbers one_or_each(Call& call, const pm_array* array, Index size, const char* message) {
+    const bool is_scalar = array != nullptr && array->rows == 1;
+    Numbers numbers = call.optional_vector(array, is_scalar ? 1 : size, message);
+    if (is_scalar) numbers.stride = 0;
+    return numbers;
+}
+
 SolverOptions take_options(Call& call, const pm_sized_options* sized, Index size) {
     SolverOptions options;
     if (sized == nullptr) return options;
@@ -144,6 +136,16 @@ SolverOptions take_options(Call& call, const pm_sized_options* sized, Index size
     return options;
 }
 
+pm_status report_stop(const Solution& solution, Index constraints) noexcept {
+    if (solution.status == Status::optimal) return PM_OK;
+    if (solution.status == Status::infeasible) {
+        return report_conflict({solution.multipliers, static_cast<std::size_t>(constraints)});
+    }
+    if (solution.status == Status::unbounded)
+        return report(PM_UNBOUNDED, "the objective falls without limit");
+    return report(PM_ITERATION_LIMIT, "the solver reached its limit of iterations");
+}
+
 Outputs::Outputs(Call& call, pm_solution* given, Index size, Index constraints)
     : scratch{call.workspace().take<double>(size), call.workspace().take<double>(size)},
       given_(present(given)),
@@ -165,8 +167,7 @@ pm_status Outputs::deliver(const Solution& solution) const {
     given_.value = solution.value;
     given_.kkt = solution.kkt;
     given_.iterations = solution.iterations;
-    if (solution.status != Status::infeasible) return report_stop(solution.status);
-    return report_conflict({solution.multipliers, static_cast<std::size_t>(constraints_)});
+    return report_stop(solution, constraints_);
 }
 
 }  // namespace partialmin::c_api

@@ -12,14 +12,20 @@ inline constexpr const char* target_rule =
 inline constexpr const char* data_rule =
     "the data and the answer must be finite, and weights non-negative";
 
+/// An optional vector, in which one entry may stand for all.
+Numbers one_or_each(Call& call, const pm_array* array, Index size, const char* message);
+
 /// Refuses options that no problem of `size` variables can use.
 SolverOptions take_options(Call& call, const pm_sized_options* given, Index size);
+
+/// `constraints` counts their rows.
+pm_status report_stop(const Solution& solution, Index constraints) noexcept;
 
 /// Has the solver write to scratch, so that a refusal leaves the caller's arrays alone.
 class Outputs {
 public:
     /// `constraints` counts their rows.
-    Outputs(Call& call, pm_solution* given, Index size, Index constraints = 0);
+    Outputs(Call& call, pm_solution* given, Index size, Index constraints);
     pm_status deliver(const Solution& solution) const;
 
     Solution scratch;

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
-#include "base/double_double.hpp"
+#include "base/hashing.hpp"
+#include "regression/time.hpp"
 
 namespace partialmin {
 
@@ -12,10 +14,10 @@ struct LiveGroup {
     Index key = 0;
     Index rows = 0;
     Index weighted_rows = 0;  ///< Those with a weight above 0.
-    Index last_tick = 0;      ///< Under decay, when `weight` was last right.
     Wide<double> weight;
     double turnover = 0;    ///< The weight that has moved the mean, and so left its rounding there.
     Index newest_row = -1;  ///< In a window, the number of its last row with weight.
+    Time last_time;         ///< Where weights fade, when `weight` was last right.
 };
 
 /// The groups lie side by side. Erasing one moves the last into its place.
@@ -36,7 +38,7 @@ public:
     [[nodiscard]] double* mean(Index at) { return &means_[2 * width_ * at]; }
     [[nodiscard]] const double* mean(Index at) const { return &means_[2 * width_ * at]; }
 
-    void prefetch(Index at) const {
+    PARTIALMIN_INLINE void prefetch(Index at) const {
         __builtin_prefetch(&groups_[at]);
         for (Index j = 0; j < std::min<Index>(2 * width_, 32); j += 8)
             __builtin_prefetch(mean(at) + j);
@@ -59,8 +61,18 @@ public:
     void shrink() noexcept;
 
 private:
-    [[nodiscard]] std::size_t home(Index key) const;
-    [[nodiscard]] std::size_t locate(Index key) const;
+    [[nodiscard]] std::size_t home(Index key) const {
+        return hash_of(key) >> (std::countl_zero(index_.size()) + 1);
+    }
+
+    [[nodiscard]] std::size_t locate(Index key) const {
+        std::size_t place = home(key);
+        while (index_[place] != absent && groups_[index_[place]].key != key) {
+            place = (place + 1) & (index_.size() - 1);
+        }
+        return place;
+    }
+
     void resize(Index capacity);
 
     Index width_;

@@ -24,25 +24,32 @@ std::vector<LiveGroup> Stream::live_groups() const {
     return live;
 }
 
+Solution Stream::blank_solution(Workspace& workspace) const {
+    return {.x = workspace.take<double>(features()),
+            .dual = workspace.take<double>(features()),
+            .multipliers =
+                constraint_count() > 0 ? workspace.take<double>(constraint_count()) : nullptr};
+}
+
 Verdict Stream::solve_slopes(Solution& solution, Workspace& workspace) {
     was_accurate_ =
         !has_spoiled_mean_ && (forgets() || !summary_.scatter.has_shrunk_by(manual_shrinkage));
     const Index size = features();
     const Tile gram = was_accurate_ ? summary_.scatter.gram(workspace) : Tile{};
     const auto solve_quickly = [&] {
-        auto* squares = workspace.zeros<double>(gram.stride);
+        auto* squares = workspace.take<double>(gram.stride);
+        std::fill_n(squares + gram.stride - padded(1), padded(1), 0.0);
         for (Index j = 0; j <= size; ++j) squares[j] = gram[j][j];
-        Settings warm = settings_;
-        warm.start = start_.data();
-        const kernels::GramProblem problem = pose_problem(gram, squares, warm, workspace);
-        return solve_quadratic(problem, warm, solution, workspace) &&
+        settings_.start = start_.data();
+        const kernels::GramProblem problem = pose_problem(gram, squares, settings_, workspace);
+        return solve_quadratic(problem, settings_, solution, workspace) &&
                !has_overflowed(solution, size);
     };
     if (!(gram.data != nullptr && solve_quickly()) &&
         solve_carefully(solution, workspace.take<bool>(size), workspace) != Verdict::answered) {
         return Verdict::out_of_range;
     }
-    std::copy_n(solution.x, size, start_.begin());
+    if (solution.status != Status::infeasible) std::copy_n(solution.x, size, start_.begin());
     return Verdict::answered;
 }
 
@@ -66,10 +73,10 @@ void Stream::clear_residue() {
 
 /// Starts cold, so that among several minimisers the choice does not depend on the past.
 Verdict Stream::solve_carefully(Solution& solution, bool* unidentified, Workspace& workspace) {
+    settings_.start = nullptr;
     clear_residue();
     Scatter::Root root = summary_.scatter.root(workspace);
-    if (shape_.window > 0 &&
-        std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {
+    if (keeps_rows() && std::max(root.kept_shrinkage, root.lost_shrinkage) > window_shrinkage) {
         // A narrow stream is summed in place, since an update may not allocate.
         if (width() > 64 && dwarfs_a_copy(window_.held())) {
             Stream draft = begin_draft();
@@ -98,7 +105,8 @@ Verdict Stream::solve(GroupedSolution& solution, Workspace& workspace) {
         const double* mean = summary_.groups.mean(at);
         double intercept = mean[features()];
         for (Index j = 0; j < features(); ++j) intercept -= mean[j] * coef[j];
-        if (!std::isfinite(intercept)) return Verdict::out_of_range;
+        if (!std::isfinite(intercept) && solution.slopes.status != Status::infeasible)
+            return Verdict::out_of_range;
         solution.intercepts[next] = intercept;
         solution.group_weights[next++] = current_weight(summary_.groups[at]);
     }

@@ -22,21 +22,37 @@ class LinearRows(NamedTuple):
 
 def read_constraints(given: Any, size: int, names: Names) -> LinearRows | None:
     """All the rows, in order. None if there are none."""
-    if given is None:
-        return None
-    if isinstance(given, list | tuple) and not _is_triple(given):
-        blocks = [_read_block(of, f"constraints[{at}]", size, names) for at, of in enumerate(given)]
-    else:
-        blocks = [_read_block(given, "constraints", size, names)]
+    blocks = [_read_block(block, name, size, names) for name, block in _blocks_of(given).items()]
     if not any(len(block.A) for block in blocks):
         return None
     return LinearRows(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
+def names_by_row(given: Any, size: int) -> list[Names]:
+    """For each row of the constraints, the names that its matrix gives the variables."""
+    return [
+        variable_names(block.A if _is_constraint(block) else block[0])
+        for name, block in _blocks_of(given).items()
+        for _ in _read_block(block, name, size, None).A
+    ]
+
+
+def variable_names(value: ArrayLike) -> Names:
+    """The index of a series, or the columns of a frame."""
+    return series_names(value) or _frames.column_names(value)
+
+
+def _blocks_of(given: Any) -> dict[str, Any]:
+    """By the name that an error would give each."""
+    if isinstance(given, list | tuple) and not _is_triple(given):
+        return {f"constraints[{at}]": block for at, block in enumerate(given)}
+    return {} if given is None else {"constraints": given}
+
+
 def read_rows(value: ArrayLike, name: str, size: int, names: Names) -> Array:
     """A dense copy. A vector is one row, and named columns are matched with the variables'."""
     rows = as_floats(value.toarray() if is_sparse(value) else value, name, (1, 2))
-    own = series_names(value) if rows.ndim == 1 else _frames.column_names(value)
+    own = variable_names(value)
     order = None if names is None or own in (None, names) else match_names(names, own or (), name)
     if rows.shape[-1] != size:
         raise ValueError(

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._base._exchange import Intercepts, RowSums, exchanged
+from .._base._exchange import Intercepts, RowSums, Tally, exchanged
 from .._base._public import public
 from .._base._types import Array
 from ._records import SolverRecord
@@ -171,4 +171,15 @@ class Tick:
     coef: Array  # It holds no answer if that has overflowed.
     has_overflowed: bool
     status: Status
+    multipliers: Array  # They may be empty, unless no point is feasible.
     is_accurate: bool
+
+
+@exchanged
+class Replay:
+    coefs: Array
+    overflowed: Tally  # Their coefficients are NaN.
+    inaccurate: Tally
+    unconverged: Tally
+    status: Status  # That of the first which did not converge, like the multipliers.
+    multipliers: Array
