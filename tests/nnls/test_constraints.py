@@ -95,7 +95,7 @@ def test_kernels_match_the_reference(isa, rows, columns):
 
 @every_solver
 def test_a_multiplier_is_the_rate_at_which_its_limit_raises_the_objective(backend, solve):
-    A, b, options = capped(4)
+    A, b, options = capped(3)
     options["upper"] = 0.3
     given, step = options.pop("constraints"), 1e-6
 

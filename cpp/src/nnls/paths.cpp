@@ -41,21 +41,6 @@ void pin_empty_columns(Matrix a, const Settings& settings, Tile gram, Workspace&
     }
 }
 
-bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
-              Solution& solution, Workspace& workspace) {
-    if (!gram_may_serve(rows.a, settings)) return false;
-    const Workspace::Scope scope(workspace);
-    const Tile gram = find_gram(rows, scan, workspace);
-    if (rows.a.columns > most_narrow_columns) pin_empty_columns(rows.a, settings, gram, workspace);
-    const double* squares = safe_diagonal(gram, workspace);
-    if (squares == nullptr) return false;
-    mirror(gram);
-    const kernels::GramProblem problem = pose_problem(gram, squares, settings, workspace);
-    return solve_by_gram(rows, scan, problem, settings, solution, workspace) ||
-           (rows.a.rows >= rows.a.columns &&
-            try_gram_as_guide(rows, scan, problem, settings, solution, workspace));
-}
-
 bool is_wide(Matrix a, const Settings& settings) {
     return a.columns > most_narrow_columns && count_rows(a, settings) < a.columns;
 }
@@ -105,6 +90,21 @@ Verdict solve_by_qr_or_dual(const kernels::Rows& rows, const RowScan& scan,
 }
 
 }  // namespace
+
+bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+              Solution& solution, Workspace& workspace) {
+    if (!gram_may_serve(rows.a, settings)) return false;
+    const Workspace::Scope scope(workspace);
+    const Tile gram = find_gram(rows, scan, workspace);
+    if (rows.a.columns > most_narrow_columns) pin_empty_columns(rows.a, settings, gram, workspace);
+    const double* squares = safe_diagonal(gram, workspace);
+    if (squares == nullptr) return false;
+    mirror(gram);
+    const kernels::GramProblem problem = pose_problem(gram, squares, settings, workspace);
+    return solve_by_gram(rows, scan, problem, settings, solution, workspace) ||
+           (rows.a.rows >= rows.a.columns &&
+            try_gram_as_guide(rows, scan, problem, settings, solution, workspace));
+}
 
 Verdict solve_rows(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
                    Solution& solution, Workspace& workspace) {

@@ -11,6 +11,10 @@ namespace partialmin {
 Verdict solve_rows(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
                    Solution& solution, Workspace& workspace);
 
+/// False if the Gram matrix cannot be trusted, or a value is invalid.
+bool try_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
+              Solution& solution, Workspace& workspace);
+
 /// For a problem whose Gram matrix cannot serve, or has been tried.
 Verdict solve_without_gram(const kernels::Rows& rows, const RowScan& scan, const Settings& settings,
                            Solution& solution, Workspace& workspace);

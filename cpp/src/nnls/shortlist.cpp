@@ -24,7 +24,7 @@ public:
           size_(rows.a.columns),
           has_gram_(gram_may_serve(rows.a, settings)),
           // Where few rows are the rule, there is no quicker way to turn to.
-          capacity_(has_gram_ ? size_ / 2 : size_),
+          capacity_(has_gram_ ? std::min(size_ / 2, most_copied / height_) : size_),
           columns_{nullptr, capacity_, height_, padded(height_) | padded(1)},
           target_(workspace.take<double>(height_)),
           residuals_(workspace.take<double>(height_)),
@@ -37,7 +37,7 @@ public:
           fit_{vector(), vector()} {}
 
     bool solve(Solution& solution) {
-        if (!read()) return false;
+        if (capacity_ < least_batch || !read()) return false;
         for (Index j = 0; settings_.start != nullptr && j < size_; ++j) {
             if (settings_.start[j] != 0 && settings_.lower[j] < settings_.upper[j]) add(j);
         }
@@ -56,6 +56,8 @@ public:
 
 private:
     static constexpr Index least_batch = 32;
+    /// Entries. The Gram path copies nothing, and a tall matrix may be a memory map.
+    static constexpr Index most_copied = Index{1} << 26;
 
     double* vector() { return workspace_.zeros<double>(padded(size_ + 1)); }
     [[nodiscard]] double l1(Index j) const { return settings_.l1 != nullptr ? settings_.l1[j] : 0; }

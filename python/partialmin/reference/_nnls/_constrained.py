@@ -123,7 +123,7 @@ class ConstrainedActiveSet:
         alone = self.set.complete(changes)
         components, image = self._split(self.objective.a @ alone)
         direction = self._follow(changes, components)
-        own = noise @ np.abs(alone)
+        own = float(noise @ np.abs(alone))
         trace = EPSILON * self.norms * self.set.scales_of(direction)
         carried = max(own, math.hypot(*noise * direction, *trace))
         blur = self.objective.blur * np.linalg.norm(self.norms * direction)
@@ -139,11 +139,11 @@ class ConstrainedActiveSet:
 
     def _settle(self) -> Status:
         """Newton steps to the minimum over the free variables, holding whatever meets an edge."""
-        settled = None
+        settled: Array | None = None
         for _ in range(4 * len(self.set.values) + 16):
             if (status := self.set.restore()) is not Status.OPTIMAL:
                 return status
-            if np.array_equal(settled, self.set.is_held):
+            if settled is not None and np.array_equal(settled, self.set.is_held):
                 return status
             self._factorise()
             before = self._magnitude()

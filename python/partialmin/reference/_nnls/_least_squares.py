@@ -100,8 +100,8 @@ class ScaledProblem:
         erased = np.flatnonzero((np.linalg.norm(self.rows, axis=0) <= self.noise)[:-1])
         self.rows[:, erased] = self.noise[erased] = 0
         penalty = self.options["penalty"]
-        is_tied = self.region.rows.any(axis=0) | (penalty is not None and penalty.any(axis=0))
-        pinned = erased[~is_tied[erased]]
+        ties = self.region.rows if penalty is None else np.vstack([self.region.rows, penalty])
+        pinned = erased[~ties[:, erased].any(axis=0)]
         self.lower[pinned] = self.upper[pinned] = np.clip(0, self.lower, self.upper)[pinned]
         dependent = _dependent(DataQuadratic(self.rows, self.noise))
         # The other columns are solved for as they are, or a timestamp's noise would blur them all.

@@ -69,7 +69,8 @@ class WorkingSet:
 
     @property
     def x(self) -> Array:
-        return self.values[: self.size]
+        x: Array = self.values[: self.size]
+        return x
 
     def start(self, guess: Array | None) -> None:
         region, size = self.region, self.size
@@ -297,7 +298,7 @@ class WorkingSet:
             values - self.values
         ):
             return False
-        coarsest = np.argmax(weights * self.extend_scales(np.abs(self.x)))
+        coarsest = int(np.argmax(weights * self.extend_scales(np.abs(self.x))))
         self._tolerances[[goal, coarsest]] = _EXCUSABLE
         if self._excesses()[goal]:
             self.is_held[coarsest], self.is_held[goal], self.values[goal] = False, True, limit
