@@ -136,11 +136,13 @@ bool solve_posed(const kernels::GramProblem& problem, const Settings& settings, 
 
 bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, const double* squares,
                    const Settings& settings, Solution& solution, Workspace& workspace) {
-    return solve_by_gram(rows, scan, pose_problem(gram, squares, settings, workspace), settings, solution, workspace);
+    return solve_by_gram(rows, scan, pose_problem(gram, squares, settings, workspace), settings,
+                         solution, workspace);
 }
 
-bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, const kernels::GramProblem& problem,
-                   const Settings& settings, Solution& solution, Workspace& workspace) {
+bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan,
+                   const kernels::GramProblem& problem, const Settings& settings,
+                   Solution& solution, Workspace& workspace) {
     if (!solve_posed(problem, settings, solution, workspace)) return false;
     if (solution.value < 0) {
         solution.value = std::sqrt(squared_residual(rows, scan, solution.x, workspace));

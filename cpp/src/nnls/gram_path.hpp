@@ -51,7 +51,8 @@ bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, Tile gram, co
                    const Settings& settings, Solution& solution, Workspace& workspace);
 
 /// The same, for a problem that is posed already.
-bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan, const kernels::GramProblem& problem,
-                   const Settings& settings, Solution& solution, Workspace& workspace);
+bool solve_by_gram(const kernels::Rows& rows, const RowScan& scan,
+                   const kernels::GramProblem& problem, const Settings& settings,
+                   Solution& solution, Workspace& workspace);
 
 }  // namespace partialmin
