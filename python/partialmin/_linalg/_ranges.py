@@ -19,6 +19,13 @@ def finite_peaks(x: Array, name: str, names: Names) -> Array:
     return peaks
 
 
+def column_squares(x: Array, weights: Array | None) -> Array:
+    squares: Array = (
+        np.einsum("ij,ij->j", x, x) if weights is None else np.einsum("i,ij,ij->j", weights, x, x)
+    )
+    return squares
+
+
 def column_norms(rows: Array) -> Array:
     """Free of overflow and underflow."""
     if rows.dtype == float and are_safe_squares(squares := np.einsum("ij,ij->j", rows, rows)):

@@ -84,3 +84,22 @@ class Directions:
         is_left_out = np.sum(vectors**2, axis=1) < 1 - self._least_share
         flags: Array = is_involved | is_left_out | self.is_void
         return flags
+
+
+def flag_later_dependent(rows: Array, least: Array, noise: Array) -> Array:
+    """Flags each column of which the unflagged ones before it leave a norm of at most `least`.
+
+    So is one of which they leave no more than their own `noise`, as it is carried over.
+    """
+    size = rows.shape[1]
+    scales = 1 / np.where((norms := column_norms(rows)) > 0, norms, 1)
+    rest, least, noise = rows * scales, least * scales, noise * scales
+    mixtures, flags = np.eye(size), np.zeros(size, bool)  # rest == rows * scales @ mixtures
+    for at in range(size):
+        length = np.linalg.norm(rest[:, at])
+        flags[at] = length <= max(least[at], noise @ np.abs(mixtures[:, at]))
+        if not flags[at]:
+            shares = rest[:, at] @ rest[:, at + 1 :] / length**2
+            rest[:, at + 1 :] -= rest[:, at, None] * shares
+            mixtures[: at + 1, at + 1 :] -= mixtures[: at + 1, at, None] * shares
+    return flags

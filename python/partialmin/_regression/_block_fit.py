@@ -9,7 +9,14 @@ from .._base._types import EPSILON, Array, Names
 from .._effects._block import Block, Removal
 from .._inputs._arrays import check_finite
 from .._inputs._options import Options
-from .._linalg._ranges import are_safe_squares, column_norms, column_peaks, range_scales
+from .._linalg._ranges import (
+    are_safe_squares,
+    column_norms,
+    column_peaks,
+    column_squares,
+    range_scales,
+)
+from .._linalg._rank import flag_later_dependent
 from .._linalg._row_sums import sum_rows, with_root
 from .._nnls._noisy import solve_noisy
 from .._results._solutions import GroupedSolution
@@ -28,6 +35,7 @@ class Reduced(NamedTuple):
     root: Array  # Few rows with the same weighted Gram matrix, in the data's own units.
     rounding: Array  # The norm of the error that working in float64 left in each of its columns.
     noise: Array  # The same, with that of a column which was given in a coarser type.
+    norms: Array  # Of the columns as they came, in the units of `root`.
 
 
 @np.errstate(all="ignore")
@@ -36,14 +44,14 @@ def reduce_rows(
 ) -> Reduced:
     x, weights = np.empty((len(z), z.shape[1] + 1)), block._weights
     x[:, :-1], x[:, -1] = z, p
-    scales, raw_squares = np.ones(x.shape[1]), _squares(x, weights)
+    scales, raw_squares = np.ones(x.shape[1]), column_squares(x, weights)
     is_zero = raw_squares == 0  # Unless that is underflow, such a column needs no care.
     if x[:, is_zero].any() or not are_safe_squares(raw_squares[~is_zero]):
         check_finite(z, "Z", names)
         check_finite(p, "p")
         if (needed := range_scales(column_peaks(x))) is not None:
             x *= (scales := needed)
-            raw_squares = _squares(x, weights)
+            raw_squares = column_squares(x, weights)
 
     tol = min(block._tol, _LOOSEST_TOL)
     removal = block._eliminate(x, keeps_effects, tol)
@@ -54,14 +62,14 @@ def reduce_rows(
     coarseness = np.append(np.where(epsilons > EPSILON, epsilons, 0), 0)
     noise = rounding + coarseness * np.sqrt(raw_squares)
     units = np.sqrt(block._weight_unit) / scales
-    return Reduced(block, removal, scales, root * units, rounding * units, noise * units)
+    in_units = (part * units for part in (root, rounding, noise, np.sqrt(raw_squares)))
+    return Reduced(block, removal, scales, *in_units)
 
 
-def _squares(x: Array, weights: Array | None) -> Array:
-    squares: Array = (
-        np.einsum("ij,ij->j", x, x) if weights is None else np.einsum("i,ij,ij->j", weights, x, x)
-    )
-    return squares
+def later_collinear(reduced: Reduced, tol: float) -> Array:
+    """Flags each feature of which the block and the earlier ones leave under `tol` of its norm."""
+    least = np.maximum(tol * reduced.norms, reduced.noise)
+    return flag_later_dependent(reduced.root[:, :-1], least[:-1], reduced.noise[:-1])
 
 
 @np.errstate(all="ignore")
