@@ -122,6 +122,19 @@ py::object connect_levels(py::handle records, py::handle weights_object) {
     return sets;
 }
 
+py::object peel_singletons(py::handle records, py::handle weights_object) {
+    const auto factors = factors_of(records);
+    const double* weights = weights_of(weights_object, factors[0]->rows());
+    std::vector<Index> found;
+    {
+        const CoreCall call(4 * factors[0]->rows());
+        found = find_singletons(factors, weights);
+    }
+    py::object rows = Array::create(Dtype::int64, std::ssize(found));
+    std::ranges::copy(found, Array::data_of<Index>(rows));
+    return rows;
+}
+
 /// Two tables of one shape.
 std::pair<Array, Array> pair_of(py::handle a_object, py::handle b_object) {
     const auto rows = static_cast<Index>(py::len(a_object));
@@ -310,6 +323,7 @@ void bind_effects(py::module_& module) {
     define<sum_levels, "rows, factors, weights">(module, "sum_levels");
     define<subtract_levels, "rows, factors, effects">(module, "subtract_levels");
     define<connect_levels, "factors, weights">(module, "connect_levels");
+    define<peel_singletons, "factors, weights">(module, "peel_singletons");
     define<columns_dot, "a, b">(module, "columns_dot");
     define<columns_mix, "a, kept, b, added">(module, "columns_mix");
     define<cells_lay_out, "factors, weights">(module, "cells_lay_out");

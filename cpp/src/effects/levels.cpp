@@ -67,4 +67,39 @@ void find_connected_sets(Factors factors, const double* weights, Code* sets) {
     }
 }
 
+std::vector<Index> find_singletons(Factors factors, const double* weights) {
+    struct Level {
+        Index rows = 0;
+        Index numbers = 0;  ///< The exclusive or of its rows' numbers, which names the last one.
+    };
+    std::vector<Level> levels(count_levels(factors));
+    const auto tables = split_by_factor(factors, levels.data(), 1);
+    for (const auto& table : tables) {
+        for (Index row = 0; row < factors[0]->rows(); ++row) {
+            if (weights != nullptr && weights[row] == 0) continue;
+            Level& level = table.values[table.codes[row]];
+            ++level.rows;
+            level.numbers ^= row;
+        }
+    }
+    std::vector<const Level*> waiting;
+    for (const Level& level : levels) {
+        if (level.rows == 1) waiting.push_back(&level);
+    }
+    std::vector<Index> singletons;
+    while (!waiting.empty()) {
+        const auto [rows, row] = *waiting.back();
+        waiting.pop_back();
+        if (rows != 1) continue;
+        singletons.push_back(row);
+        for (const auto& table : tables) {
+            Level& level = table.values[table.codes[row]];
+            level.numbers ^= row;
+            if (--level.rows == 1) waiting.push_back(&level);
+        }
+    }
+    std::ranges::sort(singletons);
+    return singletons;
+}
+
 }  // namespace partialmin

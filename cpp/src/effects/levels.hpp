@@ -27,6 +27,10 @@ void subtract_by_level(Matrix rows, std::span<const kernels::LevelTable<const do
 /// Numbers the sets of levels that rows of some weight connect, in the order of their first levels.
 void find_connected_sets(Factors factors, const double* weights, Code* sets);
 
+/// The rows of some weight that are alone in a level, or are so once other such rows have gone, in
+/// rising order. The cost is linear, however long the chain of them.
+std::vector<Index> find_singletons(Factors factors, const double* weights);
+
 Index count_levels(Factors factors);
 
 }  // namespace partialmin

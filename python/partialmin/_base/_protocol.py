@@ -208,6 +208,9 @@ class Backend(Protocol):
     def connect_levels(self, factors: _Factors, weights: _Optional, /) -> Array:
         """Each level's connected set. Rows of weight 0 connect nothing."""
 
+    def peel_singletons(self, factors: _Factors, weights: _Optional, /) -> Array:
+        """The rows of some weight that are alone in a level once other such rows have gone."""
+
     def columns_dot(self, a: Array, b: Array, /) -> Array: ...
     def columns_mix(self, a: Array, kept: Array, b: Array, added: Array, /) -> None:
         """Sets `a` to ``a * kept + b * added``, which have a multiplier for each column."""

@@ -11,6 +11,7 @@ from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups
 from .._groups._tables import PreparedBlock
 from .._inputs._arrays import as_optional_vector, check_weights, read_only
+from .._inputs._indexes import check_indexes, keep_index
 from .._linalg._ranges import are_safe_squares, column_peaks, range_scales, weights_in_range
 from .._results._storage import Fields, Stored
 
@@ -75,6 +76,22 @@ class Block(PreparedBlock, Stored, abc.ABC):
         """False if `rank` is only an upper bound, as for a large block with many dependences."""
         return self._known_rank().is_exact
 
+    def reweighted(self, weights: ArrayLike) -> Self:
+        """The same block under other weights, or under none for None. This one is unchanged.
+
+        They replace any earlier weights. What does not depend on them is shared, not made again.
+
+        Examples
+        --------
+        >>> effects = pm.FixedEffects([["a", "a", "b"]])
+        >>> pm.demean([1.0, 3.0, 10.0], effects.reweighted([3, 1, 1]))
+        array([-0.5,  1.5,  0. ])
+        """
+        check_indexes(**{type(self).__name__: self}, weights=weights)
+        block = self._with_weights(weights)
+        block._row_index = self._row_index or keep_index(weights, only_warns=True)
+        return block
+
     @abc.abstractmethod
     def _known_rank(self) -> Rank: ...
 
@@ -86,7 +103,7 @@ class Block(PreparedBlock, Stored, abc.ABC):
         """
 
     @abc.abstractmethod
-    def _with_weights(self, weights: Array | None) -> Self: ...
+    def _with_weights(self, weights: ArrayLike) -> Self: ...
 
     @abc.abstractmethod
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:

@@ -13,7 +13,7 @@ from .._groups._tables import Factors, read_factors
 from .._results._storage import Fields
 from ._block import Block, Rank, Removal
 from ._iterative import Solvers
-from ._levels import connect_levels, split_levels, subtract_levels, sum_levels
+from ._levels import connect_levels, split_levels, subtract_levels, sum_levels, take_rows
 from ._structure import Structure
 from ._systems import FactorSystem, remove_means
 
@@ -105,8 +105,14 @@ class FixedEffects(Block):
     def _level_weights(self) -> tuple[Array, ...]:
         return tuple(total_weights(factor, self._weights) for factor in self.factors)
 
-    def _with_weights(self, weights: Array | None) -> Self:
+    def _with_weights(self, weights: ArrayLike) -> Self:
         return self._of(self._structure, weights, self._tol, self._maxiter)
+
+    def _take(self, rows: Array) -> Self:
+        """The effects of the rows that a mask flags. Levels that lose all their rows stay."""
+        factors = Factors(tuple(take_rows(factor, rows) for factor in self.factors), self.names)
+        weights = None if self.weights is None else self.weights[rows]
+        return self._of(Structure(factors), weights, self._tol, self._maxiter)
 
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
         if self._solvers is None:

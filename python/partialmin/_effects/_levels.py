@@ -29,3 +29,10 @@ def connect_levels(factors: Sequence[Groups], weights: Array | None) -> list[Arr
 
 def split_levels(stacked: Array, factors: Sequence[Groups]) -> list[Array]:
     return np.split(stacked, np.cumsum([factor.n_groups for factor in factors[:-1]], dtype=int))
+
+
+def take_rows(factor: Groups, rows: Array) -> Groups:
+    """With all its labels, even those that are left without a row."""
+    taken = Groups._labelled(factor.codes[rows], factor.labels)
+    taken._has_names, taken._is_zoned = factor._has_names, factor._is_zoned
+    return taken

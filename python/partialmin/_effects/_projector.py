@@ -125,7 +125,7 @@ class Projector(Block):
     def shape(self) -> tuple[int, int]:
         return self._n_rows, len(self._scales)
 
-    def _with_weights(self, weights: Array | None) -> Self:
+    def _with_weights(self, weights: ArrayLike) -> Self:
         return self._of(
             self._matrix, self._names, self._epsilons, weights, self._tol, self._maxiter
         )

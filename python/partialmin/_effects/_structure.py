@@ -10,16 +10,14 @@ import numpy as np
 
 from .._base._scalars import as_count
 from .._base._types import Array
-from .._groups._groups import Groups, total_weights
+from .._groups._groups import Groups
 from .._groups._tables import Factors
 from ..reference._door import engine
 from ._block import Rank
 from ._connections import Connections
 from ._levels import partitions_of, split_levels
 from ._nesting import is_nested, live_rows
-
-# Peeling a long chain would take as many rounds as it has rows.
-_MOST_PEELINGS = 100
+from ._singletons import singleton_rows
 
 
 @dataclass
@@ -74,26 +72,7 @@ class Structure:
 
     @cached_property
     def n_singletons(self) -> int:
-        """The rows that are alone in a level, or are so once other such rows have gone."""
-        groups, is_live = self.factors.groups, self.is_live
-        counts = [total_weights(factor, is_live) for factor in groups]
-        if not any((count == 1).any() for count in counts):
-            return 0
-        # The sum of a level's row numbers names its last row.
-        numbers = np.arange(groups[0].n_rows) * (1.0 if is_live is None else is_live)
-        sums = [total_weights(factor, numbers) for factor in groups]
-        found, touched = 0, [np.arange(factor.n_groups) for factor in groups]
-        for _ in range(_MOST_PEELINGS):
-            alone = [
-                of[at[count[at] == 1]] for of, count, at in zip(sums, counts, touched, strict=True)
-            ]
-            if len(rows := np.unique(np.concatenate(alone)).astype(np.intp)) == 0:
-                break
-            found, touched = found + len(rows), [factor.codes[rows] for factor in groups]
-            for of, count, at in zip(sums, counts, touched, strict=True):
-                np.subtract.at(of, at, rows)
-                np.subtract.at(count, at, 1)
-        return found
+        return len(singleton_rows(self.factors.groups, self.is_live))
 
     def in_given_order(self, effects: Array) -> Array:
         """`effects` has a row per level, the largest factor first."""

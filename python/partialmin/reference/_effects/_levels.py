@@ -42,6 +42,20 @@ def connect_levels(factors: _Factors, weights: Array | None) -> Array:
     return sets
 
 
+def peel_singletons(factors: _Factors, weights: Array | None) -> Array:
+    levels = _indicators(factors).indices.reshape(-1, len(factors))
+    live = np.arange(len(levels)) if weights is None else np.flatnonzero(weights)
+    counts = np.bincount(levels[live].ravel())
+    sums = np.zeros(len(counts), np.int64)  # The sum of a level's row numbers names its last row.
+    np.add.at(sums, levels[live], live[:, None])
+    is_peeled, touched = np.zeros(len(levels), bool), np.arange(len(counts))
+    while len(rows := np.unique(sums[touched[counts[touched] == 1]])):
+        is_peeled[rows], touched = True, levels[rows]
+        np.subtract.at(sums, touched, rows[:, None])
+        np.subtract.at(counts, touched, 1)
+    return np.flatnonzero(is_peeled)
+
+
 class _Complement:
     """The Schur complement that is left when the first factor is eliminated."""
 
