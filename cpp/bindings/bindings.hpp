@@ -20,6 +20,7 @@ void bind_nnls(py::module_& module);
 void bind_batch(py::module_& module);
 void bind_effects(py::module_& module);
 void bind_regression(py::module_& module);
+void bind_likelihoods(py::module_& module);
 void bind_stream(py::module_& module);
 void bind_optimize(py::module_& module);
 void bind_ranker(py::module_& module);

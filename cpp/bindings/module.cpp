@@ -14,6 +14,7 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_batch(module);
     bind_effects(module);
     bind_regression(module);
+    bind_likelihoods(module);
     bind_stream(module);
     bind_optimize(module);
     bind_ranker(module);

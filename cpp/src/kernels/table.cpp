@@ -4,6 +4,6 @@ namespace partialmin::kernels::PARTIALMIN_ISA {
 
 constinit const Table table = {
     PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,   &row_passes, &solvers,
-    &constrained,        &batches, &moments,    &ranker,   &coordinates, &effects};
+    &constrained,        &batches, &moments,    &ranker,   &coordinates, &effects,    &likelihoods};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

@@ -18,6 +18,7 @@ struct Moments;
 struct Ranker;
 struct Coordinates;
 struct Effects;
+struct Likelihoods;
 
 struct Table {
     const char* isa;
@@ -33,6 +34,7 @@ struct Table {
     const Ranker* ranker;
     const Coordinates* coordinates;
     const Effects* effects;
+    const Likelihoods* likelihoods;
 };
 
 #ifdef PARTIALMIN_ISA
@@ -49,6 +51,7 @@ extern const Moments moments;
 extern const Ranker ranker;
 extern const Coordinates coordinates;
 extern const Effects effects;
+extern const Likelihoods likelihoods;
 extern const Table table;
 }  // namespace PARTIALMIN_ISA
 #endif

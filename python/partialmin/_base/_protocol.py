@@ -316,6 +316,41 @@ class Backend(Protocol):
     def stream_solve(self, handle: Any, /) -> StreamSolution | Declined:
         """The intercepts' labels are the groups' keys."""
 
+    # Poisson and logit fits. cpp/src/kernels/regression/likelihoods.hpp has the formulas.
+
+    def glm_weigh(
+        self,
+        is_logit: bool,
+        y: Array,
+        prior: _Optional,
+        eta: Array,
+        ceiling: float,
+        table: Array,
+        coef: Array,
+        weights: Array,
+        residuals: Array,
+        /,
+    ) -> tuple[float, float]:
+        """Fills the last two and the table's last column. Returns the loss and its terms' size."""
+
+    def glm_advance(
+        self,
+        y: Array,
+        prior: _Optional,
+        eta: Array,
+        residuals: Array,
+        table: Array,
+        coef: Array,
+        out: Array,
+        /,
+    ) -> float:
+        """Fills `out` with the predictor after a step. Returns its largest relative change."""
+
+    def glm_judge(
+        self, is_logit: bool, y: Array, prior: _Optional, eta: Array, means: Array, /
+    ) -> tuple[float, float]:
+        """Fills `means`. Returns the deviance, and the saturated model's log-likelihood."""
+
     # Descents, and the ranker.
 
     def sweep_coordinates(

@@ -52,8 +52,25 @@ def reduce_rows(
         if (needed := range_scales(column_peaks(x))) is not None:
             x *= (scales := needed)
             raw_squares = column_squares(x, weights)
+    return reduce_table(block, x, scales, raw_squares, epsilons, keeps_effects, tightest_tol(block))
 
-    tol = min(block._tol, _LOOSEST_TOL)
+
+def tightest_tol(block: Block) -> float:
+    return min(block._tol, _LOOSEST_TOL)
+
+
+@np.errstate(all="ignore")
+def reduce_table(
+    block: Block,
+    x: Array,
+    scales: Array,
+    raw_squares: Array,
+    epsilons: Array,
+    keeps_effects: bool,
+    tol: float,
+) -> Reduced:
+    """For [Z p] in C order and in range, whose columns came with those weighted squares."""
+    weights = block._weights
     removal = block._eliminate(x, keeps_effects, tol)
     rest = removal.residuals
     root = with_root(sum_rows(rest, None, weights), rest, None, weights).matrix if len(x) else x

@@ -46,6 +46,9 @@ from ._ranker import ranker_slope as ranker_slope
 from ._ranker import ranker_sums as ranker_sums
 from ._regression._grouped import grouped_nnls as grouped_nnls
 from ._regression._grouped import grouped_nnls_with_sums as grouped_nnls_with_sums
+from ._regression._likelihoods import glm_advance as glm_advance
+from ._regression._likelihoods import glm_judge as glm_judge
+from ._regression._likelihoods import glm_weigh as glm_weigh
 from ._regression._stream_calls import stream_add as stream_add
 from ._regression._stream_calls import stream_create as stream_create
 from ._regression._stream_calls import stream_keys as stream_keys

@@ -1,0 +1,1 @@
+"""Poisson and logit fits beside any block. docs/mathematics.md has the method."""
