@@ -43,6 +43,7 @@ from ._results._solutions import GramResult as GramResult
 from ._results._solutions import NNLSResult as NNLSResult
 from ._results._status import Status as Status
 from ._results._summary import Summary as Summary
+from ._results._wald import WaldTest as WaldTest
 from ._scoring import optimal_scoring as optimal_scoring
 from ._scoring._fit import ScoringFit as ScoringFit
 from ._version import __version__ as __version__

@@ -57,6 +57,12 @@ def is_block(groups: ArrayLike) -> bool:
     return isinstance(groups, PreparedBlock) or len(getattr(groups, "shape", ())) == 2
 
 
+def is_table(labels: ArrayLike) -> bool:
+    """Whether `read_factors` would split the argument into columns."""
+    is_2d = len(getattr(labels, "shape", ())) == 2
+    return is_2d or isinstance(labels, Mapping) or _holds_arrays(labels)
+
+
 def _split(table: ArrayLike, name: str) -> tuple[list[Any], Names]:
     if isinstance(table, Mapping):
         return list(table.values()), tuple(table)

@@ -119,3 +119,19 @@ def like(template: object, values: Array) -> Any:
         return nw.new_series(frame.name, values, backend=frame.implementation).to_native()
     columns = dict(zip(frame.columns, values.T, strict=True))
     return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+
+def frame_kind(value: Any) -> str | None:
+    """The library of a frame or series, as Narwhals names it."""
+    frame = as_frame(value, "the data")
+    return None if frame is None else str(frame.implementation.value)
+
+
+def frame_of(columns: dict[str, Array], kind: str | None) -> Any:
+    """A frame of the library that `frame_kind` named. Without one, the columns as they are."""
+    if kind is None:
+        return columns
+    import narwhals.stable.v2 as nw
+
+    backend: Any = kind
+    return nw.from_dict(columns, backend=backend).to_native()

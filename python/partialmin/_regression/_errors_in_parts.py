@@ -11,10 +11,12 @@ from .._base._types import Array, ArrayLike
 from .._effects._nesting import enclosing_clusters, live_rows, live_sizes
 from .._groups._groups import Groups, as_groups
 from .._linalg._centres import Centres
+from ._covariances import Scheme, read_covering
 from ._mergeable import GroupSummary, locate_groups
+from ._middles import Middle
 from ._scores import Influence, Rows
 from ._split_labels import concatenate_labels, distinct_labels
-from ._standard_errors import Counts, Sandwich, StandardErrors, read_clusters
+from ._standard_errors import Counts, Sandwich, StandardErrors
 
 
 class Nesting(NamedTuple):
@@ -31,7 +33,7 @@ class Clusters(NamedTuple):
 
 
 class ScoreSums(NamedTuple):
-    sums: Array  # As `Sandwich.finish` takes them.
+    sums: Array  # As `sum_squares` or `sum_by_cluster` gives them.
     clusters: Clusters | None = None
 
 
@@ -51,7 +53,7 @@ def sum_scores(
     summary: GroupSummary, influence: Influence, rows: Rows, labels: ArrayLike, clusters: ArrayLike
 ) -> ScoreSums | None:
     """For rows that went into the summary, of which `labels` names the groups. None for no rows."""
-    by_cluster = None if clusters is None else read_clusters("cluster", clusters, len(rows.z))
+    by_cluster = None if clusters is None else read_covering(clusters, "clusters", len(rows.z))
     if len(rows.z) == 0:
         return None
     groups, positions = locate_groups(labels, summary)
@@ -94,7 +96,9 @@ def errors_of_parts(
 ) -> StandardErrors:
     """Classical errors need no scores."""
     counts = Counts.of_one_factor(summary.live_sizes)
+    sums = None if scores is None else scores.sums
     if kind == "cluster":
         met = (scores and scores.clusters) or Clusters(None, np.zeros(0), None)
-        counts = counts.one_factor_clustered(met.sizes, met.nesting is not None)
-    return sandwich.finish(kind, None if scores is None else scores.sums, counts)
+        counts = counts.clustered([met.sizes]).with_one_factor_nested(met.nesting is not None)
+        sums = None if sums is None else sums.T @ sums
+    return sandwich.finish(Scheme(kind), None if sums is None else Middle(sums), counts)

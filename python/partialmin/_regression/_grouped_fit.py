@@ -14,6 +14,7 @@ from .._inputs._arrays import read_only
 from .._inputs._columns import flagged, read_as_fitted
 from .._inputs._indexes import check_indexes
 from .._inputs._options import Options
+from .._results._inference import Inference, coefficient_table
 from .._results._records import Record
 from .._results._solutions import GroupedSolution, NNLSResult
 from .._results._status import Status, bound_sides, describe_conflict, describe_stop
@@ -33,19 +34,21 @@ _STORED_INTERCEPTS = (
 
 @public
 @dataclass(eq=False, repr=False)
-class GroupedFit(Record, Summarised):
+class GroupedFit(Record, Summarised, Inference):
     """What `grouped_nnls` returns. Its arrays are read-only."""
 
     # The fields are private rather than frozen, since freezing would slow a small fit.
-    __slots__ = ("_errors", "_names", "_solution")
+    __slots__ = ("_errors", "_frame_kind", "_names", "_solution")
 
     _solution: GroupedSolution
     _names: Names
     _errors: StandardErrors | None
+    _frame_kind: str | None
 
     _migrations = (
         lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
         lambda fields: fields.update(multipliers=np.zeros(0), sides=None),
+        lambda fields: fields.update(frame_kind=None),
     )
 
     def __post_init__(self) -> None:
@@ -72,10 +75,11 @@ class GroupedFit(Record, Summarised):
         names: Names,
         errors: StandardErrors | None = None,
         options: Options | None = None,
+        frame_kind: str | None = None,
     ) -> Self:
         if options and (options["total"] is not None or options["constraints"] is not None):
             solution.sides = bound_sides(solution.slopes.x, options["lower"], options["upper"])
-        return cls(solution, names, errors)._freeze()
+        return cls(solution, names, errors, frame_kind)._freeze()
 
     @property
     def coef(self) -> Array:
@@ -145,6 +149,14 @@ class GroupedFit(Record, Summarised):
     def dof_is_exact(self) -> bool | None:
         """False if `residual_dof` is only a lower bound, so that `stderr` may be too large."""
         return None if self._errors is None else self._errors.dof_is_exact
+
+    @property
+    def _t_dof(self) -> float:
+        return np.nan if self._errors is None else self._errors.t_dof
+
+    @property
+    def _coefficient_names(self) -> Names:
+        return self._names
 
     @property
     def feature_names(self) -> Names:
@@ -222,9 +234,9 @@ class GroupedFit(Record, Summarised):
             return tabulate(heading, self._names, {"coef": self.coef}, notes)
         heading += [errors.describe(), *errors.conditions()]
         notes = [why and f"{why}, so it has no standard error" for why in errors.gaps(unidentified)]
-        with np.errstate(all="ignore"):
-            columns = {"coef": self.coef, "stderr": errors.stderr, "t": self.coef / errors.stderr}
-        return tabulate(heading, self._names, columns, notes)
+        return coefficient_table(
+            heading, self._names, self.coef, errors.stderr, errors.t_dof, notes
+        )
 
     def __repr__(self) -> str:
         names = ["feature_names"] * (self._names is not None)
@@ -241,6 +253,7 @@ class GroupedFit(Record, Summarised):
                 "sides": solution.sides,
                 "unidentified": solution.unidentified,
                 "names": self._names,
+                "frame_kind": self._frame_kind,
                 "n_rows": solution.n_rows,
                 "errors": None if self._errors is None else self._errors._asdict(),
             }
@@ -255,6 +268,6 @@ class GroupedFit(Record, Summarised):
             fields["n_singletons"],
             fields["sides"],
         )
-        self._names = fields["names"]
+        self._names, self._frame_kind = fields["names"], fields["frame_kind"]
         self._errors = None if fields["errors"] is None else StandardErrors(**fields["errors"])
         self._freeze()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,19 +13,21 @@ from .._base._types import Array, ArrayLike, Names
 from .._base._warnings import ConvergenceWarning, warn
 from .._effects._calls import as_block
 from .._groups._groups import Groups, as_groups, check_covers
-from .._groups._tables import is_block
+from .._groups._tables import is_block, is_table
 from .._inputs._arrays import as_optional_vector, as_target, check_finite, check_weights
 from .._inputs._columns import column_epsilons, read_features
+from .._inputs._frames import frame_kind
 from .._inputs._indexes import check_indexes
 from .._inputs._options import Options, read_options
 from .._results._solutions import GroupedSolution, SummedSolution
 from .._results._status import Status, bound_sides, check_representable, warn_not_converged
 from ..reference._door import answer
 from ._block_fit import Reduced, reduce_rows, solve_reduced
+from ._covariances import Cov, Scheme, read_scheme
 from ._errors_in_memory import errors_of_one_factor, errors_of_reduced, has_usable_sums
 from ._grouped_fit import GroupedFit
 from ._scores import Rows
-from ._standard_errors import StandardErrors, read_clusters, warn_if_vanishing
+from ._standard_errors import StandardErrors, warn_if_vanishing
 
 if TYPE_CHECKING:
     from .._base._protocol import Backend
@@ -48,8 +50,11 @@ def grouped_nnls(
     l2: ArrayLike = 0.0,
     penalty: ArrayLike = None,
     x0: ArrayLike = None,
-    cov: Literal["classical", "robust", "cluster"] | None = None,
+    cov: Cov | None = None,
     clusters: ArrayLike = None,
+    unit: ArrayLike = None,
+    time: ArrayLike = None,
+    lags: int | None = None,
 ) -> GroupedFit:
     """Minimise sum(w (Z coef + intercepts[group] - p)^2) / 2 plus penalties, for constrained coef.
 
@@ -68,12 +73,20 @@ def grouped_nnls(
     lower, upper, total, constraints, l1, l2, penalty, x0
         As in `nnls`. They concern the coefficients; the intercepts are free. If no point is
         feasible, the coefficients, the intercepts and their errors are NaN.
-    cov : {"classical", "robust", "cluster"}, optional
-        Fills the fit's `stderr` and `covariance`. The small-sample rules are HC1 for robust errors
-        and CR1 for clustered ones, in which a factor nested in the clusters is not counted.
+    cov : {"classical", "robust", "cluster", "newey-west", "driscoll-kraay"}, optional
+        Gives the fit standard errors, p-values, intervals and tests. The small-sample rules are
+        HC1 for robust errors and CR1 for clustered ones, in which a factor nested in the clusters
+        is not counted.
         Whatever holds at the optimum, be it a bound, a row or a 0 of `l1`, is taken as fixed.
-    clusters : Groups or (n,) labels
-        For ``cov="cluster"``.
+    clusters : Groups, (n,) labels, or a table, dict or list of them
+        For ``cov="cluster"``. Each column is one way of clustering.
+    unit : Groups or (n,) labels, optional
+        For ``cov="newey-west"`` on a panel. Without it, the rows are one time series.
+    time : (n,) numbers, dates, periods or ordered categorical
+        For Newey-West and Driscoll-Kraay errors. Each distinct time is one period after the last.
+    lags : int, optional
+        How many periods apart errors may be correlated. By default the fourth root of the number
+        of periods, rounded down.
 
     Examples
     --------
@@ -85,27 +98,32 @@ def grouped_nnls(
     array([26.])
     """
     solution: GroupedSolution | Declined = Declined.WRONG_FORM
-    if cov is None and clusters is None:
+    if cov is None and clusters is None and unit is None and time is None and lags is None:
         solution = compiled().grouped_nnls(
             Z, p, groups._handle if type(groups) is Groups else groups, weights,
             lower=lower, upper=upper, total=total,
             constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0,
         )  # fmt: skip
     if type(solution) is Declined:
-        check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
+        by_row = {"Z": Z, "p": p, "groups": groups, "weights": weights}
+        check_indexes(**by_row, clusters=clusters, unit=unit, time=time)
         problem = _read_problem(
             Z, p, weights, lower=lower, upper=upper, total=total,
             constraints=constraints, l1=l1, l2=l2, penalty=penalty, x0=x0,
         )  # fmt: skip
-        is_by_group = clusters is groups  # Then one factorisation serves both.
-        clusters = read_clusters(cov, clusters, len(problem.z))
+        scheme = read_scheme(
+            cov, clusters=clusters, unit=unit, time=time, lags=lags,
+            rows=len(problem.z), paired_with=by_row,
+        )  # fmt: skip
         if not is_block(groups):
-            factor = as_groups(clusters if is_by_group else groups)
-            return _fit_one_factor(problem, factor, cov, clusters)
+            if scheme is not None and groups is not None:  # One factorisation may serve twice.
+                is_by_group = clusters is groups and not is_table(clusters)
+                groups = (
+                    scheme.clusters[0] if is_by_group else scheme.unit if unit is groups else groups
+                )
+            return _fit_one_factor(problem, as_groups(groups), scheme)
         reduced = _reduce(problem, groups, keeps_effects=True)
-        return _finish_reduced(
-            problem, solve_reduced(reduced, problem.options), reduced, cov, clusters
-        )
+        return _finish_reduced(problem, solve_reduced(reduced, problem.options), reduced, scheme)
     if type(groups) is Groups:
         solution.intercepts.labels, solution.intercepts.is_zoned = groups.labels, groups._is_zoned
     if total is not None or constraints is not None:
@@ -113,7 +131,7 @@ def grouped_nnls(
         solution.sides = bound_sides(solution.slopes.x, lower, upper)
     if solution.slopes.status:
         warn_not_converged("grouped_nnls", solution.slopes)
-    return GroupedFit(solution, None, None)
+    return GroupedFit(solution, None, None, None)
 
 
 class _Problem(NamedTuple):
@@ -123,6 +141,7 @@ class _Problem(NamedTuple):
     names: Names
     epsilons: Array
     options: Options
+    frame_kind: str | None
 
 
 def _read_problem(Z: ArrayLike, p: ArrayLike, weights: ArrayLike, **given: Any) -> _Problem:
@@ -130,12 +149,10 @@ def _read_problem(Z: ArrayLike, p: ArrayLike, weights: ArrayLike, **given: Any) 
     p = as_target(p, "p", len(z), "Z")
     weights = as_optional_vector(weights, "weights", len(z), "row")
     options = read_options(z.shape[1], names, **given)
-    return _Problem(z, p, weights, names, column_epsilons(Z, z.shape[1]), options)
+    return _Problem(z, p, weights, names, column_epsilons(Z, z.shape[1]), options, frame_kind(Z))
 
 
-def _fit_one_factor(
-    problem: _Problem, groups: Groups, cov: str | None, clusters: Groups | None
-) -> GroupedFit:
+def _fit_one_factor(problem: _Problem, groups: Groups, scheme: Scheme | None) -> GroupedFit:
     """The kernel needs no residuals. It judges all the columns by the precision of one type."""
     if (problem.epsilons != np.finfo(problem.z.dtype).eps).any():
         reduced = _reduce(problem, groups, keeps_effects=True)
@@ -143,28 +160,27 @@ def _fit_one_factor(
         (values,), (weights,) = solution.intercepts.values, solution.intercepts.weights
         weights = weights * reduced.block._weight_unit
         solution.intercepts = Intercepts(values, groups.labels, weights, is_zoned=groups._is_zoned)
-        return _finish_reduced(problem, solution, reduced, cov, clusters)
-    if cov is None:
+        return _finish_reduced(problem, solution, reduced, scheme)
+    if scheme is None:
         return _finish(problem, _solve_one_factor(problem, groups), None)
     found = _solve_and_sum(problem, groups)
     if has_usable_sums(found):
         rows = Rows(problem.z, problem.p, problem.weights, groups)
-        errors = errors_of_one_factor(cov, clusters, rows, found, problem.epsilons, problem.options)
+        errors = errors_of_one_factor(scheme, rows, found, problem.epsilons, problem.options)
         return _finish(problem, found.fit, errors)
     reduced = _reduce(problem, groups, keeps_effects=False)
-    return _finish_reduced(problem, found.fit, reduced, cov, clusters)
+    return _finish_reduced(problem, found.fit, reduced, scheme)
 
 
 def _finish_reduced(
     problem: _Problem,
     solution: GroupedSolution,
     reduced: Reduced,
-    cov: str | None,
-    clusters: Groups | None,
+    scheme: Scheme | None,
 ) -> GroupedFit:
     errors = None
-    if cov is not None:
-        errors = errors_of_reduced(cov, clusters, reduced, solution, problem.options)
+    if scheme is not None:
+        errors = errors_of_reduced(scheme, reduced, solution, problem.options)
     unconverged = None if reduced.removal.converged.all() else reduced.block._unconverged()
     return _finish(problem, solution, errors, unconverged)
 
@@ -182,7 +198,7 @@ def _finish(
         warn(f"grouped_nnls: {unconverged}", ConvergenceWarning)
     if solution.slopes.status is Status.INFEASIBLE or (solution.slopes.status and not unconverged):
         warn_not_converged("grouped_nnls", solution.slopes)
-    return GroupedFit._of(solution, problem.names, errors, problem.options)
+    return GroupedFit._of(solution, problem.names, errors, problem.options, problem.frame_kind)
 
 
 def _reduce(problem: _Problem, groups: ArrayLike, *, keeps_effects: bool) -> Reduced:

@@ -47,6 +47,10 @@ class Influence(NamedTuple):
         movements: Array = self._sum_scores(rows, clusters, as_triangle=False) @ self.of_scores
         return movements
 
+    def sum_windows(self, rows: Rows, cells: Groups, places: Array, width: int) -> Array:
+        """The products of the cells' movements, each pair times ``1 - distance / width`` if positive."""
+        return sum_windows(self.sum_by_cluster(rows, cells), places, width)
+
     def _sum_scores(self, rows: Rows, clusters: Groups | None, as_triangle: bool) -> Array:
         width = len(self.column_scales)
         if rows.z.size == 0:
@@ -65,3 +69,11 @@ class Influence(NamedTuple):
             None if clusters is None else clusters._partition(),
             as_triangle,
         )
+
+
+def sum_windows(a: Array, places: Array, width: int) -> Array:
+    changes = np.union1d(places, places + width)
+    running = np.vstack([np.zeros(a.shape[1]), np.cumsum(a, axis=0)])
+    entered, left = (np.searchsorted(places, changes[:-1] - by, "right") for by in (0, width))
+    windows = (running[entered] - running[left]) * np.sqrt(np.diff(changes) / width)[:, None]
+    return np.asarray(windows.T @ windows)

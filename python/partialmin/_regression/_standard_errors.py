@@ -1,29 +1,37 @@
-"""Classical, robust and clustered standard errors. docs/effects.md states the rules.
+"""Standard errors of every kind. docs/inference.md states the rules.
 
 A `Sandwich` is made from the fit alone. Its `influence` sums any block of rows, and `finish` turns
 the total over the blocks into errors.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._base._scalars import check_choice
-from .._base._types import EPSILON, Array, ArrayLike, Names
+from .._base._types import EPSILON, Array, Names
 from .._base._warnings import AccuracyWarning, warn
 from .._effects._block import Rank
-from .._groups._groups import Groups, as_groups
 from .._inputs._columns import flagged
 from .._inputs._options import Options, penalty_rows
 from .._linalg._ranges import column_norms
 from .._linalg._rank import Directions
 from .._results._solutions import GroupedSolution
 from .._results._summary import coefficient_notes, conditional_note
+from ._covariances import Scheme
+from ._middles import Middle, without_negative_part
 from ._restrictions import Restrictions
-from ._scores import Influence, Rows
+from ._scores import Influence
 
 # An error above this share of the classical one is never taken for rounding.
 _MOST_ROUNDING = 1e-4
+_SUMMED_IN = {
+    "robust": "row",
+    "cluster": "cluster",
+    "newey-west": "row",
+    "driscoll-kraay": "period",
+}
 
 
 class StandardErrors(NamedTuple):
@@ -39,26 +47,48 @@ class StandardErrors(NamedTuple):
     is_zeroed: Array | None = None  # By l1.
     is_pinned: Array | None = None  # By the rows that are held.
     rows_at_limits: tuple[int, ...] = ()
+    is_normal: bool = False  # Whether the fit maximised a likelihood.
+    ways: tuple[int, ...] = ()  # The count of each clustering. `n_clusters` is the least.
+    way_names: Names = None
+    n_periods: int = 0
+    lags: int = 0
+    is_repaired: bool = False  # Whether negative variances were removed.
+
+    @property
+    def t_dof(self) -> float:
+        """Infinite for the normal distribution."""
+        if self.is_normal:
+            return math.inf
+        independent = self.n_clusters or self.n_periods
+        return float(independent - 1 if independent else self.residual_dof)
 
     def describe(self) -> str:
-        if self.n_clusters and self.residual_dof > 0:
+        opening = f"Standard errors: {self._describe_kind()}"
+        if self.is_normal and self.kind == "classical":
+            return opening
+        if self.residual_dof > 0 and (self.is_normal or self.n_clusters or self.n_periods):
+            t = "" if self.is_normal else f"; t has {self.t_dof:.0f} degrees of freedom"
             bound = "" if self.dof_is_exact else "; the effects' rank is an upper bound"
-            return (
-                f"Standard errors: clustered in {self.n_clusters} groups; "
-                f"t has {self.n_clusters - 1} degrees of freedom{bound}"
-            )
+            return opening + t + bound
         bound = "" if self.dof_is_exact else " (a lower bound)"
         none = ", so there are none" if self.residual_dof == 0 else ""
-        kind = f"clustered in {self.n_clusters} groups" if self.n_clusters else self.kind
-        return (
-            f"Standard errors: {kind}; {self.residual_dof} residual degrees of freedom{bound}{none}"
-        )
+        return f"{opening}; {self.residual_dof} residual degrees of freedom{bound}{none}"
+
+    def _describe_kind(self) -> str:
+        if self.n_periods:
+            return f"{self.kind.title()} with {self.lags} lag(s) over {self.n_periods} periods"
+        if not self.n_clusters:
+            return self.kind
+        by = f" by {' and '.join(map(str, self.way_names))}" if self.way_names else ""
+        return f"clustered{by} in {' and '.join(map(str, self.ways or [self.n_clusters]))} groups"
 
     def conditions(self) -> list[str]:
-        """A line for each kind of thing that the errors take as fixed, though the data chose it."""
+        """A line for each kind of thing that the errors take as fixed, and for a repair."""
         lines = conditional_note(self.sides, self.stderr)
         if np.isnan(self.stderr).all():
             return lines
+        if self.is_repaired:
+            lines.append("The covariance was not positive semi-definite, and has been repaired")
         opening, close = "The errors are conditional on", "and can be far too small"
         if self.is_zeroed is not None and self.is_zeroed.any():
             lines.append(f"{opening} the columns that l1 selected, {close}")
@@ -79,46 +109,40 @@ class StandardErrors(NamedTuple):
         return reasons
 
 
-def check_cov(cov: str | None, clusters: ArrayLike) -> None:
-    if cov is not None:
-        check_choice(cov, "cov", ("classical", "robust", "cluster"))
-    if clusters is None and cov == "cluster":
-        raise ValueError("cov='cluster' needs clusters, one label per row")
-    if clusters is not None and cov != "cluster":
-        raise ValueError(f"clusters is used only with cov='cluster', but cov is {cov!r}")
-
-
-def read_clusters(cov: str | None, clusters: ArrayLike, rows: int) -> Groups | None:
-    check_cov(cov, clusters)
-    if clusters is None:
-        return None
-    groups = as_groups(clusters, "clusters")
-    if groups.n_rows != rows:
-        raise ValueError(f"clusters covers {groups.n_rows} rows, but Z has {rows}")
-    return groups
-
-
 class Counts(NamedTuple):
-    """What the small-sample factors need. Rows and clusters count only if they have weight."""
+    """What the small-sample factors need. Only what has some weight counts."""
 
     rows: int
     intercepts: Rank
-    clusters: int = 0
-    beside_clusters: Rank = Rank(0, True)  # As `Block._rank_beside` gives it.
+    counted: Rank  # Of the intercepts in the factor. With clusters, as `Block._rank_beside` has it.
+    ways: tuple[int, ...] = ()  # The clusters of each clustering.
+    periods: int = 0
+    lags: int = 0
 
     @classmethod
     def of_one_factor(cls, live_sizes: Array) -> "Counts":
-        return cls(int(live_sizes.sum()), Rank(int(np.count_nonzero(live_sizes)), True))
+        rank = Rank(int(np.count_nonzero(live_sizes)), True)
+        return cls(int(live_sizes.sum()), rank, rank)
 
-    def clustered(self, live_sizes: Array, beside: Rank) -> "Counts":
-        """`live_sizes` has an entry per cluster."""
-        count = int(np.count_nonzero(live_sizes))
-        if count < 2:
-            raise ValueError(f"clusters must have at least 2 labels with some weight, got {count}")
-        return self._replace(clusters=count, beside_clusters=beside)
+    def clustered(self, live_sizes: Sequence[Array], names: Names = None) -> "Counts":
+        """`live_sizes` has an array per clustering, with an entry per cluster."""
+        ways = tuple(int(np.count_nonzero(sizes)) for sizes in live_sizes)
+        if (count := min(ways)) < 2:
+            at = ways.index(count)
+            which = f" in {names[at]!r}" if names else f" in clustering {at}" * (len(ways) > 1)
+            raise ValueError(
+                f"clusters must have at least 2 labels with some weight, got {count}{which}"
+            )
+        return self._replace(ways=ways)
 
-    def one_factor_clustered(self, live_sizes: Array, is_nested: bool) -> "Counts":
-        return self.clustered(live_sizes, Rank(1, True) if is_nested else self.intercepts)
+    def with_one_factor_nested(self, is_nested: bool) -> "Counts":
+        return self._replace(counted=Rank(1, True)) if is_nested else self
+
+    def factor(self, rank: int) -> float:
+        """For coefficients of this rank, and any errors but classical ones."""
+        independent = min(self.ways, default=self.periods or self.rows)
+        left = np.float64(self.rows - rank - self.counted.value)
+        return float(independent / (independent - 1) * (self.rows - 1) / left)
 
 
 class Scatter(NamedTuple):
@@ -170,9 +194,8 @@ class Sandwich:
         to_residual = np.append(-coef, 1)
         rnorm = column_norms(scatter.root @ to_residual[:, None])[0]
         lengths = column_norms(whitening.T)
-        self._units = np.where(
-            solution.unidentified[free] | (lengths == 0), np.nan, rnorm * lengths
-        )
+        self._rnorm = rnorm
+        self._lengths = np.where(solution.unidentified[free] | (lengths == 0), np.nan, lengths)
         bread = whitening @ (whitening.T / np.where(lengths > 0, lengths, 1))
         self._classical = (root @ bread).T @ (root @ bread)
 
@@ -185,38 +208,42 @@ class Sandwich:
         self._residual_blur = scatter.rounding @ np.abs(to_residual) / rnorm
         self._column_blur = np.linalg.norm(rounding @ np.abs(whitening))
 
-    def estimate(
-        self, kind: str, rows: Rows, clusters: Groups | None, counts: Counts
-    ) -> StandardErrors:
-        """For rows that are all in one block."""
-        if clusters is not None:
-            return self.finish(kind, self.influence.sum_by_cluster(rows, clusters), counts)
-        sums = self.influence.sum_squares(rows) if kind == "robust" else None
-        return self.finish(kind, sums, counts)
-
     @np.errstate(all="ignore")
-    def finish(self, kind: str, sums: Array | None, counts: Counts) -> StandardErrors:
-        """`sums` is the total of `sum_squares` if robust, of `sum_by_cluster`, or else None."""
+    def finish(
+        self, scheme: Scheme, sums: Middle | None, counts: Counts, *, is_likelihood: bool = False
+    ) -> StandardErrors:
+        """Classical errors need no `sums`."""
         n, free, size = counts.rows, self._held.free, len(self._held.sides)
         dof = np.float64(max(n - self._rank - counts.intercepts.value, 0))
         middle = classical = self._classical / dof
-        if sums is not None and kind == "robust":
-            middle = sums * (n / dof)
+        is_repaired, units = False, self._rnorm * self._lengths
+        needs_residuals = sums is not None or not is_likelihood
+        if not needs_residuals:
+            middle, units = self._classical, self._lengths
+        elif dof == 0:
+            middle = middle * np.nan
         elif sums is not None:
-            left = np.float64(n - self._rank - counts.beside_clusters.value)
-            middle = sums.T @ sums * (counts.clusters / (counts.clusters - 1) * (n - 1) / left)
-        middle = middle if dof > 0 else middle * np.nan
-        spreads, has_error = np.sqrt(np.diag(middle)), ~np.isnan(self._units)
+            middle, is_repaired = without_negative_part(sums, self._classical)
+            middle = middle * counts.factor(self._rank)
+        spreads, has_error = np.sqrt(np.diag(middle)), ~np.isnan(units)
 
         is_vanishing, why = np.zeros(size, bool), ""
-        if dof > 0 and not self._residual_blur < 1:
+        if needs_residuals and dof > 0 and not self._residual_blur < 1:
             is_vanishing[free], why = has_error, "the fit is exact but for rounding"
-        elif dof > 0 and kind != "classical":
+            is_repaired = False
+        elif dof > 0 and sums is not None:
             share = min((self._residual_blur + self._column_blur) * np.sqrt(n), _MOST_ROUNDING)
             is_vanishing[free] = has_error & (spreads <= share * np.sqrt(np.diag(classical)))
-            why = "its score is 0 in every " + ("row" if kind == "robust" else "cluster")
+            why = f"its score is 0 in every {_SUMMED_IN[scheme.kind]}"
+            why = "the clusters leave it no positive variance" if len(counts.ways) > 1 else why
+        if is_repaired := is_repaired and not is_vanishing[free][has_error].all():
+            warn(
+                "the several-way clustered covariance is not positive semi-definite, as happens "
+                "with few clusters; it was repaired by setting its negative eigenvalues to 0",
+                AccuracyWarning,
+            )
 
-        units = np.where(is_vanishing[free], np.nan, self._units)
+        units = np.where(is_vanishing[free], np.nan, units)
         stderr, covariance = np.full(size, np.nan), np.full((size, size), np.nan)
         stderr[free], covariance[free[:, None], free] = (
             units * spreads,
@@ -224,20 +251,26 @@ class Sandwich:
         )
         is_pinned = np.zeros(size, bool)
         is_pinned[free] = self._is_pinned
-        is_exact = counts.intercepts.is_exact and counts.beside_clusters.is_exact
+        is_exact = counts.intercepts.is_exact and counts.counted.is_exact
         return StandardErrors(
-            kind,
+            scheme.kind,
             stderr,
             covariance,
             int(dof),
             is_exact,
-            counts.clusters,
+            min(counts.ways, default=0),
             self._held.sides,
             is_vanishing,
             why,
             self._held.is_zeroed,
             is_pinned,
             self._held.at_limits,
+            is_likelihood,
+            counts.ways,
+            scheme.names,
+            counts.periods,
+            counts.lags,
+            is_repaired,
         )
 
 

@@ -10,11 +10,13 @@ from ..._base._public import public
 from ..._base._types import ArrayLike, Names
 from ..._base._warnings import warn
 from ..._groups._groups import Groups
+from ..._groups._tables import is_table
 from ..._inputs import _frames
 from ..._inputs._arrays import as_floats, as_optional_vector, as_target
 from ..._inputs._columns import column_epsilons, read_features
 from ..._inputs._indexes import check_indexes
 from ..._inputs._options import read_options
+from ..._regression._covariances import OVER_TIME, check_cov
 from ..._regression._errors_in_parts import ScoreSums, errors_of_parts, merge_scores, sum_scores
 from ..._regression._grouped_fit import GroupedFit
 from ..._regression._mergeable import (
@@ -27,7 +29,7 @@ from ..._regression._mergeable import (
     summary_of_no_rows,
 )
 from ..._regression._scores import Influence, Rows
-from ..._regression._standard_errors import Sandwich, check_cov, warn_if_vanishing
+from ..._regression._standard_errors import Sandwich, warn_if_vanishing
 from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree, is_frame
 
@@ -81,6 +83,16 @@ def _one_factor(groups: Any) -> Any:
     return groups
 
 
+def _check_cov(cov: str | None, clusters: Any, **over_time: Any) -> None:
+    way_out = "compute the columns, and pass them to partialmin.grouped_nnls"
+    if cov in OVER_TIME:
+        raise ValueError(f"Dask fits do not offer cov={cov!r}; {way_out}")
+    check_cov(cov, clusters=clusters, **over_time)
+    is_labels = clusters is None or isinstance(clusters, Groups)
+    if not is_labels and (is_table(clusters) or np.ndim(clusters) != 1):
+        raise ValueError(f"clusters must be 1-D, one label per row; for several ways, {way_out}")
+
+
 @public
 def grouped_nnls(
     Z: Any,
@@ -98,11 +110,15 @@ def grouped_nnls(
     x0: ArrayLike = None,
     cov: Literal["classical", "robust", "cluster"] | None = None,
     clusters: Any = None,
+    unit: None = None,
+    time: None = None,
+    lags: None = None,
 ) -> GroupedFit:
     """`partialmin.grouped_nnls`, with the same accuracy and the same standard errors.
 
     It takes one pass. Robust and clustered errors take a second, which computes the partitions
     anew, so persist them if they fit in memory. Groups and clusters may span partitions.
+    Several-way clusters, Newey-West and Driscoll-Kraay need the rows in memory, and are refused.
 
     Examples
     --------
@@ -112,9 +128,7 @@ def grouped_nnls(
     >>> grouped_nnls(size, price, town).intercepts.round(12)
     array([10., 20.])
     """
-    check_cov(cov, clusters)
-    if clusters is not None and not isinstance(clusters, Groups) and np.ndim(clusters) != 1:
-        raise ValueError("clusters must be 1-D, one label per row")
+    _check_cov(cov, clusters, unit=unit, time=time, lags=lags)
     data = Partitions(Z=Z, p=p, groups=_one_factor(groups), weights=weights, clusters=clusters)
     options = read_options(
         data.width, data.names, lower=lower, upper=upper, total=total,
@@ -133,7 +147,8 @@ def grouped_nnls(
             scores = in_a_tree(merge_scores, data.map(_sum_scores, merged, influence)).compute()
         errors = errors_of_parts(cov, sandwich, summary, scores)
         warn_if_vanishing(errors, data.names)
-    fit = GroupedFit._of(solution, data.names, errors, options)
+    kind = _frames.frame_kind(getattr(Z, "_meta", Z))
+    fit = GroupedFit._of(solution, data.names, errors, options, kind)
     if not fit.converged:
         warn_not_converged("grouped_nnls", fit)
     return fit
