@@ -5,6 +5,7 @@
 #include "effects/exact_elimination.hpp"
 #include "effects/laplacians.hpp"
 #include "effects/levels.hpp"
+#include "effects/terms.hpp"
 
 namespace partialmin::bindings {
 namespace {
@@ -109,6 +110,38 @@ py::object subtract_levels(py::handle rows_object, py::handle records, py::handl
                           rows.mutable_matrix());
     }
     return py::none();
+}
+
+/// From pairs of a partition and its multipliers.
+Terms terms_of(py::handle pairs, Index rows) {
+    Terms terms;
+    for (const py::handle pair : pairs) {
+        terms.factors.push_back(partition_of(pair[py::int_(0)]));
+        require(terms.factors.back() != nullptr && terms.factors.back()->rows() == rows);
+        terms.multipliers.push_back(weights_of(pair[py::int_(1)], rows));
+    }
+    return terms;
+}
+
+py::object pass_terms(py::handle count_object, py::handle rows_object, py::handle sources_object,
+                      py::handle effects_object, py::handle targets_object,
+                      py::handle weights_object, py::handle out_object) {
+    const auto count = count_object.cast<Index>();
+    const Terms sources = terms_of(sources_object, count);
+    const Terms targets = terms_of(targets_object, count);
+    const Matrix effects = table_of(effects_object, count_levels(sources.factors)).matrix();
+    const Index columns = effects.columns;
+    Matrix rows{nullptr, Dtype::float64, count, columns, columns, 1};
+    MutableMatrix out{nullptr, Dtype::float64, count, columns, columns, 1};
+    if (!rows_object.is_none()) rows = table_of(rows_object, count).matrix();
+    if (!out_object.is_none()) out = output_of(out_object, count, columns);
+    require(rows.columns == columns);
+    const double* weights = weights_of(weights_object, count);
+    return level_sums(rows, count_levels(targets.factors),
+                      [&](MutableMatrix sums, double* squares, Workspace& workspace) {
+                          pass_through_terms(rows, sources, effects, targets, weights, out, sums,
+                                             squares, workspace);
+                      });
 }
 
 py::object connect_levels(py::handle records, py::handle weights_object) {
@@ -322,6 +355,8 @@ py::object cholesky_solve(py::handle handle, py::handle b_object) {
 void bind_effects(py::module_& module) {
     define<sum_levels, "rows, factors, weights">(module, "sum_levels");
     define<subtract_levels, "rows, factors, effects">(module, "subtract_levels");
+    define<pass_terms, "count, rows, sources, effects, targets, weights, out">(module,
+                                                                               "pass_terms");
     define<connect_levels, "factors, weights">(module, "connect_levels");
     define<peel_singletons, "factors, weights">(module, "peel_singletons");
     define<columns_dot, "a, b">(module, "columns_dot");

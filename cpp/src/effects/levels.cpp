@@ -51,14 +51,29 @@ void find_connected_sets(Factors factors, const double* weights, Code* sets) {
         while (sets[level] != level) level = sets[level] = sets[sets[level]];
         return static_cast<Code>(level);
     };
-    Index start = factors[0]->groups();
+    const auto count_used = [](const Partition& factor) {
+        return factor.groups() - std::count(factor.sizes(), factor.sizes() + factor.groups(), 0);
+    };
+    const Partition& first = *factors[0];
+    Index start = first.groups();
+    Index apart = count_used(first);
     for (const Partition* factor : factors.subspan(1)) {
-        for (Index row = 0; row < factor->rows(); ++row) {
-            if (weights != nullptr && weights[row] == 0) continue;
-            const Code a = root_of(factors[0]->codes()[row]);
+        apart += count_used(*factor);
+        const auto join = [&](Index row) {
+            if (weights != nullptr && weights[row] == 0) return;
+            const Code a = root_of(first.codes()[row]);
             const Code b = root_of(start + factor->codes()[row]);
-            if (a != b) sets[std::max(a, b)] = std::min(a, b);
+            if (a == b) return;
+            sets[std::max(a, b)] = std::min(a, b);
+            --apart;
+        };
+        // Once every level has had a row, a well-connected panel needs few of the others.
+        for (const Partition* side : {&first, factor}) {
+            for (const Index row : std::span(side->first_rows(), side->groups())) {
+                if (row >= 0) join(row);
+            }
         }
+        for (Index row = 0; row < factor->rows() && apart > 1; ++row) join(row);
         start += factor->groups();
     }
     Code count = 0;

@@ -107,6 +107,10 @@ class Intercepts:
     # Gives random changes of the values that change no fitted row, one to a column, if known.
     # They can cost another solve, which only a prediction should pay for.
     find_null_vectors: Callable[[], Array | None] | None = None
+    # None if no factor has slopes. Otherwise, for each, None or a row per level and a column per
+    # variable, such that a row's effect is its level's value plus these times its variables.
+    slopes: Any = None
+    local: Any = None  # With slopes, the `LocalEffects` that predictions are made from.
 
 
 class Refusal(enum.Enum):

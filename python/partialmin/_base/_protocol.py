@@ -205,6 +205,19 @@ class Backend(Protocol):
 
     def sum_levels(self, rows: Array, factors: _Factors, weights: _Optional, /) -> LevelSums: ...
     def subtract_levels(self, rows: Array, factors: _Factors, effects: Array, /) -> None: ...
+    def pass_terms(
+        self,
+        count: int,
+        rows: _Optional,
+        sources: tuple[tuple[Partition, _Optional], ...],
+        effects: Array,
+        targets: tuple[tuple[Partition, _Optional], ...],
+        weights: _Optional,
+        out: _Optional,
+        /,
+    ) -> LevelSums:
+        """Sums into the targets `count` rows, or zeros, less the sources times the effects."""
+
     def connect_levels(self, factors: _Factors, weights: _Optional, /) -> Array:
         """Each level's connected set. Rows of weight 0 connect nothing."""
 

@@ -1,5 +1,6 @@
 """Several additive factors."""
 
+from collections.abc import Hashable, Mapping
 from functools import cache, cached_property, partial
 from typing import Self
 
@@ -10,10 +11,15 @@ from .._base._public import public
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._groups._groups import Groups, total_weights
 from .._groups._tables import Factors, read_factors
+from .._linalg._ranges import column_squares
 from .._results._storage import Fields
 from ._block import Block, Rank, Removal
 from ._iterative import Solvers
 from ._levels import connect_levels, split_levels, subtract_levels, sum_levels, take_rows
+from ._slope_predictions import LocalEffects
+from ._slope_rank import rank_with_slopes
+from ._slope_system import SlopeSystem
+from ._slope_variables import Variables, read_slopes, take_slopes
 from ._structure import Structure
 from ._systems import FactorSystem, remove_means
 
@@ -35,6 +41,10 @@ class FixedEffects(Block):
         The error allowed in each column, relative to its own residual, in the weighted norm.
     maxiter : int, optional
         At this limit, 10,000 by default, a call warns with `ConvergenceWarning`.
+    slopes : dict, optional
+        From a factor's name or position to (n,) or (n, q) finite variables. Each level of that
+        factor gets a slope in each, beside its intercept, as far as its rows determine one. Years,
+        timestamps and their powers need no centring.
 
     Examples
     --------
@@ -43,9 +53,15 @@ class FixedEffects(Block):
     array([ 1., -1., -1.,  1., -1.,  1.])
     >>> effects.rank  # Six levels, in two sets that no worker connects.
     4
+    >>> years = [2001, 2002, 2003, 2001, 2002]
+    >>> trends = pm.FixedEffects({"firm": list("aaabb")}, slopes={"firm": years})
+    >>> pm.demean([1.0, 5.0, 3.0, 4.0, 6.0], trends).round(12) + 0
+    array([-1.,  2., -1.,  0.,  0.])
     """
 
     _factors: Factors
+
+    _migrations = (lambda fields: fields.update(slopes=()),)
 
     def __init__(
         self,
@@ -54,9 +70,10 @@ class FixedEffects(Block):
         weights: ArrayLike = None,
         tol: float = 1e-10,
         maxiter: int | None = None,
+        slopes: Mapping[Hashable, ArrayLike] | None = None,
     ) -> None:
-        structure = Structure(read_factors(factors, "factors", weights))
-        self._prepare(structure, weights, tol, maxiter, is_kept=True)
+        variables, read = read_slopes(slopes, read_factors(factors, "factors", weights), weights)
+        self._prepare(Structure(read, None, variables), weights, tol, maxiter, is_kept=True)
 
     @classmethod
     def _of(
@@ -79,10 +96,14 @@ class FixedEffects(Block):
     ) -> Self:
         """All that is made here depends on the weights. What does not is in the `structure`."""
         self._factors, self._row_index = structure.factors, structure.factors.row_index
+        self._slopes = structure.slopes
         self._set_options(self.factors[0].n_rows, weights, tol, maxiter)
         self._structure = structure.under(self._weights)
         self._solvers, self._is_iterative = None, len(self.factors) > 1 and self._n_rows > 0
-        if self._is_iterative:
+        if structure.slopes and self._n_rows > 0:
+            system = self._slope_system = SlopeSystem(self._structure.design, self._weights)
+            self._solvers = Solvers(lambda: system, strength, is_kept)
+        elif self._is_iterative:
             make_system = partial(FactorSystem, self._structure, self._weights)
             self._solvers = Solvers(make_system, strength, is_kept)
         return self
@@ -112,7 +133,8 @@ class FixedEffects(Block):
         """The effects of the rows that a mask flags. Levels that lose all their rows stay."""
         factors = Factors(tuple(take_rows(factor, rows) for factor in self.factors), self.names)
         weights = None if self.weights is None else self.weights[rows]
-        return self._of(Structure(factors), weights, self._tol, self._maxiter)
+        slopes = take_slopes(self._slopes, rows)
+        return self._of(Structure(factors, None, slopes), weights, self._tol, self._maxiter)
 
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
         if self._solvers is None:
@@ -120,9 +142,14 @@ class FixedEffects(Block):
         is_live = self._structure.is_live
         keeps_effects |= is_live is not None
         removal = self._solvers.current().remove(z, keeps_effects, tol, self._maxiter)
+        if has_slopes := bool(self._slopes):
+            # Unlike a mean, a line that fits a column exactly leaves its rounding behind.
+            sizes = np.sqrt(column_squares(z.astype(float, copy=False), self._weights))
+            removal.noise[:] += 16 * EPSILON * sizes
         if removal.effects is None:
             return removal
-        effects = self._structure.in_given_order(removal.effects)
+        convert = self._slope_system.in_design if has_slopes else self._structure.in_given_order
+        effects = convert(removal.effects)
         if is_live is not None:
             # A row of weight 0 may join levels in a way that the other rows leave open.
             self._normalise(effects)
@@ -131,18 +158,28 @@ class FixedEffects(Block):
         return removal._replace(effects=effects)
 
     def _normalise(self, effects: Array) -> None:
-        parts = split_levels(effects, self.factors)
-        self._structure.connections.normalise(parts, self._level_weights)
+        connections = self._structure.connections
+        if not self._slopes:
+            connections.normalise(split_levels(effects, self.factors), self._level_weights)
+        elif self._solvers is not None:
+            intercepts, slopes = self._structure.design.split(effects)
+            rises = self._slope_system.mean_rises(slopes)
+            means = [own + rise for own, rise in zip(intercepts, rises, strict=True)]
+            connections.normalise(means, self._level_weights)
+            for own, mean, rise in zip(intercepts, means, rises, strict=True):
+                own[:] = mean - rise
 
     def _remove_one_factor(self, z: Array, keeps_effects: bool) -> Removal:
-        rows, levels = np.empty(z.shape), sum(factor.n_groups for factor in self.factors)
-        effects = np.zeros((levels, z.shape[1])) if keeps_effects else None
+        rows = np.empty(z.shape)
+        effects = np.zeros((self._structure.width, z.shape[1])) if keeps_effects else None
         remove_means(z, rows, self.factors[0], self._weights, effects)
         squares = sum_levels(rows, self.factors[:1], self._weights).squares
         noise = 8 * EPSILON * np.sqrt(squares)
         return Removal(rows, effects, squares, noise, np.ones(z.shape[1], bool))
 
     def _combine(self, effects: Array) -> Array:
+        if self._slopes:
+            return self._structure.design.terms.combine(effects)
         rows = np.zeros((self._n_rows, effects.shape[1]))
         subtract_levels(rows, self.factors, -effects)
         return rows
@@ -153,48 +190,77 @@ class FixedEffects(Block):
 
     def _as_intercepts(self, effects: Array) -> Intercepts:
         self._normalise(effects[:, None] if effects.ndim == 1 else effects)
-        values = tuple(split_levels(effects, self.factors))
         zones = tuple(factor._is_zoned for factor in self.factors)
         nulls = cache(partial(self._find_null_vectors, self._structure))
-        return Intercepts(values, self.labels, self._level_weights, self.names, zones, nulls)
+        about = (self.labels, self._level_weights, self.names, zones, nulls)
+        if not self._slopes:
+            return Intercepts(tuple(split_levels(effects, self.factors)), *about)
+        design = self._structure.design
+        values, slopes = design.in_given_units(effects)
+        return Intercepts(values, *about, slopes, LocalEffects(effects, tuple(design.bases)))
 
     @classmethod
     def _find_null_vectors(cls, structure: Structure) -> Array | None:
         """From the structure alone, so that a fit need not keep the solver alive."""
         factors = structure.factors.groups
-        if len(factors) <= 2:
-            return structure.connections.null_vector() if len(factors) == 2 else None
-        planted = np.random.default_rng(0).normal(size=(sum(of.n_groups for of in factors), 2))
+        if len(factors) == 1:
+            return None
+        if len(factors) == 2 and not structure.slopes:
+            return structure.connections.null_vector()
+        planted = np.random.default_rng(0).normal(size=(structure.width, 2))
         return cls._of(structure, structure.is_live)._null_vectors_near(planted)
 
     def _count_singletons(self) -> int:
         return self._structure.n_singletons
 
-    def _probe(self, structure: Structure, is_counted: Array, least: int) -> Rank:
-        """Without weights, but for those of 0, since only the pattern decides the rank."""
+    def _unweighted(self, structure: Structure) -> Self:
+        """But for weights of 0, since only the pattern decides the rank."""
         is_ready = structure is self._structure and self._weights is None
-        unweighted = self if is_ready else self._of(structure, structure.is_live)
-        return unweighted._count_null_vectors(is_counted, 1.0, least)
+        return self if is_ready else self._of(structure, structure.is_live)
+
+    def _probe(self, structure: Structure, is_counted: Array, least: int) -> Rank:
+        return self._unweighted(structure)._count_null_vectors(is_counted, 1.0, least)
 
     def _known_rank(self) -> Rank:
-        return self._structure.rank(self._probe)
+        structure = self._structure
+        if not structure.slopes or self._n_rows == 0:
+            return structure.rank(self._probe)
+        if structure.rank_with_slopes is None:
+            plain = self._unweighted(structure)
+            probe = partial(plain._count_null_vectors, scales=1.0, least=0)
+            found = rank_with_slopes(plain._slope_system, structure.is_live, probe)
+            structure.rank_with_slopes = found
+        return structure.rank_with_slopes
 
     def _rank_beside(self, clusters: Groups) -> Rank:
-        crossed = self._structure.crossed_with(clusters)
-        return self._structure.subset(crossed).rank(self._probe) if crossed else Rank(1, True)
+        structure = self._structure
+        if len(crossed := structure.crossed_with(clusters)) == len(self.factors):
+            return self._known_rank()
+        counted = structure.subset(crossed).rank(self._probe) if crossed else Rank(1, True)
+        if not structure.slopes:
+            return counted
+        # Slopes count for all that they add to the intercepts, nested or not.
+        whole, intercepts = self._known_rank(), structure.rank(self._probe)
+        is_exact = counted.is_exact and whole.is_exact and intercepts.is_exact
+        return Rank(counted.value + max(whole.value - intercepts.value, 0), is_exact)
 
     def __repr__(self) -> str:
         counts = [str(factor.n_groups) for factor in self.factors]
         if self.names is not None:
             counts = [f"{count} of {name}" for count, name in zip(counts, self.names, strict=True)]
+        for at, variables in enumerate(self._slopes):
+            if variables is not None:
+                counts[at] += f" with {variables.values.shape[1]} slope(s)"
         return f"<FixedEffects: {self._n_rows} rows; levels: {', '.join(counts)}>"
 
     def _store(self) -> Fields:
-        own = {"factors": self.factors, "names": self.names}
+        slopes = tuple(of and tuple(of) for of in self._slopes)
+        own = {"factors": self.factors, "names": self.names, "slopes": slopes}
         return own | self._store_options(self._solvers)
 
     def _restore(self, fields: Fields) -> None:
         factors, names = fields["factors"], fields["names"]
         named = factors if names is None else dict(zip(names, factors, strict=True))
-        structure = Structure(read_factors(named, "factors"))
+        slopes = tuple(of and Variables(*of) for of in fields["slopes"])
+        structure = Structure(read_factors(named, "factors"), None, slopes)
         self._prepare(structure, **self._restore_options(fields), is_kept=True)

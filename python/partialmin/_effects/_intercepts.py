@@ -15,6 +15,7 @@ from .._inputs._arrays import is_sparse
 from .._inputs._columns import read_as_fitted, read_sparse
 from .._inputs._label_matching import check_same_kind, check_same_zoning, positions_in
 from .._inputs._names import match_names
+from ._slope_predictions import LocalEffects, NewRows, match_variables
 
 # A row that null vectors move by more than this, relative to their entries, is not determined.
 _LEAST_MOVEMENT = 1e-6
@@ -39,6 +40,12 @@ def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
         raise ValueError(
             f"groups must have {len(fitted.values)} factors as in the fit, got {len(order)}"
         )
+    bases = [None] * len(order) if fitted.local is None else fitted.local.bases
+    slopes = (isinstance(groups, PreparedBlock) and groups._slopes) or [None] * len(order)
+    variables = [
+        match_variables(basis, slopes[at], given.describe(at, "groups"))
+        for basis, at in zip(bases, order, strict=True)
+    ]
     zones = fitted.is_zoned or [None] * len(order)
     levels = [
         _match_labels(
@@ -51,7 +58,10 @@ def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
             order, fitted.labels, fitted.weights, zones, strict=True
         )
     ]
-    return _add_factors(fitted, levels, unseen)
+    if fitted.local is None:
+        return _add_factors(fitted, levels, unseen)
+    shares = [_Factor(*of).shares for of in zip(fitted.values, fitted.weights, strict=True)]
+    return _add_with_slopes(fitted, NewRows(bases, shares, levels, variables), unseen)
 
 
 def _match_labels(fitted: Intercepts, groups: Groups, unseen: str, name: str) -> Array:
@@ -84,7 +94,7 @@ class _Factor(NamedTuple):
     @property
     def shares(self) -> Array:
         weights = np.minimum(self.weights, np.finfo(float).max)
-        shares: Array = weights / weights.max()
+        shares: Array = weights / (weights.max(initial=0) or 1)
         return shares
 
     def values_at(self, levels: Array) -> Array:
@@ -134,6 +144,20 @@ def _add_factors(fitted: Intercepts, levels: list[Array], unseen: str) -> Array:
     return _without(total, is_open, unseen, "joins levels that the fitted rows do not connect")
 
 
+def _add_with_slopes(fitted: Intercepts, rows: NewRows, unseen: str) -> Array:
+    effects = fitted.local.effects
+    total = np.add.reduce(rows.terms(effects[:, None] if effects.ndim == 1 else effects))
+    total = total.reshape(len(total), *effects.shape[1:])
+    lacks_slope = rows.flag_undetermined()
+    total = _without(total, lacks_slope, unseen, "needs a slope that its level's fitted rows lack")
+    if (nulls := fitted.find_null_vectors and fitted.find_null_vectors()) is None:
+        return total
+    terms = rows.terms(nulls)
+    sizes = np.maximum(np.abs(terms).max(axis=0), 1)
+    is_open = (np.abs(np.add.reduce(terms)) > _LEAST_MOVEMENT * sizes).any(axis=1) & ~lacks_slope
+    return _without(total, is_open, unseen, "is no combination of the fitted rows")
+
+
 def _without(values: Array, is_open: Array, unseen: str, cause: str) -> Array:
     if not is_open.any():
         return values
@@ -170,10 +194,19 @@ def _of_matrix(fitted: Intercepts, G: ArrayLike, unseen: str) -> Array:
 def store_intercepts(fitted: Intercepts) -> tuple[Any, ...]:
     """In plain types. Stored estimators hold this tuple, so it may only grow at its end."""
     nulls = fitted.find_null_vectors and fitted.find_null_vectors()
-    return fitted.values, fitted.labels, fitted.weights, fitted.names, fitted.is_zoned, nulls
+    about = fitted.labels, fitted.weights, fitted.names, fitted.is_zoned
+    return fitted.values, *about, nulls, fitted.slopes, fitted.local and fitted.local.store()
 
 
 def restore_intercepts(
-    values: Any, labels: Any, weights: Any, names: Names, is_zoned: Any = None, nulls: Any = None
+    values: Any,
+    labels: Any,
+    weights: Any,
+    names: Names,
+    is_zoned: Any = None,
+    nulls: Any = None,
+    slopes: Any = None,
+    local: Any = None,
 ) -> Intercepts:
-    return Intercepts(values, labels, weights, names, is_zoned, lambda: nulls)
+    local = local and LocalEffects.restore(*local)
+    return Intercepts(values, labels, weights, names, is_zoned, lambda: nulls, slopes, local)

@@ -1,4 +1,4 @@
-"""What several factors are by their labels alone, and so share under any weights."""
+"""What several factors are by their labels and variables, and so share under any weights."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,9 @@ from ._connections import Connections
 from ._levels import partitions_of, split_levels
 from ._nesting import is_nested, live_rows
 from ._singletons import singleton_rows
+from ._slope_design import SlopeDesign
+from ._slope_variables import Slopes
+from ._ties import moves_in_sets
 
 
 @dataclass
@@ -31,12 +34,17 @@ class Layout:
 class Structure:
     """Of the weights it knows only which are 0, since such rows connect nothing."""
 
-    def __init__(self, factors: Factors, is_live: Array | None = None) -> None:
-        self.factors, self.is_live, groups = factors, is_live, factors.groups
-        as_count(sum(of.n_groups for of in groups), "the number of levels", most=2**31 - 2)
+    def __init__(self, factors: Factors, is_live: Array | None = None, slopes: Slopes = ()) -> None:
+        self.factors, self.is_live, self.slopes = factors, is_live, slopes
+        groups = factors.groups
+        self.width = sum(of.n_groups for of in groups) + sum(
+            groups[at].n_groups * of.values.shape[1] for at, of in enumerate(slopes) if of
+        )
+        as_count(self.width, "the number of levels", most=2**31 - 2)
         self._order = sorted(range(len(groups)), key=lambda at: -groups[at].n_groups)
         self.by_size = [groups[at] for at in self._order]
-        self._rank: Rank | None = None
+        self._rank: Rank | None = None  # Of the intercepts.
+        self.rank_with_slopes: Rank | None = None  # Once it has been found.
         # A fit keeps its structure, but has no more use for these.
         self._layouts: WeakValueDictionary[object, Layout] = WeakValueDictionary()
 
@@ -44,7 +52,7 @@ class Structure:
         """Itself, with all that it has worked out, unless other rows have weight 0."""
         is_live = None if weights is None or weights.all() else 1.0 * (weights != 0)
         is_same = is_live is self.is_live or np.array_equal(is_live, self.is_live)  # type: ignore[arg-type]
-        return self if is_same else Structure(self.factors, is_live)
+        return self if is_same else Structure(self.factors, is_live, self.slopes)
 
     def lay_out(self) -> Layout:
         """One layout serves all the weights, for as long as a solver holds it."""
@@ -56,10 +64,16 @@ class Structure:
         return layout
 
     def subset(self, positions: Sequence[int]) -> "Structure":
+        """The intercepts of some factors."""
         groups = self.factors.groups
-        if len(positions) == len(groups):
+        if len(positions) == len(groups) and not self.slopes:
             return self
         return Structure(Factors(tuple(groups[at] for at in positions), None), self.is_live)
+
+    @cached_property
+    def design(self) -> SlopeDesign:
+        """Requires slopes."""
+        return SlopeDesign(self.factors.groups, self.slopes, self.is_live)
 
     @cached_property
     def terms(self) -> Array:
@@ -80,18 +94,21 @@ class Structure:
         return np.vstack([parts[at] for at in np.argsort(self._order)])
 
     def rank(self, count_null_vectors: Callable[["Structure", Array, int], Rank]) -> Rank:
-        """Beyond two factors that takes a solver: see `Block._count_null_vectors`."""
+        """Of the intercepts. Beyond two factors it may take `Block._count_null_vectors`."""
         self._rank = self._rank or self._find_rank(count_null_vectors)
         return self._rank
 
     def _find_rank(self, count_null_vectors: Callable[["Structure", Array, int], Rank]) -> Rank:
         connections = self.connections
-        kept = connections.essential()
+        kept, settled = connections.essential(), 0
+        while len(kept) > 2 and (found := self._settle_one(kept)):
+            kept.remove(found[0])
+            settled += found[1]
         known = [
             max((connections.count_sets(earlier, later) for earlier in kept[:at]), default=0)
             for at, later in enumerate(kept)
         ]
-        levels = sum(connections.sizes[at] for at in kept)
+        levels = settled + sum(connections.sizes[at] for at in kept)
         if len(kept) <= 2:
             return Rank(levels - sum(known), True)
         # Any further null vector shows in the factors beyond the first two.
@@ -100,6 +117,17 @@ class Structure:
             self.subset(sorted(kept)), np.concatenate(is_counted), sum(known[2:])
         )
         return Rank(levels - known[1] - further.value, further.is_exact)
+
+    def _settle_one(self, kept: list[int]) -> tuple[int, int] | None:
+        """A factor that only its connected sets tie to the rest, and the rank that it adds."""
+        connections, groups = self.connections, self.factors.groups
+        for at in reversed(kept[1:]):
+            others = [other for other in kept if other != at]
+            sets = max(connections.count_sets(other, at) for other in others)
+            rest = [groups[other] for other in others]
+            if moves_in_sets(groups[at], rest, connections.has_rows[at], self.is_live, sets):
+                return at, connections.sizes[at] - sets
+        return None
 
     def crossed_with(self, clusters: Groups) -> list[int]:
         """The positions of the factors that are not nested in the clusters."""

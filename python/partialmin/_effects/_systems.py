@@ -59,7 +59,7 @@ def remove_means(
     read_and_project("demean", z, groups, groups, weights, rows)
 
 
-def _as_doubles(z: Array, room: Array) -> Array:
+def as_doubles(z: Array, room: Array) -> Array:
     """In C order."""
     if z.dtype == float and z.flags.c_contiguous and z.flags.aligned:
         return z
@@ -112,7 +112,7 @@ class FactorSystem:
             remove_means(z, out, groups, weights, effects)
             centres[:] = 0
             return Gathered(sum_levels(out, self._factors[1:], weights), out, centres)
-        z = _as_doubles(z, out)
+        z = as_doubles(z, out)
         return Gathered(self._engine.cells_gather(self._cells, z, weights, centres), z, centres)
 
     def subtract(self, gathered: Gathered, x: Array, out: Array, effects: Array | None) -> None:
@@ -171,7 +171,7 @@ class MatrixSystem:
         return []
 
     def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
-        z = _as_doubles(z, out)
+        z = as_doubles(z, out)
         weighted = z * self._weights
         sums = LevelSums(self._matrix.T @ weighted, np.einsum("ij,ij->j", weighted, z))
         return Gathered(sums, z, z[:0])

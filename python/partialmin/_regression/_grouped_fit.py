@@ -28,6 +28,8 @@ _STORED_INTERCEPTS = (
     "block_names",
     "is_zoned",
     "null_vectors",
+    "varying_slopes",
+    "local_effects",
 )
 
 
@@ -46,6 +48,7 @@ class GroupedFit(Record, Summarised):
     _migrations = (
         lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
         lambda fields: fields.update(multipliers=np.zeros(0), sides=None),
+        lambda fields: fields.update(varying_slopes=None, local_effects=None),
     )
 
     def __post_init__(self) -> None:
@@ -59,6 +62,7 @@ class GroupedFit(Record, Summarised):
             self.multipliers,
             self.intercepts,
             self.labels,
+            tuple(of for of in self.slopes or () if of is not None),
             of_errors,
         ):
             for array in field if isinstance(field, tuple) else [field]:
@@ -117,6 +121,16 @@ class GroupedFit(Record, Summarised):
         the coefficients of its columns.
         """
         return self._solution.intercepts.values
+
+    @property
+    def slopes(self) -> tuple[Array | None, ...] | None:
+        """For a `FixedEffects` with slopes, each factor's (levels, q) array of them, or None.
+
+        A row's effect is its level's intercept plus these times its variables. A slope that the
+        level's rows do not determine is 0, and `predict` refuses a row that would need it.
+        """
+        slopes: tuple[Array | None, ...] | None = self._solution.intercepts.slopes
+        return slopes
 
     @property
     def labels(self) -> Any:

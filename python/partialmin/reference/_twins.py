@@ -11,6 +11,7 @@ from ._effects._levels import cells_multiply as cells_multiply
 from ._effects._levels import cells_sample as cells_sample
 from ._effects._levels import cells_subtract as cells_subtract
 from ._effects._levels import connect_levels as connect_levels
+from ._effects._levels import pass_terms as pass_terms
 from ._effects._levels import peel_singletons as peel_singletons
 from ._effects._levels import subtract_levels as subtract_levels
 from ._effects._levels import sum_levels as sum_levels

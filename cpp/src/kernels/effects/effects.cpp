@@ -157,6 +157,7 @@ void solve(const CholeskyView& view, Matrix b, MutableMatrix out, Workspace& wor
 }  // namespace
 
 constinit const Effects PARTIALMIN_ISA::effects = {
-    add_by_level, subtract_by_level, add_products, mix, gather, multiply, subtract_means, solve};
+    add_by_level, subtract_by_level, pass_terms,     add_products, mix,
+    gather,       multiply,          subtract_means, solve};
 
 }  // namespace partialmin::kernels

@@ -70,6 +70,47 @@ inline void subtract_by_level(Matrix rows, Index first, Index last,
     });
 }
 
+/// Terms take turns on a few rows at a time, so that each has a tight loop.
+inline void pass_terms(const TermPass& pass, Index first, Index last, double* squares) {
+    constexpr Index height = 64;
+    for (; first < last; first += height) {
+        const Index count = min(height, last - first);
+        for_each_piece(pass.rows.columns, [&pass, first, count, squares]<int N>(Index at) {
+            Vec<double, N> values[height];
+            const Matrix rows = pass.rows;
+            for (Index i = 0; i < count; ++i) {
+                values[i] =
+                    rows.data ? load<double, N>(row_of(rows, first + i) + at) : Vec<double, N>{};
+            }
+            for (Index k = 0; k < pass.source_count; ++k) {
+                const TermTable<const double> term = pass.sources[k];
+                for (Index i = 0; i < count; ++i) {
+                    const auto entry = load<double, N>(entry_for<N>(&term.table, 0, first + i, at));
+                    values[i] -= term.multipliers ? term.multipliers[first + i] * entry : entry;
+                }
+            }
+            const MutableMatrix out = pass.out;
+            Vec<double, N> sum_of_squares{};
+            for (Index i = 0; i < count; ++i) {
+                const auto rest = values[i];
+                if (out.data) store(row_of(out, first + i) + at, rest);
+                if (pass.weights) values[i] *= pass.weights[first + i];
+                sum_of_squares += values[i] * rest;
+            }
+            store(squares + at, load<double, N>(squares + at) + sum_of_squares);
+            for (Index k = 0; k < pass.target_count; ++k) {
+                const TermTable<double> term = pass.targets[k];
+                for (Index i = 0; i < count; ++i) {
+                    double* sum = entry_for<N>(&term.table, 0, first + i, at);
+                    const auto added =
+                        term.multipliers ? term.multipliers[first + i] * values[i] : values[i];
+                    store(sum, load<double, N>(sum) + added);
+                }
+            }
+        });
+    }
+}
+
 /// The rows of one group, in their sorted order.
 struct GroupRows {
     Index first;

@@ -15,6 +15,24 @@ struct LevelTable {
     Index levels;
 };
 
+/// Each row takes its level's entry of the table so many times.
+template <class T>
+struct TermTable {
+    LevelTable<T> table;
+    const double* multipliers;  ///< Null stands for 1.
+};
+
+/// Rows less some terms, to be kept or summed into other terms.
+struct TermPass {
+    Matrix rows;  ///< Zeros if there is no data.
+    const TermTable<const double>* sources;
+    Index source_count;
+    const TermTable<double>* targets;
+    Index target_count;
+    const double* weights;
+    MutableMatrix out;  ///< May be the rows, or have no data.
+};
+
 struct CellRange {
     Index first;
     Index last;
@@ -64,6 +82,9 @@ struct Effects {
     void (*subtract_by_level)(Matrix rows, Index first, Index last,
                               const LevelTable<const double>* effects, Index tables,
                               MutableMatrix out);
+
+    /// As pass_through_terms for rows [first, last), but adds to the sums and squares.
+    void (*pass_terms)(const TermPass&, Index first, Index last, double* squares);
 
     /// As dot_columns and mix_columns.
     void (*add_products)(Matrix a, Matrix b, double* products);

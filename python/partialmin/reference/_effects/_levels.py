@@ -12,6 +12,7 @@ from .._groups._projection import demean, group_means
 from ._sampled_elimination import eliminate_by_sampling
 
 _Factors = tuple[Partition, ...]
+_Terms = tuple[tuple[Partition, Array | None], ...]
 
 
 def _indicators(factors: _Factors) -> Any:
@@ -31,6 +32,30 @@ def sum_levels(rows: Array, factors: _Factors, weights: Array | None) -> LevelSu
 
 def subtract_levels(rows: Array, factors: _Factors, effects: Array) -> None:
     rows -= _indicators(factors) @ effects
+
+
+def _times(multipliers: Array | None, rows: Array) -> Array:
+    return rows if multipliers is None else rows * multipliers[:, None]
+
+
+def pass_terms(
+    count: int,
+    rows: Array | None,
+    sources: _Terms,
+    effects: Array,
+    targets: _Terms,
+    weights: Array | None,
+    out: Array | None,
+) -> LevelSums:
+    rest = np.zeros((count, effects.shape[1])) if rows is None else rows.copy()
+    for factor, multipliers in sources:
+        own, effects = np.split(effects, [len(factor.sizes)])
+        rest -= _times(multipliers, own[factor.codes])
+    if out is not None:
+        out[:] = rest
+    weighted = _times(weights, rest)
+    sums = [_indicators((factor,)).T @ _times(of, weighted) for factor, of in targets]
+    return LevelSums(np.vstack([rest[:0], *sums]), np.einsum("ij,ij->j", weighted, rest))
 
 
 def connect_levels(factors: _Factors, weights: Array | None) -> Array:
