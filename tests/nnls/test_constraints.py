@@ -46,6 +46,13 @@ def test_hard_problems_pass_an_independent_check(backend, rng):
     assert max(*violations(A, b, result.x, result.multipliers, **options), result.kkt) < 1e-10
 
 
+@pytest.mark.parametrize("seed", [(6, 3570), (6, 9650), (12, 8830), (14, 4450), (17, 4470)])
+def test_a_start_on_many_dependent_rows_does_not_pass_for_the_optimum(backend, seed):
+    A, b, options, point = hard_constrained_problem(np.random.default_rng(seed), 30)
+    result = pm.nnls(A, b, x0=point, **options)
+    assert max(violations(A, b, result.x, result.multipliers, **options)) < 1e-10
+
+
 @settings(max_examples=60)
 @given(generators)
 def test_hard_gram_problems_pass_it_to_half_the_digits(backend, rng):

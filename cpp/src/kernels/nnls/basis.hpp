@@ -139,6 +139,7 @@ private:
         for (Index at = 0; at < inverse_.stride; ++at) inverse_[count_][at] = at == count_ ? 1 : 0;
         for (Index p = 0; p < count_; ++p) eliminate(count_, p);
 
+        erase_rounding();
         const Index pivot = choose_pivot();
         if (pivot == no_column) return false;
         const double inverse = 1 / entries[pivot];
@@ -167,17 +168,36 @@ private:
         subtract(inverse_, count_ + 1);
     }
 
-    /// The variable that disturbs the fit least for each unit of the new row. Erases its rounding.
-    Index choose_pivot() {
-        double* entries = reduced_[count_];
+    /// Sums the new row afresh, and eliminates again what the errors of the inverse have left of
+    /// the basic variables. That carries their scales over, so that no such error passes for a
+    /// pivot.
+    void erase_rounding() {
+        const Scaled row{reduced_[count_], sums_.scales};
         for (Index at = 0; at < width_; at += step) {
-            Doubles scale{};
-            for (Index p = 0; p <= count_; ++p) {
-                scale += abs(inverse_[count_][p] * load(gathered_[p] + at));
-            }
-            const Doubles entry = load(entries + at);
-            store(entries + at, abs(entry) > negligible * scale ? entry : Doubles{});
+            store(row.values + at, Doubles{});
+            store(row.scales + at, Doubles{});
         }
+        for (Index p = 0; p <= count_; ++p) {
+            const double factor = inverse_[count_][p];
+            if (factor != 0) add_scaled(row, factor, abs(factor), gathered_[p], width_);
+        }
+        for (Index p = 0; p < count_; ++p) {
+            const double left = row.values[basics_[p]];
+            const double scale = row.scales[basics_[p]];
+            if (scale == 0) continue;
+            add_scaled(row, -left, scale, reduced_[p], width_);
+            add_multiple(inverse_[count_], -left, inverse_[p], count_);
+        }
+        for (Index at = 0; at < width_; at += step) {
+            const Doubles entry = load(row.values + at);
+            store(row.values + at,
+                  abs(entry) > negligible * load(row.scales + at) ? entry : Doubles{});
+        }
+    }
+
+    /// The variable that disturbs the fit least for each unit of the new row.
+    [[nodiscard]] Index choose_pivot() const {
+        const double* entries = reduced_[count_];
         Index pivot = no_column;
         double best = 0;
         for (Index at = 0; at < width_; ++at) {

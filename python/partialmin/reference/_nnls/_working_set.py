@@ -105,10 +105,16 @@ class WorkingSet:
         """Gauss-Jordan elimination. A held row that depends on earlier ones is freed."""
         held = np.flatnonzero(self.is_held[self.size :])
         rows = self.region.rows[held] * ~self.is_held[: self.size]
-        work, basics = np.hstack([rows, np.eye(len(held))]), {}
+        work = np.hstack([rows, np.eye(len(held))])
+        basics: dict[int, int] = {}
         for at, row in enumerate(work):
             entries = row[: self.size]
-            entries[np.abs(entries) <= _NEGLIGIBLE * np.abs(row[self.size :]) @ np.abs(rows)] = 0
+            # What the inverse's errors leave of the basic variables must not pass for a pivot.
+            entries[:], scales = row[self.size :] @ rows, np.abs(row[self.size :]) @ np.abs(rows)
+            earlier, pivots = work[list(basics)], list(basics.values())
+            row -= entries[pivots] @ earlier
+            scales += scales[pivots] @ np.abs(earlier[:, : self.size])
+            entries[np.abs(entries) <= _NEGLIGIBLE * scales] = 0
             if not entries.any():
                 self.is_held[self.size + held[at]] = False
                 continue
