@@ -51,20 +51,70 @@ void find_connected_sets(Factors factors, const double* weights, Code* sets) {
         while (sets[level] != level) level = sets[level] = sets[sets[level]];
         return static_cast<Code>(level);
     };
-    Index start = factors[0]->groups();
+    const auto count_used = [](const Partition& factor) {
+        return factor.groups() - std::count(factor.sizes(), factor.sizes() + factor.groups(), 0);
+    };
+    const Partition& first = *factors[0];
+    Index start = first.groups();
+    Index apart = count_used(first);
     for (const Partition* factor : factors.subspan(1)) {
-        for (Index row = 0; row < factor->rows(); ++row) {
-            if (weights != nullptr && weights[row] == 0) continue;
-            const Code a = root_of(factors[0]->codes()[row]);
+        apart += count_used(*factor);
+        const auto join = [&](Index row) {
+            if (weights != nullptr && weights[row] == 0) return;
+            const Code a = root_of(first.codes()[row]);
             const Code b = root_of(start + factor->codes()[row]);
-            if (a != b) sets[std::max(a, b)] = std::min(a, b);
+            if (a == b) return;
+            sets[std::max(a, b)] = std::min(a, b);
+            --apart;
+        };
+        // Once every level has had a row, a well-connected panel needs few of the others.
+        for (const Partition* side : {&first, factor}) {
+            for (const Index row : std::span(side->first_rows(), side->groups())) {
+                if (row >= 0) join(row);
+            }
         }
+        for (Index row = 0; row < factor->rows() && apart > 1; ++row) join(row);
         start += factor->groups();
     }
     Code count = 0;
     for (Index level = 0; level < levels; ++level) {
         sets[level] = sets[level] == level ? count++ : sets[sets[level]];
     }
+}
+
+std::vector<Index> find_singletons(Factors factors, const double* weights) {
+    struct Level {
+        Index rows = 0;
+        Index numbers = 0;  ///< The exclusive or of its rows' numbers, which names the last one.
+    };
+    std::vector<Level> levels(count_levels(factors));
+    const auto tables = split_by_factor(factors, levels.data(), 1);
+    for (const auto& table : tables) {
+        for (Index row = 0; row < factors[0]->rows(); ++row) {
+            if (weights != nullptr && weights[row] == 0) continue;
+            Level& level = table.values[table.codes[row]];
+            ++level.rows;
+            level.numbers ^= row;
+        }
+    }
+    std::vector<const Level*> waiting;
+    for (const Level& level : levels) {
+        if (level.rows == 1) waiting.push_back(&level);
+    }
+    std::vector<Index> singletons;
+    while (!waiting.empty()) {
+        const auto [rows, row] = *waiting.back();
+        waiting.pop_back();
+        if (rows != 1) continue;
+        singletons.push_back(row);
+        for (const auto& table : tables) {
+            Level& level = table.values[table.codes[row]];
+            level.numbers ^= row;
+            if (--level.rows == 1) waiting.push_back(&level);
+        }
+    }
+    std::ranges::sort(singletons);
+    return singletons;
 }
 
 }  // namespace partialmin

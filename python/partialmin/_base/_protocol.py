@@ -205,8 +205,24 @@ class Backend(Protocol):
 
     def sum_levels(self, rows: Array, factors: _Factors, weights: _Optional, /) -> LevelSums: ...
     def subtract_levels(self, rows: Array, factors: _Factors, effects: Array, /) -> None: ...
+    def pass_terms(
+        self,
+        count: int,
+        rows: _Optional,
+        sources: tuple[tuple[Partition, _Optional], ...],
+        effects: Array,
+        targets: tuple[tuple[Partition, _Optional], ...],
+        weights: _Optional,
+        out: _Optional,
+        /,
+    ) -> LevelSums:
+        """Sums into the targets `count` rows, or zeros, less the sources times the effects."""
+
     def connect_levels(self, factors: _Factors, weights: _Optional, /) -> Array:
         """Each level's connected set. Rows of weight 0 connect nothing."""
+
+    def peel_singletons(self, factors: _Factors, weights: _Optional, /) -> Array:
+        """The rows of some weight that are alone in a level once other such rows have gone."""
 
     def columns_dot(self, a: Array, b: Array, /) -> Array: ...
     def columns_mix(self, a: Array, kept: Array, b: Array, added: Array, /) -> None:

@@ -20,7 +20,7 @@ class NoEffects(Block):
     def _known_rank(self) -> Rank:
         return Rank(0, True)
 
-    def _rank_beside(self, clusters: Groups) -> Rank:
+    def _rank_beside(self, *clusterings: Groups) -> Rank:
         return Rank(0, True)
 
     def _with_weights(self, weights: Array | None) -> Self:

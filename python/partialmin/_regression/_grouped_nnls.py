@@ -116,11 +116,10 @@ def grouped_nnls(
             rows=len(problem.z), paired_with=by_row,
         )  # fmt: skip
         if not is_block(groups):
-            if scheme is not None and groups is not None:  # One factorisation may serve twice.
-                is_by_group = clusters is groups and not is_table(clusters)
-                groups = (
-                    scheme.clusters[0] if is_by_group else scheme.unit if unit is groups else groups
-                )
+            if scheme and scheme.unit and unit is groups:  # One factorisation serves both.
+                groups = scheme.unit
+            elif scheme and scheme.clusters and clusters is groups and not is_table(clusters):
+                groups = scheme.clusters[0]
             return _fit_one_factor(problem, as_groups(groups), scheme)
         reduced = _reduce(problem, groups, keeps_effects=True)
         return _finish_reduced(problem, solve_reduced(reduced, problem.options), reduced, scheme)

@@ -17,17 +17,13 @@ def read_periods(time: ArrayLike) -> Groups:
     """A group for each distinct time."""
     periods = as_groups(time, "time")
     labels = periods.labels
-    is_stated = has_order(time, labels) and not (labels.dtype == object and _is_composite(labels))
-    if is_stated:
+    is_composite = len(labels) > 0 and isinstance(labels[0], tuple)  # Its parts may be text.
+    if has_order(time, labels) and not (is_composite and (labels[:-1] < labels[1:]).all()):
         return periods
     if labels.dtype.kind in "OSUT":
         _check_text(labels.tolist())
     order = np.argsort(labels)  # A categorical without an order may list them in any.
     return Groups._labelled(np.argsort(order)[periods.codes], labels[order])
-
-
-def _is_composite(labels: Any) -> bool:
-    return len(labels) > 0 and isinstance(labels[0], tuple)
 
 
 def _check_text(labels: list[Any]) -> None:

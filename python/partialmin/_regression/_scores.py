@@ -48,7 +48,7 @@ class Influence(NamedTuple):
         return movements
 
     def sum_windows(self, rows: Rows, cells: Groups, places: Array, width: int) -> Array:
-        """The products of the cells' movements, each pair times ``1 - distance / width`` if positive."""
+        """Over pairs of cells within `width`, their movements times ``1 - distance / width``."""
         return sum_windows(self.sum_by_cluster(rows, cells), places, width)
 
     def _sum_scores(self, rows: Rows, clusters: Groups | None, as_triangle: bool) -> Array:

@@ -9,7 +9,6 @@ import difflib
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NoReturn
 
 import numpy as np
 
@@ -66,7 +65,7 @@ class _Parser:
                 sides.append(self._sum(0))
             rows += [left - right for left, right in pairwise(sides)] or sides
         if self._rest:
-            self._expected("+, -, *, / or =")
+            raise self._expected("+, -, *, / or =")
         return rows
 
     def _sum(self, depth: int) -> Array:
@@ -89,7 +88,7 @@ class _Parser:
 
     def _operand(self, depth: int) -> Array:
         if depth > _DEEPEST:
-            self._expected("fewer brackets")
+            raise self._expected("fewer brackets")
         name, number = self._longest_name(), _NUMBER.match(self._rest)
         if number and len(number[0]) >= len(name):
             if number[0] == name:
@@ -108,11 +107,11 @@ class _Parser:
         if self._takes("("):
             inner = self._sum(depth + 1)
             if not self._takes(")"):
-                self._expected("a closing bracket")
+                raise self._expected("a closing bracket")
             return inner
         if unknown := self._up_to_an_operator():
             position_of(unknown, self._labels)
-        self._expected("a name or a number")
+        raise self._expected("a name or a number")
 
     def _longest_name(self) -> str:
         """As the text spells it, or nothing."""
@@ -142,6 +141,6 @@ class _Parser:
     def _takes_one_of(self, characters: str) -> str:
         return next(filter(self._takes, characters), "")
 
-    def _expected(self, what: str) -> NoReturn:
+    def _expected(self, what: str) -> ValueError:
         place = f"at {self._rest!r}" if self._rest else "at its end"
-        raise ValueError(f"cannot read the hypothesis {self._text!r}: expected {what} {place}")
+        return ValueError(f"cannot read the hypothesis {self._text!r}: expected {what} {place}")

@@ -121,11 +121,12 @@ def _table_as_text(rows: Sequence[_Row], widths: Sequence[int]) -> Iterator[str]
 
 
 def _lines_as_html(lines: Sequence[str]) -> str:
-    parts = []
-    for is_table, run in groupby(lines, lambda line: isinstance(line, Summary)):
-        tables: Any = run if is_table else [Summary("\n".join(_wrapped(list(run))))]
-        parts += [table._repr_html_() for table in tables]
-    return "".join(parts)
+    """A line that is itself a summary keeps its table."""
+    parts: list[Any] = []
+    for is_table, run in groupby(_wrapped(lines), lambda line: isinstance(line, Summary)):
+        members = list(run)
+        parts += members if is_table else [Summary("\n".join(members))]
+    return "".join(part._repr_html_() for part in parts)
 
 
 def _table_as_html(rows: Sequence[_Row]) -> str:

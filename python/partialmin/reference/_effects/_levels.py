@@ -12,6 +12,7 @@ from .._groups._projection import demean, group_means
 from ._sampled_elimination import eliminate_by_sampling
 
 _Factors = tuple[Partition, ...]
+_Terms = tuple[tuple[Partition, Array | None], ...]
 
 
 def _indicators(factors: _Factors) -> Any:
@@ -33,6 +34,30 @@ def subtract_levels(rows: Array, factors: _Factors, effects: Array) -> None:
     rows -= _indicators(factors) @ effects
 
 
+def _times(multipliers: Array | None, rows: Array) -> Array:
+    return rows if multipliers is None else rows * multipliers[:, None]
+
+
+def pass_terms(
+    count: int,
+    rows: Array | None,
+    sources: _Terms,
+    effects: Array,
+    targets: _Terms,
+    weights: Array | None,
+    out: Array | None,
+) -> LevelSums:
+    rest = np.zeros((count, effects.shape[1])) if rows is None else rows.copy()
+    for factor, multipliers in sources:
+        own, effects = np.split(effects, [len(factor.sizes)])
+        rest -= _times(multipliers, own[factor.codes])
+    if out is not None:
+        out[:] = rest
+    weighted = _times(weights, rest)
+    sums = [_indicators((factor,)).T @ _times(of, weighted) for factor, of in targets]
+    return LevelSums(np.vstack([rest[:0], *sums]), np.einsum("ij,ij->j", weighted, rest))
+
+
 def connect_levels(factors: _Factors, weights: Array | None) -> Array:
     from scipy.sparse.csgraph import connected_components
 
@@ -40,6 +65,20 @@ def connect_levels(factors: _Factors, weights: Array | None) -> Array:
     links = links if weights is None else links[weights > 0]
     sets: Array = connected_components(links.T @ links, directed=False)[1]
     return sets
+
+
+def peel_singletons(factors: _Factors, weights: Array | None) -> Array:
+    levels = _indicators(factors).indices.reshape(-1, len(factors))
+    live = np.arange(len(levels)) if weights is None else np.flatnonzero(weights)
+    counts = np.bincount(levels[live].ravel())
+    sums = np.zeros(len(counts), np.int64)  # The sum of a level's row numbers names its last row.
+    np.add.at(sums, levels[live], live[:, None])
+    is_peeled, touched = np.zeros(len(levels), bool), np.arange(len(counts))
+    while len(rows := np.unique(sums[touched[counts[touched] == 1]])):
+        is_peeled[rows], touched = True, levels[rows]
+        np.subtract.at(sums, touched, rows[:, None])
+        np.subtract.at(counts, touched, 1)
+    return np.flatnonzero(is_peeled)
 
 
 class _Complement:
