@@ -96,10 +96,10 @@ class Block(PreparedBlock, Stored, abc.ABC):
     def _known_rank(self) -> Rank: ...
 
     @abc.abstractmethod
-    def _rank_beside(self, clusters: Groups) -> Rank:
+    def _rank_beside(self, *clusterings: Groups) -> Rank:
         """The degrees of freedom that the block takes from clustered errors.
 
-        A factor that is nested in the clusters takes none, but for the constant.
+        A factor that is nested in any of the clusterings takes none, but for the constant.
         """
 
     @abc.abstractmethod

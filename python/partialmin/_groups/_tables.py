@@ -25,6 +25,7 @@ class PreparedBlock:
     """What `FixedEffects` and `Projector` are known by, without importing them."""
 
     _factors: Factors | None = None
+    _slopes: tuple[Any, ...] = ()
     _matrix: Any = None
     _row_index: RowIndex | None = None
     _names: Names = None
@@ -55,6 +56,12 @@ def is_block(groups: ArrayLike) -> bool:
     """Whether the argument `groups` is anything more than one factor."""
     refuse_list_of_arrays(groups)
     return isinstance(groups, PreparedBlock) or len(getattr(groups, "shape", ())) == 2
+
+
+def is_table(labels: ArrayLike) -> bool:
+    """Whether `read_factors` would split the argument into columns."""
+    is_2d = len(getattr(labels, "shape", ())) == 2
+    return is_2d or isinstance(labels, Mapping) or _holds_arrays(labels)
 
 
 def _split(table: ArrayLike, name: str) -> tuple[list[Any], Names]:

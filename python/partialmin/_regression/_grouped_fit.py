@@ -14,6 +14,7 @@ from .._inputs._arrays import read_only
 from .._inputs._columns import flagged, read_as_fitted
 from .._inputs._indexes import check_indexes
 from .._inputs._options import Options
+from .._results._inference import Inference, coefficient_table
 from .._results._records import Record
 from .._results._solutions import GroupedSolution, NNLSResult
 from .._results._status import Status, bound_sides, describe_conflict, describe_stop
@@ -28,24 +29,29 @@ _STORED_INTERCEPTS = (
     "block_names",
     "is_zoned",
     "null_vectors",
+    "varying_slopes",
+    "local_effects",
 )
 
 
 @public
 @dataclass(eq=False, repr=False)
-class GroupedFit(Record, Summarised):
+class GroupedFit(Record, Summarised, Inference):
     """What `grouped_nnls` returns. Its arrays are read-only."""
 
     # The fields are private rather than frozen, since freezing would slow a small fit.
-    __slots__ = ("_errors", "_names", "_solution")
+    __slots__ = ("_errors", "_frame_kind", "_names", "_solution")
 
     _solution: GroupedSolution
     _names: Names
     _errors: StandardErrors | None
+    _frame_kind: str | None
 
     _migrations = (
         lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
         lambda fields: fields.update(multipliers=np.zeros(0), sides=None),
+        lambda fields: fields.update(varying_slopes=None, local_effects=None),
+        lambda fields: fields.update(frame_kind=None),
     )
 
     def __post_init__(self) -> None:
@@ -59,6 +65,7 @@ class GroupedFit(Record, Summarised):
             self.multipliers,
             self.intercepts,
             self.labels,
+            tuple(of for of in self.slopes or () if of is not None),
             of_errors,
         ):
             for array in field if isinstance(field, tuple) else [field]:
@@ -72,10 +79,11 @@ class GroupedFit(Record, Summarised):
         names: Names,
         errors: StandardErrors | None = None,
         options: Options | None = None,
+        frame_kind: str | None = None,
     ) -> Self:
         if options and (options["total"] is not None or options["constraints"] is not None):
             solution.sides = bound_sides(solution.slopes.x, options["lower"], options["upper"])
-        return cls(solution, names, errors)._freeze()
+        return cls(solution, names, errors, frame_kind)._freeze()
 
     @property
     def coef(self) -> Array:
@@ -119,6 +127,16 @@ class GroupedFit(Record, Summarised):
         return self._solution.intercepts.values
 
     @property
+    def slopes(self) -> tuple[Array | None, ...] | None:
+        """For a `FixedEffects` with slopes, each factor's (levels, q) array of them, or None.
+
+        A row's effect is its level's intercept plus these times its variables. A slope that the
+        level's rows do not determine is 0, and `predict` refuses a row that would need it.
+        """
+        slopes: tuple[Array | None, ...] | None = self._solution.intercepts.slopes
+        return slopes
+
+    @property
     def labels(self) -> Any:
         """An array, or a tuple of them, as `intercepts` is."""
         return self._solution.intercepts.labels
@@ -145,6 +163,14 @@ class GroupedFit(Record, Summarised):
     def dof_is_exact(self) -> bool | None:
         """False if `residual_dof` is only a lower bound, so that `stderr` may be too large."""
         return None if self._errors is None else self._errors.dof_is_exact
+
+    @property
+    def _t_dof(self) -> float:
+        return np.nan if self._errors is None else self._errors.t_dof
+
+    @property
+    def _coefficient_names(self) -> Names:
+        return self._names
 
     @property
     def feature_names(self) -> Names:
@@ -222,9 +248,9 @@ class GroupedFit(Record, Summarised):
             return tabulate(heading, self._names, {"coef": self.coef}, notes)
         heading += [errors.describe(), *errors.conditions()]
         notes = [why and f"{why}, so it has no standard error" for why in errors.gaps(unidentified)]
-        with np.errstate(all="ignore"):
-            columns = {"coef": self.coef, "stderr": errors.stderr, "t": self.coef / errors.stderr}
-        return tabulate(heading, self._names, columns, notes)
+        return coefficient_table(
+            heading, self._names, self.coef, errors.stderr, errors.t_dof, notes
+        )
 
     def __repr__(self) -> str:
         names = ["feature_names"] * (self._names is not None)
@@ -241,6 +267,7 @@ class GroupedFit(Record, Summarised):
                 "sides": solution.sides,
                 "unidentified": solution.unidentified,
                 "names": self._names,
+                "frame_kind": self._frame_kind,
                 "n_rows": solution.n_rows,
                 "errors": None if self._errors is None else self._errors._asdict(),
             }
@@ -255,6 +282,6 @@ class GroupedFit(Record, Summarised):
             fields["n_singletons"],
             fields["sides"],
         )
-        self._names = fields["names"]
+        self._names, self._frame_kind = fields["names"], fields["frame_kind"]
         self._errors = None if fields["errors"] is None else StandardErrors(**fields["errors"])
         self._freeze()
