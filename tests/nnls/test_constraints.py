@@ -53,6 +53,13 @@ def test_a_start_on_many_dependent_rows_does_not_pass_for_the_optimum(backend, s
     assert max(violations(A, b, result.x, result.multipliers, **options)) < 1e-10
 
 
+@pytest.mark.parametrize("seed", [(15, 2600), (37, 6450), (46, 7180)])
+def test_small_rows_are_met_beside_the_rounding_of_large_ones(backend, seed):
+    A, b, options, _ = hard_constrained_problem(np.random.default_rng(seed), 30)
+    result = pm.nnls(A, b, **options)
+    assert max(violations(A, b, result.x, result.multipliers, **options)) < 1e-10
+
+
 @settings(max_examples=60)
 @given(generators)
 def test_hard_gram_problems_pass_it_to_half_the_digits(backend, rng):

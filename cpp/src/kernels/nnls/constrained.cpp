@@ -40,7 +40,27 @@ Tile find_root(const GramProblem& problem, double blur, Workspace& workspace) {
     return root;
 }
 
-void solve_by_root(const GramProblem& problem, const Region& region, const Settings& settings,
+/// Where rows with terms of very different sizes meet, the rounding of the large ones can keep the
+/// small ones from ever being met. A region that is wider by little more than that has room for
+/// all.
+template <class Finish>
+void solve_with_retries(const Objective& objective, Region& region, Settings settings,
+                        Solution& solution, Workspace& workspace, Finish finish) {
+    double* x = workspace.zeros<double>(padded(region.size() + 1));
+    for (double share = 1e-13;; share *= 4) {
+        const Workspace::Scope scope(workspace);
+        ConstrainedActiveSet method(objective, region, settings, workspace);
+        method.solve(solution);
+        const bool is_stuck = solution.status == Status::iteration_limit &&
+                              solution.iterations < settings.max_iterations;
+        if (!is_stuck || share > 1e-11) return finish(method);
+        copy(x, solution.x, region.size());
+        region.widen(x, share);
+        settings.start = nullptr;
+    }
+}
+
+void solve_by_root(const GramProblem& problem, Region& region, const Settings& settings,
                    Solution& solution, Workspace& workspace) {
     const Index size = region.size();
     const double blur = sqrt(static_cast<double>(size + 4) * epsilon);
@@ -51,20 +71,20 @@ void solve_by_root(const GramProblem& problem, const Region& region, const Setti
         linear[j] = -problem.gram[size][j];
     }
     const Objective objective{find_root(problem, blur, workspace), noise, nullptr, linear, blur};
-    ConstrainedActiveSet method(objective, region, settings, workspace);
-    method.solve(solution);
-    if (solution.status == Status::infeasible) return;
-
-    double* x = workspace.zeros<double>(padded(size + 1));
-    double* gradient = workspace.take<double>(padded(size));
-    copy(x, solution.x, size);
-    find_slopes(problem.gram, x, gradient, workspace.take<double>(padded(size)));
-    method.report(gradient, solution);
+    solve_with_retries(
+        objective, region, settings, solution, workspace, [&](ConstrainedActiveSet& method) {
+            if (solution.status == Status::infeasible) return;
+            double* x = workspace.zeros<double>(padded(size + 1));
+            double* gradient = workspace.take<double>(padded(size));
+            copy(x, solution.x, size);
+            find_slopes(problem.gram, x, gradient, workspace.take<double>(padded(size)));
+            method.report(gradient, solution);
+        });
 }
 
 bool solve_gram(const GramProblem& problem, const Settings& settings, Solution& solution,
                 Workspace& workspace) {
-    const Region region(settings, problem.gram.columns - 1, workspace);
+    Region region(settings, problem.gram.columns - 1, workspace);
     if (const Workspace::Scope scope(workspace);
         DualTableau::suits(region) &&
         DualTableau(problem, region, settings, workspace).solve(solution)) {
@@ -76,9 +96,10 @@ bool solve_gram(const GramProblem& problem, const Settings& settings, Solution& 
 
 void solve_data(const DataProblem& problem, const double* root_l2, const Settings& settings,
                 Solution& solution, Workspace& workspace) {
-    const Region region(settings, problem.rows.columns - 1, workspace);
+    Region region(settings, problem.rows.columns - 1, workspace);
     const Objective objective{problem.rows, problem.noise, root_l2, nullptr, 0};
-    ConstrainedActiveSet(objective, region, settings, workspace).solve(solution);
+    solve_with_retries(objective, region, settings, solution, workspace,
+                       [](ConstrainedActiveSet&) {});
 }
 
 }  // namespace

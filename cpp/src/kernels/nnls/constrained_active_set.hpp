@@ -52,7 +52,7 @@ public:
         images_.find_gradient(residual_, gradient_.values);
         for (Index j = 0; j < size_; ++j) gradient_.values[j] += linear(j);
         report(gradient_.values, solution);
-        // No such case is known, but a doubtful point must never pass for an optimum.
+        // A doubtful point must never pass for an optimum.
         if (status == Status::optimal && solution.kkt > 1e-7)
             solution.status = Status::iteration_limit;
     }

@@ -16,6 +16,11 @@ struct Interval {
     double most;
 };
 
+/// A sequence in [0, 1) whose members have no simple relation to each other.
+inline double next_fraction(double fraction) {
+    return fraction + 0.6180339887498949 - (fraction > 0.381966 ? 1 : 0);
+}
+
 class Region {
 public:
     /// A total becomes the last row.
@@ -85,6 +90,17 @@ public:
         const Index q = size_ + row;
         if (abs(value - lower_[q]) <= tolerance) return lower_[q];
         return abs(value - upper_[q]) <= tolerance ? upper_[q] : not_a_number;
+    }
+
+    /// Moves each row's limits out by about this share of its terms at x, and no two alike.
+    void widen(const double* x, double share) {
+        double fraction = 0;
+        for (Index i = 0; i < rows_.rows; ++i) {
+            fraction = next_fraction(fraction);
+            const double margin = share * (1 + fraction) * absolute_dot(rows_[i], x, size_);
+            lower_[size_ + i] -= margin;
+            upper_[size_ + i] += margin;
+        }
     }
 
     static constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();

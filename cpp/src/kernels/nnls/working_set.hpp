@@ -253,11 +253,10 @@ private:
         return {max(distance, 0.0) / abs(rate), 2 * epsilon * scale / abs(rate), rate, edge};
     }
 
-    /// Any margins will do that have no simple relation to each other.
     void reset_margins() const {
         double fraction = 0;
         for (Index q = 0; q < count_; ++q) {
-            fraction += 0.6180339887498949 - (fraction > 0.381966 ? 1 : 0);
+            fraction = next_fraction(fraction);
             const bool is_fixed = is_held_[q] || region_.lower(q) == region_.upper(q);
             margins_[q] = is_fixed ? 0 : sqrt(1 + fraction) / norms_[q];
             imagined_[q] = 0;

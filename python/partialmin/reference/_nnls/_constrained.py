@@ -47,7 +47,21 @@ class _Probe(NamedTuple):
         return not np.linalg.norm(self.image) > self.flat_below
 
 
-class ConstrainedActiveSet:
+def solve_with_retries(
+    objective: Objective, region: Region, start: Array | None, maxiter: int | None
+) -> NNLSResult:
+    """The rounding of large rows can keep small ones from being met, until the region is wider."""
+    most = maxiter or 30 * len(region.lower) + 300
+    found = _ConstrainedActiveSet(objective, region).solve(start, most)
+    for share in 1e-13 * 4.0 ** np.arange(4):
+        if found.status is not Status.ITERATION_LIMIT or found.iterations == most:
+            break
+        region = region.widened(found.x, share)
+        found = _ConstrainedActiveSet(objective, region).solve(None, most)
+    return found
+
+
+class _ConstrainedActiveSet:
     def __init__(self, objective: Objective, region: Region) -> None:
         self.objective, self.region = objective, region
         self.norms = norms = np.linalg.norm(objective.a, axis=0)
@@ -56,10 +70,9 @@ class ConstrainedActiveSet:
         self.slack, self.iterations = 1.0, 0
         self._residual = -objective.b
 
-    def solve(self, start: Array | None, maxiter: int | None) -> NNLSResult:
+    def solve(self, start: Array | None, most: int) -> NNLSResult:
         """`rnorm` is left as NaN, and the multipliers include that of a total."""
         self.set.start(start if start is not None and self._is_near(start) else None)
-        most = maxiter or 30 * len(self.set.values) + 300
         while (status := self._settle()) is Status.OPTIMAL:
             if (step := self._best_step()) is None:
                 if self.set.become_strict():

@@ -10,7 +10,7 @@ from ..._base._types import EPSILON, Array
 from ..._inputs._options import Options, penalty_gram, penalty_rows
 from ..._results._solutions import GramResult, NNLSResult, NoisySolution
 from ._active_set import ActiveSet, Constraints
-from ._constrained import ConstrainedActiveSet, Objective
+from ._constrained import Objective, solve_with_retries
 from ._dual_newton import DualNewton
 from ._quadratics import DataQuadratic, GramQuadratic
 from ._working_set import Region
@@ -158,7 +158,7 @@ class ScaledProblem:
             np.minimum(np.ldexp(self.region.l1, np.append(-columns - target, of_rows)), 2.0**400),
         )
         objective = Objective(rows[:, :-1], rows[:, -1], np.zeros(size), noise)
-        found = ConstrainedActiveSet(objective, region).solve(start, self.options["maxiter"])
+        found = solve_with_retries(objective, region, start, self.options["maxiter"])
         multipliers = np.ldexp(found.multipliers, target * np.isfinite(found.kkt) - of_rows)
         return replace(found, _multipliers=_given_rows(multipliers, self.options))
 
@@ -199,7 +199,7 @@ def nnls_gram(h: Array, c: Array, **options: Unpack[Options]) -> GramResult:
     h, c = h.astype(float), c.astype(float)
     h, x0, maxiter = h + (h.T - h) / 2 + penalty_gram(options), options["x0"], options["maxiter"]
     if _needs_rows(options):
-        found = ConstrainedActiveSet(Objective.of_gram(h, c), _region(options)).solve(x0, maxiter)
+        found = solve_with_retries(Objective.of_gram(h, c), _region(options), x0, maxiter)
     else:
         found = ActiveSet(GramQuadratic(h, c), _constraints(options)).solve(x0, maxiter)
     x, multipliers = found.x, _given_rows(found.multipliers, options)

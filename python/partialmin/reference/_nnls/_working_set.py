@@ -41,6 +41,12 @@ class Region(NamedTuple):
             np.where(values > self.lower, -self.l1_slopes(values, False), np.inf),
         )
 
+    def widened(self, x: Array, share: float) -> "Region":
+        """Each row's limits move out by about this share of its terms at x, and no two alike."""
+        shares = share * (1 + np.arange(1, len(self.rows) + 1) * 0.6180339887498949 % 1)
+        margins = np.pad(shares * (np.abs(self.rows) @ np.abs(x)), (len(x), 0))
+        return self._replace(lower=self.lower - margins, upper=self.upper + margins)
+
 
 class Stop(NamedTuple):
     length: float
