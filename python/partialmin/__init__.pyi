@@ -35,6 +35,8 @@ from ._nnls._single import nnls as nnls
 from ._nnls._single import nnls_gram as nnls_gram
 from ._ranker import fit_ranker as fit_ranker
 from ._ranker._fit import RankerFit as RankerFit
+from ._regression._glm._fit import GLMFit as GLMFit
+from ._regression._glm._grouped_glm import grouped_glm as grouped_glm
 from ._regression._grouped_fit import GroupedFit as GroupedFit
 from ._regression._grouped_nnls import grouped_nnls as grouped_nnls
 from ._regression._stream import StreamingGroupedNNLS as StreamingGroupedNNLS

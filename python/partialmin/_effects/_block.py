@@ -106,6 +106,10 @@ class Block(PreparedBlock, Stored, abc.ABC):
     def _with_weights(self, weights: ArrayLike) -> Self: ...
 
     @abc.abstractmethod
+    def _take(self, rows: Array) -> Self:
+        """The block of the rows that a mask flags, with their weights and all its columns."""
+
+    @abc.abstractmethod
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
         """A column whose squares are not safe may come out as anything."""
 

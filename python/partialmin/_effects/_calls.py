@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._base._exchange import Intercepts
 from .._base._types import Array, ArrayLike
 from .._base._warnings import ConvergenceWarning, warn
 from .._groups._tables import read_factors
@@ -32,6 +33,13 @@ def as_block(groups: ArrayLike, weights: Array | None, rows: int) -> Block:
             "omit the argument, or prepare another"
         )
     return block
+
+
+def of_one_factor(intercepts: Intercepts) -> Intercepts:
+    """Those of a block that `as_block` made from one factor, in arrays rather than tuples."""
+    parts = intercepts.values, intercepts.labels, intercepts.weights, intercepts.is_zoned
+    (values,), (labels,), (weights,), (is_zoned,) = parts
+    return Intercepts(values, labels, weights, is_zoned=is_zoned)
 
 
 def eliminate_or_warn(function: str, block: Block, z: Array, keeps_effects: bool) -> Removal:

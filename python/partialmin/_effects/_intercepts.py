@@ -141,7 +141,9 @@ def _add_factors(fitted: Intercepts, levels: list[Array], unseen: str) -> Array:
             means = factor.means_near(nulls[k][:, 0], -add(nulls, rows, k)[:, 0])
             total[rows] = add(fitted.values, rows, k) + means
             is_open[rows] = np.isnan(means.reshape(len(rows), -1)[:, 0])
-    return _without(total, is_open, unseen, "joins levels that the fitted rows do not connect")
+    return without_undetermined(
+        total, is_open, unseen, "joins levels that the fitted rows do not connect"
+    )
 
 
 def _add_with_slopes(fitted: Intercepts, rows: NewRows, unseen: str) -> Array:
@@ -149,20 +151,24 @@ def _add_with_slopes(fitted: Intercepts, rows: NewRows, unseen: str) -> Array:
     total = np.add.reduce(rows.terms(effects[:, None] if effects.ndim == 1 else effects))
     total = total.reshape(len(total), *effects.shape[1:])
     lacks_slope = rows.flag_undetermined()
-    total = _without(total, lacks_slope, unseen, "needs a slope that its level's fitted rows lack")
+    total = without_undetermined(
+        total, lacks_slope, unseen, "needs a slope that its level's fitted rows lack"
+    )
     if (nulls := fitted.find_null_vectors and fitted.find_null_vectors()) is None:
         return total
     terms = rows.terms(nulls)
     sizes = np.maximum(np.abs(terms).max(axis=0), 1)
     is_open = (np.abs(np.add.reduce(terms)) > _LEAST_MOVEMENT * sizes).any(axis=1) & ~lacks_slope
-    return _without(total, is_open, unseen, "is no combination of the fitted rows")
+    return without_undetermined(total, is_open, unseen, "is no combination of the fitted rows")
 
 
-def _without(values: Array, is_open: Array, unseen: str, cause: str) -> Array:
+def without_undetermined(
+    values: Array, is_open: Array, unseen: str, cause: str, name: str = "groups"
+) -> Array:
     if not is_open.any():
         return values
     message = (
-        f"row {np.argmax(is_open)} of groups {cause}, so the data does not determine its "
+        f"row {np.argmax(is_open)} of {name} {cause}, so the data does not determine its "
         f"prediction ({np.count_nonzero(is_open)} such in all)"
     )
     if unseen == "raise":
@@ -188,7 +194,7 @@ def _of_matrix(fitted: Intercepts, G: ArrayLike, unseen: str) -> Array:
     # A row in float32 may miss the span by its own rounding.
     terms = abs(matrix) @ np.abs(nulls[order])
     is_open = (np.abs(matrix @ nulls[order]) > 10 * _LEAST_MOVEMENT * terms).any(axis=1)
-    return _without(values, is_open, unseen, "is no combination of the fitted rows")
+    return without_undetermined(values, is_open, unseen, "is no combination of the fitted rows")
 
 
 def store_intercepts(fitted: Intercepts) -> tuple[Any, ...]:

@@ -26,6 +26,10 @@ class NoEffects(Block):
     def _with_weights(self, weights: Array | None) -> Self:
         return type(self)(self._n_rows, weights)
 
+    def _take(self, rows: Array) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        return type(self)(int(np.count_nonzero(rows)), weights)
+
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
         rows, width = np.array(z, float, order="C"), z.shape[1]
         squares = column_squares(rows, self._weights)

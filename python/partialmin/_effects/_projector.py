@@ -130,6 +130,10 @@ class Projector(Block):
             self._matrix, self._names, self._epsilons, weights, self._tol, self._maxiter
         )
 
+    def _take(self, rows: Array) -> Self:
+        matrix, weights = self._matrix[rows], None if self.weights is None else self.weights[rows]
+        return self._of(matrix, self._names, self._epsilons, weights, self._tol, self._maxiter)
+
     @classmethod
     def _of(cls, *arguments: Any) -> Self:
         return cls.__new__(cls)._prepare(*arguments)

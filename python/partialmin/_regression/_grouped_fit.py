@@ -34,10 +34,9 @@ _STORED_INTERCEPTS = (
 )
 
 
-@public
 @dataclass(eq=False, repr=False)
-class GroupedFit(Record, Summarised, Inference):
-    """What `grouped_nnls` returns. Its arrays are read-only."""
+class FitBesideBlock(Record, Summarised, Inference):
+    """What `GroupedFit` and `GLMFit` share."""
 
     # The fields are private rather than frozen, since freezing would slow a small fit.
     __slots__ = ("_errors", "_frame_kind", "_names", "_solution")
@@ -47,15 +46,8 @@ class GroupedFit(Record, Summarised, Inference):
     _errors: StandardErrors | None
     _frame_kind: str | None
 
-    _migrations = (
-        lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
-        lambda fields: fields.update(multipliers=np.zeros(0), sides=None),
-        lambda fields: fields.update(varying_slopes=None, local_effects=None),
-        lambda fields: fields.update(frame_kind=None),
-    )
-
     def __post_init__(self) -> None:
-        """The extension's arrays are read-only already. All others come through `_of`."""
+        """The extension's arrays are read-only already. All others come through `_freeze`."""
 
     def _freeze(self) -> Self:
         of_errors = () if self._errors is None else (self._errors.stderr, self._errors.covariance)
@@ -71,19 +63,6 @@ class GroupedFit(Record, Summarised, Inference):
             for array in field if isinstance(field, tuple) else [field]:
                 read_only(array)
         return self
-
-    @classmethod
-    def _of(
-        cls,
-        solution: GroupedSolution,
-        names: Names,
-        errors: StandardErrors | None = None,
-        options: Options | None = None,
-        frame_kind: str | None = None,
-    ) -> Self:
-        if options and (options["total"] is not None or options["constraints"] is not None):
-            solution.sides = bound_sides(solution.slopes.x, options["lower"], options["upper"])
-        return cls(solution, names, errors, frame_kind)._freeze()
 
     @property
     def coef(self) -> Array:
@@ -178,11 +157,6 @@ class GroupedFit(Record, Summarised, Inference):
         return self._names
 
     @property
-    def rss(self) -> float:
-        """The weighted sum of squared residuals, without the penalties."""
-        return self._solution.slopes.rnorm * self._solution.slopes.rnorm
-
-    @property
     def unidentified(self) -> tuple[Hashable, ...]:
         """The columns that the groups or the other columns explain entirely.
 
@@ -193,24 +167,10 @@ class GroupedFit(Record, Summarised, Inference):
         """
         return flagged(self._solution.unidentified, self._names)
 
-    def predict(
-        self, Z: ArrayLike, groups: ArrayLike, *, unseen: Literal["raise", "mean"] = "raise"
-    ) -> Array:
-        """Return ``Z @ coef`` plus the intercept of each row's group.
-
-        Parameters
-        ----------
-        Z : (n, d) array-like or data frame
-            If both this and the fit have named columns, they are matched by name, and must be
-            the same but for their order. Otherwise they are matched by position.
-        groups : as in the fit
-            Factors are matched as the columns of `Z` are. For a fit with a `Projector`, another
-            one or the new rows of its matrix.
-        unseen : {"raise", "mean"}
-            For a label that had no rows or no weight in the fit, either raise or use the mean of
-            the intercepts, weighted by their groups' total weights. A row whose levels the fit
-            does not connect has no prediction: either raise, or give it NaN with a warning.
-        """
+    def _predict_linear(
+        self, Z: ArrayLike, groups: ArrayLike, unseen: str
+    ) -> tuple[Array, Array | slice, Array]:
+        """The features, the coefficient of each column, and the rows' linear predictors."""
         check_choice(unseen, "unseen", ("raise", "mean"))
         check_indexes(Z=Z, groups=groups)
         z, order = read_as_fitted(Z, "Z", len(self.coef), self._names)
@@ -219,7 +179,7 @@ class GroupedFit(Record, Summarised, Inference):
             raise ValueError(f"groups covers {len(intercepts)} rows, but Z has {len(z)}")
         predictions: Array = z @ self.coef[order]
         predictions += intercepts
-        return predictions
+        return z, order, predictions
 
     def _describe_block(self) -> str:
         if (totals := self._solution.intercepts.weights) is None:
@@ -227,12 +187,7 @@ class GroupedFit(Record, Summarised, Inference):
         counts = map(np.count_nonzero, totals if isinstance(totals, tuple) else [totals])
         return f"{' + '.join(map(str, counts))} groups"
 
-    def summary(self) -> str:
-        """Return a table of the coefficients."""
-        heading = [
-            f"Grouped NNLS: {self._solution.n_rows} rows, {self._describe_block()}",
-            f"RSS {self.rss:.15g}, {describe_stop(self)}",
-        ]
+    def _tabulate(self, heading: list[str]) -> str:
         if count := self._solution.n_singletons:
             heading.append(
                 f"{count} singleton row(s), which the intercepts fit exactly, say nothing of coef"
@@ -251,10 +206,6 @@ class GroupedFit(Record, Summarised, Inference):
         return coefficient_table(
             heading, self._names, self.coef, errors.stderr, errors.t_dof, notes
         )
-
-    def __repr__(self) -> str:
-        names = ["feature_names"] * (self._names is not None)
-        return self._describe("coef", "rss", *names, "status", "iterations", "kkt")
 
     def _store(self) -> Fields:
         solution = self._solution
@@ -285,3 +236,67 @@ class GroupedFit(Record, Summarised, Inference):
         self._names, self._frame_kind = fields["names"], fields["frame_kind"]
         self._errors = None if fields["errors"] is None else StandardErrors(**fields["errors"])
         self._freeze()
+
+
+@public
+class GroupedFit(FitBesideBlock):
+    """What `grouped_nnls` returns. Its arrays are read-only."""
+
+    __slots__ = ()
+
+    _migrations = (
+        lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
+        lambda fields: fields.update(multipliers=np.zeros(0), sides=None),
+        lambda fields: fields.update(varying_slopes=None, local_effects=None),
+        lambda fields: fields.update(frame_kind=None),
+    )
+
+    @classmethod
+    def _of(
+        cls,
+        solution: GroupedSolution,
+        names: Names,
+        errors: StandardErrors | None = None,
+        options: Options | None = None,
+        frame_kind: str | None = None,
+    ) -> Self:
+        if options and (options["total"] is not None or options["constraints"] is not None):
+            solution.sides = bound_sides(solution.slopes.x, options["lower"], options["upper"])
+        return cls(solution, names, errors, frame_kind)._freeze()
+
+    @property
+    def rss(self) -> float:
+        """The weighted sum of squared residuals, without the penalties."""
+        return self._solution.slopes.rnorm * self._solution.slopes.rnorm
+
+    def predict(
+        self, Z: ArrayLike, groups: ArrayLike, *, unseen: Literal["raise", "mean"] = "raise"
+    ) -> Array:
+        """Return ``Z @ coef`` plus the intercept of each row's group.
+
+        Parameters
+        ----------
+        Z : (n, d) array-like or data frame
+            If both this and the fit have named columns, they are matched by name, and must be
+            the same but for their order. Otherwise they are matched by position.
+        groups : as in the fit
+            Factors are matched as the columns of `Z` are. For a fit with a `Projector`, another
+            one or the new rows of its matrix.
+        unseen : {"raise", "mean"}
+            For a label that had no rows or no weight in the fit, either raise or use the mean of
+            the intercepts, weighted by their groups' total weights. A row whose levels the fit
+            does not connect has no prediction: either raise, or give it NaN with a warning.
+        """
+        return self._predict_linear(Z, groups, unseen)[-1]
+
+    def summary(self) -> str:
+        """Return a table of the coefficients."""
+        heading = [
+            f"Grouped NNLS: {self._solution.n_rows} rows, {self._describe_block()}",
+            f"RSS {self.rss:.15g}, {describe_stop(self)}",
+        ]
+        return self._tabulate(heading)
+
+    def __repr__(self) -> str:
+        names = ["feature_names"] * (self._names is not None)
+        return self._describe("coef", "rss", *names, "status", "iterations", "kkt")

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from .._base._backend import Declined, compiled
-from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._types import Array, ArrayLike, Names
 from .._base._warnings import ConvergenceWarning, warn
-from .._effects._calls import as_block
+from .._effects._calls import as_block, of_one_factor
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._tables import is_block, is_table
 from .._inputs._arrays import as_optional_vector, as_target, check_finite, check_weights
@@ -156,9 +155,8 @@ def _fit_one_factor(problem: _Problem, groups: Groups, scheme: Scheme | None) ->
     if (problem.epsilons != np.finfo(problem.z.dtype).eps).any():
         reduced = _reduce(problem, groups, keeps_effects=True)
         solution = solve_reduced(reduced, problem.options)
-        (values,), (weights,) = solution.intercepts.values, solution.intercepts.weights
-        weights = weights * reduced.block._weight_unit
-        solution.intercepts = Intercepts(values, groups.labels, weights, is_zoned=groups._is_zoned)
+        solution.intercepts = of_one_factor(solution.intercepts)
+        solution.intercepts.weights = solution.intercepts.weights * reduced.block._weight_unit
         return _finish_reduced(problem, solution, reduced, scheme)
     if scheme is None:
         return _finish(problem, _solve_one_factor(problem, groups), None)

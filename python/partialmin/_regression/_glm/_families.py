@@ -68,7 +68,8 @@ class _Logit(Family):
             refuse(~((y >= 0) & (y <= 1)), y, name, "lie between 0 and 1 in a logit model")
 
     def first_guess(self, y: Array, weights: Array | None) -> Array:
-        return 4 * y - 2  # Newton's step from 0.
+        guess: Array = 4 * y - 2  # Newton's step from 0.
+        return guess
 
 
 FAMILIES: dict[str, Family] = {"poisson": _Poisson(), "logit": _Logit()}

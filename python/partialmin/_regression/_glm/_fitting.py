@@ -19,6 +19,7 @@ from .._errors_in_memory import errors_of_reduced
 from .._standard_errors import StandardErrors, warn_if_vanishing
 from ._families import Family
 from ._levels import flag_idle_levels
+from ._lost_direction import LostDirection
 from ._newton import Newton
 from ._rows import KeptRows
 from ._separation import flag_separated
@@ -39,6 +40,7 @@ class GLMSolution(NamedTuple):
     # Of the last step. Its block has the working weights, and its effects are those of the
     # features as they were given, and of the working response less the offset.
     reduced: Reduced
+    lost: LostDirection | None  # If rows were dropped, and some column is unidentified.
 
 
 @np.errstate(all="ignore")
@@ -64,7 +66,7 @@ def fit_glm(
     `collinear_tol`, the later of collinear columns are absent, and alone are unidentified.
     """
     offset = None if offset is None else np.ascontiguousarray(offset, float)
-    rows = KeptRows(z, epsilons, None, np.require(y, float, "CA"), offset, block)
+    rows = KeptRows(z, epsilons, None, np.require(y, float, ["C", "A"]), offset, block)
     ledger = _Ledger(len(y))
     ticks = iter(steps(None, progress, function))
     while True:
@@ -81,6 +83,7 @@ def fit_glm(
     deviance, saturated = engine().glm_judge(
         family.is_logit, rows.y, rows.block.weights, newton.eta, means
     )
+    lost = newton.lost_direction() if ledger.dropped else None
     del newton
     if scheme is not None:
         kept = scheme if rows.positions is None else scheme.take(ledger.is_kept)
@@ -92,7 +95,7 @@ def fit_glm(
         warn_not_converged(function, solution.slopes)
     loglik = saturated - deviance / 2
     return GLMSolution(
-        solution, errors, ledger.dropped, ledger.is_kept, means, loglik, deviance, reduced
+        solution, errors, ledger.dropped, ledger.is_kept, means, loglik, deviance, reduced, lost
     )
 
 
@@ -135,4 +138,4 @@ class _Ledger:
             return "there is no row with a positive weight to fit"
         counts = "; ".join(f"{len(rows)} {reason}" for reason, rows in self.dropped.items())
         way_out = "l2 or bounds keep coefficients finite, and fewer effects may leave some rows"
-        return f"no row is left to fit, since the model fits them all perfectly ({counts}); {way_out}"
+        return f"no row is left, since the model fits them all perfectly ({counts}); {way_out}"

@@ -16,6 +16,7 @@ from ...reference._door import engine
 from .._block_fit import Reduced, later_collinear, reduce_rows, tightest_tol
 from ._families import Family
 from ._levels import factors_of, level_totals
+from ._lost_direction import LostDirection
 from ._rows import KeptRows
 from ._table import WorkingTable, are_independent
 
@@ -117,7 +118,9 @@ class Newton:
         """Finds where the full step leads."""
         table = self._table
         vars(self).pop("reduced", None)  # It would keep the last step's block and table alive.
-        self.reduced = reduced = self._reduce(block, tol)
+        reduced = self._reduce(block, tol)
+        self._whole_root, root = reduced.root, reduced.root * np.append(~self._is_absent, True)
+        self.reduced = reduced = reduced._replace(root=root)
         self._found = solve_noisy(reduced.root, reduced.noise, self.options)
         coef = table.scaled(self._found.slopes.x)
         assert reduced.removal.effects is not None
@@ -141,7 +144,7 @@ class Newton:
                 self._screen()
                 is_clear = are_independent(reduced, self._is_absent)
             if is_clear or self._needs_refreshing:
-                return reduced._replace(root=reduced.root * np.append(~self._is_absent, True))
+                return reduced
             self._needs_refreshing = self._is_tight
             table.tighten()
 
@@ -232,6 +235,12 @@ class Newton:
         flags = (self._family.sides(self._rows.y) != 0) & (self._weights <= least)
         flags &= True if (is_live := self._rows.is_live) is None else is_live
         return flags if flags.any() else None
+
+    def lost_direction(self) -> LostDirection | None:
+        if not (flags := self._found.unidentified).any():
+            return None
+        reduced = self.reduced._replace(root=self._whole_root)
+        return LostDirection.of(reduced, self._rows.block, self._table.peaks, flags)
 
     def solution(self) -> GroupedSolution:
         assert self.status is not None

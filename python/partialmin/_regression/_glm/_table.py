@@ -64,7 +64,9 @@ class WorkingTable:
             total = block.n_rows if block._weights is None else block._weights.sum()
             squares = total * (np.append(self.peaks, response_peak) * self._scales) ** 2
         self.tol = max(min(tol, self._loosest), tightest_tol(block))
-        reduced = reduce_table(block, self.values, self._scales, squares, self._rows.epsilons, True, self.tol)
+        reduced = reduce_table(
+            block, self.values, self._scales, squares, self._rows.epsilons, True, self.tol
+        )
         self.values, effects = reduced.removal.residuals, reduced.removal.effects
         assert effects is not None
         if self._effects is not None:
