@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+import scipy.sparse.linalg
 import within
 from pyfixest.core import demean as pyfixest_demean
 
@@ -135,4 +136,31 @@ def test_effects_at_scale(note, request, kind, n):
     note(
         f"effects-{kind} shuffled, {n:.0e} rows: first call, second call, peak memory",
         f"{format_time(first)}, {format_time(second)}, {peak:.0f} MB",
+    )
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_unit_trends(race, shuffled):
+    """Worker trends and year effects on an unbalanced panel. pyfixest has no varying slopes."""
+    rng = np.random.default_rng(0)
+    labels = panel("easy", 1_250_000)[rng.random(1_250_000) < 0.8]
+    worker, _, year = np.ascontiguousarray((rng.permutation(labels) if shuffled else labels).T)
+    Z, n = rng.normal(size=(len(year), 4)), len(year)
+
+    def by_lsmr():
+        # Centred and scaled columns, without which it would take hundreds of steps.
+        means = np.bincount(worker, year) / np.maximum(np.bincount(worker), 1)
+        terms = [(worker, np.ones(n)), (worker, year - means[worker]), (year, np.ones(n))]
+        parts = [scipy.sparse.csr_array((values, (np.arange(n), of))) for of, values in terms]
+        G = scipy.sparse.hstack(parts, "csr")
+        norms = scipy.sparse.linalg.norm(G, axis=0)
+        G = G.multiply(1 / np.where(norms > 0, norms, 1)).tocsr()
+        return np.transpose([z - G @ scipy.sparse.linalg.lsmr(G, z)[0] for z in Z.T])
+
+    race(
+        f"unit-trends{' shuffled' * shuffled}",
+        lambda: pm.demean(Z, pm.FixedEffects([worker, year], slopes={0: 2000 + year})),
+        {"lsmr": by_lsmr},
+        target=5,
+        tolerance=0.01,
     )

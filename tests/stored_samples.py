@@ -26,6 +26,10 @@ TOWNS = np.array(["Ayr", "Ely", "Rye"])[CODES]
 DAYS = np.datetime64("2024-01-01") + np.arange(40)
 
 
+def trends():
+    return pm.FixedEffects({"town": TOWNS, "week": ROWS // 7}, slopes={"town": 2000 + ROWS})
+
+
 def stream(labels, time=None, **options):
     stream = pm.StreamingGroupedNNLS(3, upper=[3, 3, 0.4], **options)
     stream.add(Z, P, labels, weights=1 + ROWS % 2, time=time)
@@ -59,6 +63,14 @@ SAMPLES = {
     "gram_result": (lambda: pm.nnls_gram(Z.T @ Z, P @ Z), numbers_of),
     "batch_result": (lambda: pm.nnls_batch(Z, [P, -P]), numbers_of),
     "grouped_fit": (lambda: pm.grouped_nnls(Z, P, TOWNS), lambda fit: fit.predict(Z, TOWNS)),
+    "fixed_effects_with_slopes": (
+        trends,
+        lambda effects: pm.demean(P, effects),
+    ),
+    "fit_with_slopes": (
+        lambda: pm.grouped_nnls(Z, P, trends()),
+        lambda fit: (fit.slopes[0], fit.predict(Z, trends())),
+    ),
     "fixed_effects": (
         lambda: pm.FixedEffects({"town": TOWNS, "week": ROWS // 7}, weights=1 + ROWS),
         lambda effects: pm.demean(P, effects),

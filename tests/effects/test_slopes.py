@@ -103,6 +103,16 @@ def test_float32_variables_are_judged_at_their_own_precision():
     assert pm.FixedEffects([np.zeros(20)], slopes={0: np.c_[t, t / 3]}).rank == 2
 
 
+@pytest.mark.parametrize("sets", [1, 100])
+def test_the_ties_of_many_industries_are_counted(sets):
+    """Each has a constant and a trend that can move between its firms and its years."""
+    rows = np.arange(100 * 4 * 7)
+    firm, year = rows // 7, rows % 7
+    factors = [firm, firm // 4 * 7 + year, year if sets == 1 else firm // 4]
+    effects = pm.FixedEffects(factors, slopes={0: year})
+    assert (effects.rank, effects.rank_is_exact) == (100 * (2 * 4 + 7 - 2), True)
+
+
 def test_the_rank_of_a_large_connected_set_is_probed():
     rng = np.random.default_rng(0)
     worker, firm, t = np.arange(6000) // 10, rng.integers(320, size=6000), rng.normal(size=6000)

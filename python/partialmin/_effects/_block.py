@@ -14,6 +14,7 @@ from .._inputs._arrays import as_optional_vector, check_weights, read_only
 from .._inputs._indexes import check_indexes, keep_index
 from .._linalg._ranges import are_safe_squares, column_peaks, range_scales, weights_in_range
 from .._results._storage import Fields, Stored
+from ._slope_variables import Slopes
 
 _DEFAULT_MAXITER = 10_000
 _PROBES_AT_ONCE = 8
@@ -43,6 +44,7 @@ class Block(PreparedBlock, Stored, abc.ABC):
     _tol: float
     _maxiter: int
     _is_iterative: bool
+    _slopes: Slopes = ()
 
     def _set_options(
         self, n_rows: int, weights: ArrayLike, tol: float, maxiter: int | None
@@ -150,18 +152,28 @@ class Block(PreparedBlock, Stored, abc.ABC):
                 removal.effects[:, at] = again.effects[:, 0] / multiplier
         return removal
 
+    def _eliminate_in_place(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
+        """As `_eliminate`, but the residuals may take the place of `z`.
+
+        Requires doubles in C order, of which each column is 0 or has safe squares.
+        """
+        return self._eliminate(z, keeps_effects, tol)
+
     def _null_vectors_near(self, planted: Array) -> Array | None:
         """Effects that are fitted to random ones differ from them by a random null vector."""
-        fitted = self._eliminate(self._combine(planted), True, 1e-10)
+        fitted = self._eliminate_in_place(self._combine(planted), True, 1e-10)
         if fitted.effects is None or not fitted.converged.all():
             return None
         nulls: Array = fitted.effects - planted
         return nulls
 
-    def _count_null_vectors(self, is_counted: Array, scales: Array | float, least: int) -> Rank:
+    def _count_null_vectors(
+        self, is_counted: Array, scales: Array | float, least: int, rounds: int = 64
+    ) -> Rank:
         """The dimension of the null space, as the flagged effects see it, or a lower bound."""
         rng, size = np.random.default_rng(0), int(is_counted.sum())
         most = max(64, min(size + _PROBES_AT_ONCE, 512, 2 * 10**7 // (self._n_rows + 1)))
+        most = min(most, rounds * _PROBES_AT_ONCE)
         found, nulls = 0, np.zeros((size, 0))
         while max(least, nulls.shape[1]) + _PROBES_AT_ONCE <= most:
             planted = rng.normal(size=(len(is_counted), _PROBES_AT_ONCE)) * scales

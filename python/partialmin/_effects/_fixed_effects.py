@@ -9,19 +9,24 @@ import numpy as np
 from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._types import EPSILON, Array, ArrayLike, Names
-from .._groups._groups import Groups, total_weights
+from .._groups._groups import Groups
 from .._groups._tables import Factors, read_factors
-from .._linalg._ranges import column_squares
 from .._results._storage import Fields
 from ._block import Block, Rank, Removal
 from ._iterative import Solvers
-from ._levels import connect_levels, split_levels, subtract_levels, sum_levels, take_rows
+from ._levels import (
+    connect_levels,
+    split_levels,
+    take_rows,
+    weigh_levels,
+)
 from ._slope_predictions import LocalEffects
 from ._slope_rank import rank_with_slopes
 from ._slope_system import SlopeSystem
 from ._slope_variables import Variables, read_slopes, take_slopes
 from ._structure import Structure
 from ._systems import FactorSystem, remove_means
+from ._terms import Term, Terms, weighted_squares
 
 
 @public
@@ -124,7 +129,7 @@ class FixedEffects(Block):
 
     @cached_property
     def _level_weights(self) -> tuple[Array, ...]:
-        return tuple(total_weights(factor, self._weights) for factor in self.factors)
+        return tuple(weigh_levels(self.factors, self._weights))
 
     def _with_weights(self, weights: ArrayLike) -> Self:
         return self._of(self._structure, weights, self._tol, self._maxiter)
@@ -136,25 +141,31 @@ class FixedEffects(Block):
         slopes = take_slopes(self._slopes, rows)
         return self._of(Structure(factors, None, slopes), weights, self._tol, self._maxiter)
 
-    def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
+    @np.errstate(all="ignore")
+    def _eliminate_in_place(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
+        return self._remove(z, keeps_effects, tol, out=z)
+
+    def _remove(
+        self, z: Array, keeps_effects: bool, tol: float, out: Array | None = None
+    ) -> Removal:
         if self._solvers is None:
-            return self._remove_one_factor(z, keeps_effects)
+            return self._remove_one_factor(z, keeps_effects, out)
         is_live = self._structure.is_live
-        keeps_effects |= is_live is not None
-        removal = self._solvers.current().remove(z, keeps_effects, tol, self._maxiter)
-        if has_slopes := bool(self._slopes):
-            # Unlike a mean, a line that fits a column exactly leaves its rounding behind.
-            sizes = np.sqrt(column_squares(z.astype(float, copy=False), self._weights))
-            removal.noise[:] += 16 * EPSILON * sizes
+        idle = np.zeros(0, np.intp) if is_live is None else np.flatnonzero(is_live == 0)
+        of_idle = z[idle]
+        # Unlike a mean, a line that fits a column exactly leaves its rounding behind.
+        rounding = 16 * EPSILON * np.sqrt(weighted_squares(z, self._weights)) if self._slopes else 0
+        solver = self._solvers.current()
+        removal = solver.remove(z, keeps_effects or len(idle) > 0, tol, self._maxiter, out)
+        removal.noise[:] += rounding
         if removal.effects is None:
             return removal
-        convert = self._slope_system.in_design if has_slopes else self._structure.in_given_order
+        convert = self._slope_system.in_design if self._slopes else self._structure.in_given_order
         effects = convert(removal.effects)
-        if is_live is not None:
+        if len(idle) > 0:
             # A row of weight 0 may join levels in a way that the other rows leave open.
             self._normalise(effects)
-            is_idle = is_live == 0
-            removal.residuals[is_idle] = z[is_idle] - self._combine(effects)[is_idle]
+            removal.residuals[idle] = of_idle - self._terms.take(idle).combine(effects)
         return removal._replace(effects=effects)
 
     def _normalise(self, effects: Array) -> None:
@@ -169,20 +180,22 @@ class FixedEffects(Block):
             for own, mean, rise in zip(intercepts, means, rises, strict=True):
                 own[:] = mean - rise
 
-    def _remove_one_factor(self, z: Array, keeps_effects: bool) -> Removal:
-        rows = np.empty(z.shape)
+    def _remove_one_factor(self, z: Array, keeps_effects: bool, out: Array | None) -> Removal:
+        rows = np.empty(z.shape) if out is None else out
         effects = np.zeros((self._structure.width, z.shape[1])) if keeps_effects else None
         remove_means(z, rows, self.factors[0], self._weights, effects)
-        squares = sum_levels(rows, self.factors[:1], self._weights).squares
+        squares = weighted_squares(rows, self._weights)
         noise = 8 * EPSILON * np.sqrt(squares)
         return Removal(rows, effects, squares, noise, np.ones(z.shape[1], bool))
 
-    def _combine(self, effects: Array) -> Array:
+    @property
+    def _terms(self) -> Terms:
         if self._slopes:
-            return self._structure.design.terms.combine(effects)
-        rows = np.zeros((self._n_rows, effects.shape[1]))
-        subtract_levels(rows, self.factors, -effects)
-        return rows
+            return self._structure.design.terms
+        return Terms(map(Term, self.factors), self._n_rows)
+
+    def _combine(self, effects: Array) -> Array:
+        return self._terms.combine(effects)
 
     def _spoiled_by(self, is_bad: Array) -> Array:
         sets = connect_levels(self.factors, None)[0][self.factors[0].codes]
@@ -227,8 +240,9 @@ class FixedEffects(Block):
             return structure.rank(self._probe)
         if structure.rank_with_slopes is None:
             plain = self._unweighted(structure)
-            probe = partial(plain._count_null_vectors, scales=1.0, least=0)
-            found = rank_with_slopes(plain._slope_system, structure.is_live, probe)
+            found = rank_with_slopes(
+                plain._slope_system, structure.is_live, plain._count_null_vectors
+            )
             structure.rank_with_slopes = found
         return structure.rank_with_slopes
 

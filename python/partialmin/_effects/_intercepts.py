@@ -15,6 +15,7 @@ from .._inputs._arrays import is_sparse
 from .._inputs._columns import read_as_fitted, read_sparse
 from .._inputs._label_matching import check_same_kind, check_same_zoning, positions_in
 from .._inputs._names import match_names
+from ._block import Block
 from ._slope_predictions import LocalEffects, NewRows, match_variables
 
 # A row that null vectors move by more than this, relative to their entries, is not determined.
@@ -41,7 +42,7 @@ def intercepts_for(fitted: Intercepts, groups: ArrayLike, unseen: str) -> Array:
             f"groups must have {len(fitted.values)} factors as in the fit, got {len(order)}"
         )
     bases = [None] * len(order) if fitted.local is None else fitted.local.bases
-    slopes = (isinstance(groups, PreparedBlock) and groups._slopes) or [None] * len(order)
+    slopes = (isinstance(groups, Block) and groups._slopes) or [None] * len(order)
     variables = [
         match_variables(basis, slopes[at], given.describe(at, "groups"))
         for basis, at in zip(bases, order, strict=True)

@@ -79,9 +79,14 @@ class IterativeSolver:
         self._system.subtract(gathered, run.x, out, effects)
         return _Round(sums.squares, is_safe & ~run.is_accurate, steps)
 
-    def remove(self, z: Array, keeps_effects: bool, tol: float, maxiter: int) -> Removal:
-        """A column that needs it starts again from its true residuals, which mends rounding."""
-        rows, levels = np.empty(z.shape), len(self._system.terms)
+    def remove(
+        self, z: Array, keeps_effects: bool, tol: float, maxiter: int, out: Array | None = None
+    ) -> Removal:
+        """A column that needs it starts again from its true residuals, which mends rounding.
+
+        `out`, which may be `z`, receives the residuals.
+        """
+        rows, levels = np.empty(z.shape) if out is None else out, len(self._system.terms)
         effects = np.zeros((levels, z.shape[1])) if keeps_effects else None
         strict = max(tol * self._caution, _LEAST_TOL)
         initial, is_open, steps = self._take_round(z, rows, effects, strict, maxiter, None)

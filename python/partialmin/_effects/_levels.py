@@ -1,8 +1,7 @@
 """Rows against the levels of several factors, which are numbered one factor after another."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from itertools import accumulate, pairwise
 
 from .._base._exchange import LevelSums, Partition
 from .._base._types import Array
@@ -18,6 +17,13 @@ def sum_levels(rows: Array, factors: Sequence[Groups], weights: Array | None) ->
     return engine().sum_levels(rows, partitions_of(factors), weights)
 
 
+def weigh_levels(factors: Sequence[Groups], weights: Array | None) -> list[Array]:
+    """For each factor, the total weight of each level."""
+    if weights is None:
+        return [factor.sizes.astype(float) for factor in factors]
+    return split_levels(sum_levels(weights[:, None], factors, None).by_level[:, 0], factors)
+
+
 def subtract_levels(rows: Array, factors: Sequence[Groups], effects: Array) -> None:
     engine().subtract_levels(rows, partitions_of(factors), effects)
 
@@ -28,7 +34,8 @@ def connect_levels(factors: Sequence[Groups], weights: Array | None) -> list[Arr
 
 
 def split_levels(stacked: Array, factors: Sequence[Groups]) -> list[Array]:
-    return np.split(stacked, np.cumsum([factor.n_groups for factor in factors[:-1]], dtype=int))
+    ends = accumulate((factor.n_groups for factor in factors), initial=0)
+    return [stacked[start:end] for start, end in pairwise(ends)]
 
 
 def take_rows(factor: Groups, rows: Array) -> Groups:

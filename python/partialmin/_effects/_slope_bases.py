@@ -14,8 +14,8 @@ from .._base._types import EPSILON, Array, Names
 from .._groups._groups import Groups, total_weights
 from .._groups._means import group_means, read_and_project
 from .._linalg._ranges import column_peaks
-from ._levels import sum_levels
 from ._slope_variables import Variables
+from ._terms import Term, Terms
 
 # What the earlier columns leave of one is rounding, if it is below this share of the terms.
 _ROUNDING = 16 * EPSILON
@@ -43,7 +43,7 @@ def orthogonalise(
     """Gram-Schmidt within levels, for columns known to `epsilons` of their norm plus `sizes`."""
 
     def dot(a: Array, b: Array) -> Array:
-        return sum_levels((a * b)[:, None], [factor], weights).by_level[:, 0]
+        return Terms([Term(factor, a)], len(a)).sum(b[:, None], weights).by_level[:, 0]
 
     codes, shape = factor.codes, (factor.n_groups, len(given))
     columns = [read_and_project("demean", of, factor, factor, weights, None) for of in given]
@@ -60,7 +60,7 @@ def orthogonalise(
             read_and_project("demean", column, factor, factor, weights, column)
             squares[:, j] = dot(column, column)
         noise[:, j] = np.einsum("li,li->l", np.abs(mixing[:, :, j]), errors)
-        if (is_lost := np.sqrt(squares[:, j]) <= noise[:, j]).any():
+        if (is_lost := (squares[:, j] > 0) & (np.sqrt(squares[:, j]) <= noise[:, j])).any():
             squares[is_lost, j] = 0
             column[is_lost.take(codes)] = 0
     return Orthogonal(columns, means, mixing, squares, noise)

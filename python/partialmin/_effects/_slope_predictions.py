@@ -67,7 +67,8 @@ class NewRows(NamedTuple):
 def _typical_shares(basis: LocalBasis, shares: Array) -> Array:
     """The mean level is that of those with the most slopes, lest missing ones count as 0."""
     counts = np.count_nonzero(basis.scales, axis=1)
-    return shares * (counts == counts.max())
+    typical: Array = shares * (counts == counts.max())
+    return typical
 
 
 def _effects_of(

@@ -1,54 +1,68 @@
-"""The rank of factors that have slopes: the first factor's, plus that of its Schur complement."""
+"""The rank of factors that have slopes: the first factor's, plus that of its Schur complement S."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from .._base._types import Array
-from ._block import Rank
+from ._block import STRONGEST, Rank
 from ._levels import connect_levels
-from ._slope_system import MOST_FORMED_BY_PRODUCTS, SlopeSystem
-
-# A connected set with more columns is probed, not decomposed.
-_MOST_DECOMPOSED = 600
+from ._preconditioners import eliminate_sparsely, entry_budget
+from ._slope_system import MOST_DENSE, SlopeSystem
 
 # An eigenvalue of S below this, with each column of H of norm 1, is the rounding of long sums.
 _ROUNDING = 1e-9
 
 
-def _count_nonzero_eigenvalues(matrix: Array, roots: Array) -> int:
-    return int(np.count_nonzero(np.linalg.eigvalsh(matrix / np.outer(roots, roots)) > _ROUNDING))
-
-
 def rank_with_slopes(
-    system: SlopeSystem, is_live: Array | None, count_null_vectors: Callable[[Array], Rank]
+    system: SlopeSystem, is_live: Array | None, count_null_vectors: Callable[..., Rank]
 ) -> Rank:
-    """The system's only weights are `is_live`. See `Block._count_null_vectors` for the probe."""
-    is_used, rank = system.diagonal > 0, system.first_rank
-    roots = np.sqrt(np.where(is_used, system.diagonal, 1))
-    if not is_used.any():
-        return Rank(rank, True)
-    if len(roots) <= MOST_FORMED_BY_PRODUCTS:
-        matrix = system.multiply(np.eye(len(roots)))
-        return Rank(rank + _count_nonzero_eigenvalues(matrix, roots), True)
+    """The system's only weights are `is_live`. The probe is `Block._count_null_vectors`."""
+    used = int(np.count_nonzero(system.diagonal))
+    nullity = _nullity(system, is_live, count_null_vectors) if used else Rank(0, True)
+    return Rank(system.first_rank + used - nullity.value, nullity.is_exact)
 
-    groups = system.first.terms[0].factor
-    of_groups, *of_others = connect_levels(
-        [groups, *(of for of, _ in system.others.terms)], is_live
-    )
+
+def _nullity(system: SlopeSystem, is_live: Array | None, probe: Callable[..., Rank]) -> Rank:
+    """Small connected sets are decomposed. Large ones have few ties, or else little fill."""
+    is_used = system.diagonal > 0
+    if system.is_dense:
+        matrix = system.as_dense()[np.ix_(is_used, is_used)]
+        return Rank(_count_zero_eigenvalues(matrix, system.diagonal[is_used]), True)
+
+    factors = [term.factor for term in (system.first.terms[0], *system.others.terms)]
+    of_groups, *of_others = connect_levels(factors, is_live)
     sets = np.concatenate(of_others)
-    is_small = np.bincount(sets, minlength=of_groups.max() + 1) <= _MOST_DECOMPOSED
-    if len(columns := np.flatnonzero(is_small[sets] & is_used)):
-        columns = columns[np.argsort(sets[columns], kind="stable")]
-        sparse = system.as_sparse(np.flatnonzero(is_small[of_groups].take(groups.codes)))
-        entries = sparse[columns][:, columns].tocoo()  # In the order of their rows.
-        ends = np.flatnonzero(np.diff(sets[columns], append=-1)) + 1
-        parts = np.split(np.arange(entries.nnz), np.searchsorted(entries.row, ends[:-1]))
-        for start, end, own in zip([0, *ends[:-1]], ends, parts, strict=True):
-            matrix = np.zeros((end - start, end - start))
-            matrix[entries.row[own] - start, entries.col[own] - start] = entries.data[own]
-            rank += _count_nonzero_eigenvalues(matrix, roots[columns[start:end]])
-    if not (is_probed := is_used & ~is_small[sets]).any():
-        return Rank(rank, True)
-    nullity = count_null_vectors(system.flag_in_design(is_probed))
-    return Rank(rank + int(is_probed.sum()) - nullity.value, nullity.is_exact)
+    is_small = np.bincount(sets, minlength=of_groups.max() + 1) <= MOST_DENSE
+    rows = np.flatnonzero(is_small[of_groups].take(factors[0].codes))
+    small = _nullity_by_set(system, rows, np.flatnonzero(is_small[sets] & is_used), sets)
+    if not (is_probed := system.flag_in_design(is_used & ~is_small[sets])).any():
+        return Rank(small, True)
+    if not (large := probe(is_probed, 1.0, 0, rounds=1)).is_exact:
+        cholesky = eliminate_sparsely(system, STRONGEST - 1)
+        assert cholesky is not None  # The system leaves out the groups that do not fit.
+        if cholesky.is_complete and system.groups_that_fit(entry_budget(system)).all():
+            return Rank(cholesky.nullity, True)
+        large = probe(is_probed, 1.0, max(large.value, cholesky.nullity - small))
+    return Rank(small + large.value, large.is_exact)
+
+
+def _nullity_by_set(system: SlopeSystem, rows: Array, columns: Array, sets: Array) -> int:
+    """Of the part of S that whole connected sets, with these rows and columns, make."""
+    if len(columns) == 0:
+        return 0
+    columns = columns[np.argsort(sets[columns], kind="stable")]
+    entries = system.as_sparse(rows)[columns][:, columns].tocoo()  # In the order of their rows.
+    ends = np.flatnonzero(np.diff(sets[columns], append=-1)) + 1
+    parts = np.split(np.arange(entries.nnz), np.searchsorted(entries.row, ends[:-1]))
+    nullity = 0
+    for start, end, own in zip([0, *ends[:-1]], ends, parts, strict=True):
+        matrix = np.zeros((end - start, end - start))
+        matrix[entries.row[own] - start, entries.col[own] - start] = entries.data[own]
+        nullity += _count_zero_eigenvalues(matrix, system.diagonal[columns[start:end]])
+    return nullity
+
+
+def _count_zero_eigenvalues(matrix: Array, squares: Array) -> int:
+    scaled = matrix / np.sqrt(np.outer(squares, squares))
+    return int(np.count_nonzero(np.linalg.eigvalsh(scaled) <= _ROUNDING))

@@ -11,14 +11,14 @@ import numpy as np
 
 from .._base._exchange import SparseCholesky, SparseRows
 from .._base._types import Array
-from .._groups._groups import total_weights
+from ._levels import weigh_levels
 from ._slope_bases import orthogonalise
 from ._slope_design import SlopeDesign
 from ._systems import Gathered, as_doubles
 from ._terms import Term, Terms
 
-# Up to this order, S is formed most cheaply from its products with the unit vectors.
-MOST_FORMED_BY_PRODUCTS = 48
+# A matrix of a higher order is never made dense.
+MOST_DENSE = 600
 
 
 class SlopeSystem:
@@ -34,10 +34,10 @@ class SlopeSystem:
         }
         widths = [of.n_groups * (1 + len(design.columns[at])) for at, of in enumerate(factors)]
         self._order = sorted(range(len(factors)), key=lambda at: -widths[at])
-        terms, squares = [], []
+        terms, squares, totals = [], [], weigh_levels(factors, weights)
         for at in self._order:
             terms.append(Term(factors[at]))
-            squares.append(total_weights(factors[at], weights))
+            squares.append(totals[at])
             if found := self._orthogonal.get(at):
                 terms += [Term(factors[at], column) for column in found.columns]
                 squares += list(found.squares.T)
@@ -45,15 +45,24 @@ class SlopeSystem:
         self._all = Terms(terms, n_rows)
         self.first, self.others = Terms(terms[:count], n_rows), Terms(terms[count:], n_rows)
         own, self.diagonal = np.split(np.concatenate(squares), [self.first.width])
-        self._inverses = (1 / np.where(own > 0, own, np.inf))[:, None]
+        self._inverses = 1 / np.where(own > 0, own, np.inf)
         self.first_rank = int(np.count_nonzero(own))
         self.terms = np.concatenate([term.factor.sizes for term in terms])
-        self.entries = 2 * n_rows * len(terms)
+        self.entries = 3 * n_rows * len(terms)
+        width = self.others.width
+        self.is_dense = width <= MOST_DENSE and self._all.width * width <= self.entries + 2**16
 
     def _explaining(self, x: Array) -> Array:
         """The effects of all the columns that give (I - Q) H x, with Q the projection on G."""
         sums = self.others.subtract(None, x, into=self.first, weights=self._weights)
-        return np.vstack([sums.by_level * self._inverses, x])
+        effects = np.empty((self._all.width, x.shape[1]))
+        self._solve_first(sums.by_level, effects[: self.first.width])
+        effects[self.first.width :] = x
+        return effects
+
+    def _solve_first(self, sums: Array, out: Array) -> None:
+        """Sets `out` to (G'WG)^+ times the sums."""
+        np.multiply(sums, self._inverses[:, None], out=out)
 
     def multiply(self, x: Array) -> Array:
         effects = self._explaining(-x)
@@ -61,10 +70,11 @@ class SlopeSystem:
 
     def gather(self, z: Array, out: Array, effects: Array | None) -> Gathered:
         first, weights, z = self.first, self._weights, as_doubles(z, out)
-        rough = first.sum(z, weights).by_level * self._inverses
+        rough = first.sum(z, weights).by_level
+        self._solve_first(rough, rough)
         # A second projection removes the rounding of the first, and so keeps a timestamp's digits.
-        sums = first.subtract(z, rough, out=out, into=first, weights=weights)
-        rest = sums.by_level * self._inverses
+        rest = first.subtract(z, rough, out=out, into=first, weights=weights).by_level
+        self._solve_first(rest, rest)
         sums = first.subtract(out, rest, out=out, into=self.others, weights=weights)
         if effects is not None:
             effects[: first.width] += rough + rest
@@ -118,26 +128,37 @@ class SlopeSystem:
         costs: Array = np.minimum(widths, self.others.width).astype(float) ** 2
         return costs
 
+    def groups_that_fit(self, most: int) -> Array:
+        """Flags the first factor's smallest levels, as many as keep S within `most` entries."""
+        costs = self._group_costs()
+        order, flags = np.argsort(costs, kind="stable"), np.empty(len(costs), bool)
+        flags[order] = np.cumsum(costs[order]) <= most * (32 if self.others.width**2 <= most else 1)
+        return flags
+
     def cost_to_form(self) -> int:
-        if self.others.width <= MOST_FORMED_BY_PRODUCTS:
-            return self.entries * (1 + self.others.width // 4)
-        return 20 * self.entries + 5 * min(int(self._group_costs().sum()), 8 * self.entries)
+        if self.is_dense:
+            pairs = len(self._all.terms) * len(self.others.terms)
+            return 8 * self._all.n_rows * pairs + self.first.width * self.others.width**2 // 10
+        return 15 * self.entries + 5 * min(int(self._group_costs().sum()), 8 * self.entries)
 
     def form(self, most: int) -> SparseRows:
-        """Groups that would not fit are not eliminated, which only makes the matrix larger."""
-        import scipy.sparse
+        """Groups that do not fit are not eliminated, which only makes the matrix larger.
 
-        if (width := self.others.width) <= MOST_FORMED_BY_PRODUCTS:
-            matrix = scipy.sparse.csr_array(self.multiply(np.eye(width)))
-        else:
-            costs = self._group_costs()
-            order = np.argsort(costs, kind="stable")
-            is_eliminated = np.empty(len(costs), bool)
-            is_eliminated[order] = np.cumsum(costs[order]) <= most * (32 if width**2 <= most else 1)
-            matrix = self.as_sparse(np.arange(self.first.n_rows), is_eliminated)
-        matrix = ((matrix + matrix.T) / 2).tocsr()
-        # The rounding of S is on the scale of H'WH, however much of that has cancelled.
-        return SparseRows(matrix.indptr, matrix.indices, matrix.data, self.diagonal)
+        The diagonal given is that of H'WH, since the rounding is on its scale.
+        """
+        if self.is_dense:
+            matrix, columns = self.as_dense(), np.arange(width := self.others.width)
+            offsets, values = np.arange(width + 1) * width, (matrix + matrix.T).ravel() / 2
+            return SparseRows(offsets, np.tile(columns, width), values, self.diagonal)
+        sparse = self.as_sparse(np.arange(self.first.n_rows), self.groups_that_fit(most))
+        sparse = ((sparse + sparse.T) / 2).tocsr()
+        return SparseRows(sparse.indptr, sparse.indices, sparse.data, self.diagonal)
+
+    def as_dense(self) -> Array:
+        shared = self.first.cross(self.others, self._weights)
+        shared *= np.sqrt(self._inverses)[:, None]
+        matrix: Array = self.others.cross(self.others, self._weights) - shared.T @ shared
+        return matrix
 
     def as_sparse(self, rows: Array, is_eliminated: Array | bool = True) -> Any:
         """The S of some rows, which must be all of their levels'."""

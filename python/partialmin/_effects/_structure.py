@@ -68,7 +68,9 @@ class Structure:
         groups = self.factors.groups
         if len(positions) == len(groups) and not self.slopes:
             return self
-        return Structure(Factors(tuple(groups[at] for at in positions), None), self.is_live)
+        part = Structure(Factors(tuple(groups[at] for at in positions), None), self.is_live)
+        part.connections = self.connections.subset(positions)
+        return part
 
     @cached_property
     def design(self) -> SlopeDesign:

@@ -1,6 +1,7 @@
 """Rows against terms. A term has a column for each level of a factor: an intercept or a slope."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._base._exchange import LevelSums, Partition
 from .._base._types import Array
 from .._groups._groups import Groups
 from ..reference._door import engine
+from ._levels import take_rows
 
 
 class Term(NamedTuple):
@@ -48,6 +50,28 @@ class Terms:
         self.subtract(None, -effects, out=rows)
         return rows
 
+    def take(self, rows: Array) -> "Terms":
+        """The same columns, at the rows that have these positions."""
+        terms = (
+            Term(take_rows(factor, rows), None if of is None else of[rows])
+            for factor, of in self.terms
+        )
+        return Terms(terms, len(rows))
+
+    def cross(self, other: "Terms", weights: Array | None) -> Array:
+        """The dense matrix of the weighted products of these columns with the other's."""
+
+        def of_pair(a: Term, b: Term) -> Array:
+            shape = a.factor.n_groups, b.factor.n_groups
+            parts = [of for of in (weights, a.multipliers, b.multipliers) if of is not None]
+            cells = a.factor.codes * np.int64(shape[1])
+            cells += b.factor.codes
+            products = reduce(np.multiply, parts) if parts else None
+            return np.bincount(cells, products, shape[0] * shape[1]).reshape(shape)
+
+        blocks = [[of_pair(a, b) for b in other.terms] for a in self.terms]
+        return np.block(blocks).astype(float, copy=False)
+
     def as_sparse(self, rows: Array, scales: Array) -> Any:
         """Those rows, each times its scale."""
         import scipy.sparse
@@ -58,3 +82,8 @@ class Terms:
         offsets = np.arange(len(rows) + 1) * len(self.terms)
         parts = (np.column_stack(values).ravel(), columns.ravel(), offsets)
         return scipy.sparse.csr_array(parts, shape=(len(rows), self.width))
+
+
+def weighted_squares(rows: Array, weights: Array | None) -> Array:
+    """Each column's sum of them."""
+    return Terms((), len(rows)).sum(np.require(rows, float, ["C", "A"]), weights).squares

@@ -20,7 +20,7 @@ _GROWTH = 6
 def moves_in_sets(
     factor: Groups, others: Sequence[Groups], has_rows: Array, is_live: Array | None, sets: int
 ) -> bool:
-    """Whether such links join the levels that have rows into no more than so many sets."""
+    """True only if such links join the levels that have rows into no more than so many sets."""
     largest, wanted = max(others, key=lambda of: of.n_groups), _FIRST_SAMPLE
     ends = np.cumsum(largest.sizes)
     while True:
@@ -33,6 +33,7 @@ def moves_in_sets(
         own = Groups.from_codes(factor.codes[rows], factor.n_groups)
         if len(np.unique(connect_levels([cells, own], None)[1][has_rows])) <= sets:
             return True
-        if wanted >= factor.n_rows:
+        is_hopeless = wanted > _FIRST_SAMPLE and cells.n_groups == len(rows)  # Not one link yet.
+        if is_hopeless or wanted >= factor.n_rows:
             return False
         wanted *= _GROWTH

@@ -25,7 +25,6 @@ class PreparedBlock:
     """What `FixedEffects` and `Projector` are known by, without importing them."""
 
     _factors: Factors | None = None
-    _slopes: tuple[Any, ...] = ()
     _matrix: Any = None
     _row_index: RowIndex | None = None
     _names: Names = None
