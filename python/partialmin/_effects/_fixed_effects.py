@@ -246,9 +246,9 @@ class FixedEffects(Block):
             structure.rank_with_slopes = found
         return structure.rank_with_slopes
 
-    def _rank_beside(self, clusters: Groups) -> Rank:
+    def _rank_beside(self, *clusterings: Groups) -> Rank:
         structure = self._structure
-        if len(crossed := structure.crossed_with(clusters)) == len(self.factors):
+        if len(crossed := structure.crossed_with(*clusterings)) == len(self.factors):
             return self._known_rank()
         counted = structure.subset(crossed).rank(self._probe) if crossed else Rank(1, True)
         if not structure.slopes:

@@ -178,15 +178,18 @@ class Projector(Block):
         is_lone = pattern.T @ is_live == 1
         return int(np.count_nonzero((pattern @ is_lone) * is_live)) if is_lone.any() else 0
 
-    def _rank_beside(self, clusters: Groups) -> Rank:
+    def _rank_beside(self, *clusterings: Groups) -> Rank:
         import scipy.sparse
 
         # A factor can be nested in the clusters only if the columns span their indicators.
-        by_cluster = np.random.default_rng(0).normal(size=(clusters.n_groups, 1))
-        if not self._spans(by_cluster[clusters.codes], 1e-14):
+        rng, flags = np.random.default_rng(0), []
+        for clusters in clusterings:
+            if self._spans(rng.normal(size=(clusters.n_groups, 1))[clusters.codes], 1e-14):
+                live = slice(None) if self._weights is None else self._weights > 0
+                flags.append(flag_nested_factors(self._live_columns(), clusters.codes[live]))
+        if not flags:
             return self._known_rank()
-        codes = clusters.codes if self._weights is None else clusters.codes[self._weights > 0]
-        counted = np.flatnonzero(~flag_nested_factors(self._live_columns(), codes))
+        counted = np.flatnonzero(~np.any(flags, axis=0))
         parts: list[Any] = [self._matrix[:, counted], np.ones((self._n_rows, 1))]
         matrix = scipy.sparse.hstack(parts, "csr") if self._is_iterative else np.hstack(parts)
         epsilons = np.append(self._epsilons[counted], EPSILON)

@@ -131,7 +131,11 @@ class Structure:
                 return at, connections.sizes[at] - sets
         return None
 
-    def crossed_with(self, clusters: Groups) -> list[int]:
-        """The positions of the factors that are not nested in the clusters."""
+    def crossed_with(self, *clusterings: Groups) -> list[int]:
+        """The positions of the factors that are nested in none of the clusterings."""
         is_live, groups = live_rows(self.is_live), self.factors.groups
-        return [at for at, factor in enumerate(groups) if not is_nested(factor, clusters, is_live)]
+        return [
+            at
+            for at, factor in enumerate(groups)
+            if not any(is_nested(factor, clusters, is_live) for clusters in clusterings)
+        ]
