@@ -25,6 +25,8 @@ struct GroupedAnswer {
                                     .set<"names">(py::none())
                                     .set<"is_zoned">(py::bool_(false))
                                     .set<"find_null_vectors">(py::none())
+                                    .set<"slopes">(py::none())
+                                    .set<"local">(py::none())
                                     .done();
         return Record<solutions_module, "GroupedSolution">()
             .set<"slopes">(slopes.result(Verdict::answered))

@@ -79,9 +79,22 @@ Tile required_table(py::handle object, Index rows) {
             table.rows == 1 ? 0 : table.row_stride};
 }
 
+std::optional<kernels::Windows> optional_windows(py::handle places, py::handle width_object,
+                                                 const Partition* cells) {
+    if (places.is_none()) return {};
+    if (cells == nullptr) refuse();
+    const std::optional<Array> array = Array::borrow_vector(places, cells->groups());
+    const Index width = read_integer(width_object).value_or(0);
+    require(array && array->dtype() == Dtype::int64 && array->numbers().stride == 1 && width > 0);
+    const auto* first = Array::data_of<std::int64_t>(places);
+    require(std::is_sorted(first, first + cells->groups()));
+    return kernels::Windows{first, width};
+}
+
 py::object scores(py::handle a, py::handle b, py::handle weights, py::handle groups,
                   py::handle shifts, py::handle offsets, py::handle coefficients, py::handle scales,
-                  py::handle clusters_object, py::handle as_triangle) {
+                  py::handle clusters_object, py::handle places, py::handle window_width,
+                  py::handle as_triangle) {
     const std::optional<System> system = System::borrow(a, b);
     if (!system || system->a.rows == 0 || system->a.columns == 0) refuse();
     const Index count = system->a.rows;
@@ -103,11 +116,14 @@ py::object scores(py::handle a, py::handle b, py::handle weights, py::handle gro
         require(rows.shifts.columns == width + 1 && (is_of_b || rows.offsets.columns == width + 1));
     }
     const Partition* clusters = optional_partition(clusters_object, count);
-    py::object sums =
-        Array::create(Dtype::float64, clusters != nullptr ? clusters->groups() : width, width);
+    const std::optional<kernels::Windows> windows =
+        optional_windows(places, window_width, clusters);
+    const bool is_square = clusters == nullptr || windows;
+    py::object sums = Array::create(Dtype::float64, is_square ? width : clusters->groups(), width);
     auto* out = Array::data_of<double>(sums);
     const bool triangle = as_triangle.ptr() == Py_True;
     in_core(system->cost(), [&](Workspace& workspace) {
+        if (windows) return square_windows(rows, *clusters, *windows, triangle, out, workspace);
         clusters != nullptr ? sum_scores(rows, *clusters, out, workspace)
                             : square_scores(rows, triangle, out, workspace);
     });
@@ -120,8 +136,8 @@ void bind_linalg(py::module_& module) {
     define<sum_rows, "a, b, groups, weights, as_triangle">(module, "sum_rows");
     define<sum_about_one_shift, "a, b, groups, weights">(module, "sum_about_one_shift");
     define<scores,
-           "a, b, weights, groups, shifts, offsets, coefficients, scales, clusters, as_triangle">(
-        module, "sum_scores");
+           "a, b, weights, groups, shifts, offsets, coefficients, scales, clusters, places, "
+           "width, as_triangle">(module, "sum_scores");
 }
 
 }  // namespace partialmin::bindings

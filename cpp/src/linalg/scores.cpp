@@ -78,15 +78,24 @@ Tile scan_scores(const ScoredRows& given, const Code* clusters, bool as_triangle
     return sums;
 }
 
+/// Without their scales.
+Tile cluster_sums(const ScoredRows& rows, const Partition& clusters, Workspace& workspace) {
+    const Index count = clusters.groups();
+    const int parts = PartialCentres::affordable_parts(clusters, RowScan::parts_for_rows(rows.a));
+    return add_up(scan_scores(rows, clusters.codes(), false, count, parts, workspace), count);
+}
+
+void copy_square(Tile square, double* out) {
+    const Index size = square.rows;
+    for (Index j = 0; j < size; ++j) std::copy_n(square[j], size, out + j * size);
+}
+
 }  // namespace
 
 void sum_scores(const ScoredRows& rows, const Partition& clusters, double* out,
                 Workspace& workspace) {
-    const Index count = clusters.groups();
-    const int parts = PartialCentres::affordable_parts(clusters, RowScan::parts_for_rows(rows.a));
-    const Tile sums =
-        add_up(scan_scores(rows, clusters.codes(), false, count, parts, workspace), count);
-    for (Index cluster = 0; cluster < count; ++cluster) {
+    const Tile sums = cluster_sums(rows, clusters, workspace);
+    for (Index cluster = 0; cluster < sums.rows; ++cluster) {
         std::transform(rows.scales, rows.scales + sums.columns, sums[cluster],
                        out + cluster * sums.columns, std::multiplies{});
     }
@@ -102,7 +111,21 @@ void square_scores(const ScoredRows& rows, bool as_triangle, double* out, Worksp
     } else {
         mirror(add_up(all, size));
     }
-    for (Index j = 0; j < size; ++j) std::copy_n(square[j], size, out + j * size);
+    copy_square(square, out);
+}
+
+void square_windows(const ScoredRows& rows, const Partition& cells, kernels::Windows windows,
+                    bool as_triangle, double* out, Workspace& workspace) {
+    constexpr Index windows_at_once = 128;
+    const Index size = rows.a.columns;
+    const kernels::Scoring scoring{nullptr, 0, padded_copy(rows.scales, size, workspace), nullptr,
+                                   as_triangle};
+    const Tile square = workspace.zero_tile(size, size);
+    const Tile scratch = workspace.tile(windows_at_once + 1, size);
+    active_kernels().row_passes->add_windows(cluster_sums(rows, cells, workspace), windows, scoring,
+                                             scratch, square);
+    if (!as_triangle) mirror(square);
+    copy_square(square, out);
 }
 
 }  // namespace partialmin

@@ -6,6 +6,7 @@
 
 #include "base/workspace.hpp"
 #include "groups/partition.hpp"
+#include "kernels/linalg/table.hpp"
 
 namespace partialmin {
 
@@ -26,5 +27,10 @@ void sum_scores(const ScoredRows& rows, const Partition& clusters, double* out,
 
 /// The Gram matrix of the scores, or an upper triangle that has the same one, in the same way.
 void square_scores(const ScoredRows& rows, bool as_triangle, double* out, Workspace& workspace);
+
+/// As `square_scores`, for the sums of the cells' scores, with the product of each pair of cells
+/// weighted by max(0, 1 - distance / width). Holds a row for each cell.
+void square_windows(const ScoredRows& rows, const Partition& cells, kernels::Windows windows,
+                    bool as_triangle, double* out, Workspace& workspace);
 
 }  // namespace partialmin

@@ -80,12 +80,16 @@ class Backend(Protocol):
         coefficients: Array,
         scales: Array,
         clusters: Partition | None,
+        places: Array | None,
+        width: int,
         as_triangle: bool,
         /,
     ) -> Array:
         """A centred row's score is ``weight * ([a b] @ coefficients) * a * scales``.
 
-        Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle.
+        Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle. If the
+        clusters have `places`, in order, gives that of their sums, with each pair weighted
+        by ``max(0, 1 - distance / width)``.
         One row of `shifts` serves all the groups, and then `offsets` may be those of `b` alone.
         """
 

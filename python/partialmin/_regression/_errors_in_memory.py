@@ -11,7 +11,7 @@ from .._linalg._row_sums import with_root
 from .._results._solutions import GroupedSolution, SummedSolution
 from ._block_fit import Reduced
 from ._covariances import Scheme
-from ._middles import Middle, lay_out, sum_over_clusters, sum_over_time
+from ._middles import Middle, lay_out, sum_over_clusters
 from ._scores import Influence, Rows
 from ._standard_errors import Counts, Sandwich, Scatter, StandardErrors
 
@@ -92,5 +92,5 @@ def _sum_middle(
     if scheme.time is not None:
         timeline = lay_out(scheme, is_live)
         counts = counts._replace(periods=timeline.n_periods, lags=timeline.lags)
-        return sum_over_time(influence, rows, timeline), counts
+        return Middle(influence.sum_squares(rows, timeline.windows)), counts
     return (Middle(influence.sum_squares(rows)) if scheme.kind == "robust" else None), counts

@@ -17,7 +17,7 @@ from .._effects._nesting import live_sizes
 from .._groups._groups import Groups, as_groups
 from .._linalg._rank import Directions
 from ._covariances import Scheme
-from ._scores import Influence, Rows
+from ._scores import Influence, Rows, Windows
 
 # So small a share of the terms that were added and subtracted is their rounding.
 _CANCELLED = 1e-13
@@ -33,23 +33,20 @@ class Middle(NamedTuple):
 class Timeline(NamedTuple):
     """Cells of rows on one axis, where different units lie more than `lags` apart."""
 
-    cells: Groups
-    places: Array  # One for each cell, in increasing order.
+    windows: Windows
     n_periods: int
     lags: int
 
 
 def sum_over_clusters(influence: Influence, rows: Rows, ways: Sequence[Groups]) -> Middle:
     """By inclusion and exclusion."""
+    if len(ways) == 1:
+        sums = influence.sum_by_cluster(rows, ways[0])
+        return Middle(sums.T @ sums)
     terms = []
     for sign, cells in _intersections(ways):
-        if len(ways) > 1 and cells.sizes.max() == 1:
-            terms.append((sign, influence.sum_squares(rows)))
-        else:
-            sums = influence.sum_by_cluster(rows, cells)
-            terms.append((sign, sums.T @ sums))
-    if len(terms) == 1:
-        return Middle(terms[0][1])
+        apart = Windows(cells, np.arange(cells.n_groups, dtype=np.int64), 1)
+        terms.append((sign, influence.sum_squares(rows, apart if cells.sizes.max() > 1 else None)))
     matrix = np.sum([sign * term for sign, term in terms], axis=0)
     return Middle(matrix, np.sum([np.diag(term) for _, term in terms], axis=0))
 
@@ -95,7 +92,7 @@ def lay_out(scheme: Scheme, is_live: Array | None) -> Timeline:
     """The periods are the distinct times that have some weight, and each follows the last."""
     time, unit = scheme.time, scheme.unit
     assert time is not None
-    numbers = np.cumsum(live_sizes(time, is_live) > 0)
+    numbers = np.cumsum(live_sizes(time, is_live) > 0, dtype=np.int64)
     count = int(numbers.max(initial=0))
     if count < 2:
         raise ValueError(f"time must have at least 2 periods with some weight, got {count}")
@@ -114,7 +111,7 @@ def lay_out(scheme: Scheme, is_live: Array | None) -> Timeline:
             "towards 0; pass far fewer",
             AccuracyWarning,
         )
-    return Timeline(cells, places, count, lags)
+    return Timeline(Windows(cells, places, lags + 1), count, lags)
 
 
 def _refuse_repeats(scheme: Scheme, cells: Groups, is_live: Array | None) -> None:
@@ -142,7 +139,3 @@ def _refuse_repeats(scheme: Scheme, cells: Groups, is_live: Array | None) -> Non
         f"{sizes[cell]} rows, but cov='newey-west' takes each pair once; drop the duplicates, or "
         "use cov='driscoll-kraay' or cov='cluster'"
     )
-
-
-def sum_over_time(influence: Influence, rows: Rows, timeline: Timeline) -> Middle:
-    return Middle(influence.sum_windows(rows, timeline.cells, timeline.places, timeline.lags + 1))

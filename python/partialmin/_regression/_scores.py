@@ -1,4 +1,4 @@
-"""The pass over the rows that robust and clustered errors need.
+"""The pass over the rows that all but classical errors need.
 
 A row's score is its weight times its residual times its features, once the intercepts have been
 removed from both. The sums here can be added across blocks of rows.
@@ -26,6 +26,14 @@ class Rows(NamedTuple):
     scales: Array | float = 1.0  # What the columns of [z p] have been multiplied by.
 
 
+class Windows(NamedTuple):
+    """Weighs the product of two cells by ``max(0, 1 - distance / width)``."""
+
+    cells: Groups
+    places: Array  # Of the cells, as int64 and in order.
+    width: int
+
+
 class Influence(NamedTuple):
     """How a row's score moves the free coefficients, in units in which nothing can overflow."""
 
@@ -33,28 +41,29 @@ class Influence(NamedTuple):
     column_scales: Array  # Of the scores. 0 for a column that is not free.
     of_scores: Array  # Takes the scaled scores to the movements.
 
-    def sum_squares(self, rows: Rows) -> Array:
-        """The sum of the outer products of the rows' movements."""
-        gram = self._sum_scores(rows, None, as_triangle=False)
+    def sum_squares(self, rows: Rows, windows: Windows | None = None) -> Array:
+        """The sum of the outer products of the movements of the rows, or of the windows' cells."""
+        cells = None if windows is None else windows.cells
+        gram = self._sum_scores(rows, cells, windows, as_triangle=False)
         if (root := trusted_root(gram, np.diag(gram))) is None:
-            root = self._sum_scores(rows, None, as_triangle=True)
+            root = self._sum_scores(rows, cells, windows, as_triangle=True)
         movements = root @ self.of_scores
         squares: Array = movements.T @ movements
         return squares
 
     def sum_by_cluster(self, rows: Rows, clusters: Groups) -> Array:
         """A row per cluster, with the sum of its rows' movements."""
-        movements: Array = self._sum_scores(rows, clusters, as_triangle=False) @ self.of_scores
+        sums = self._sum_scores(rows, clusters, None, as_triangle=False)
+        movements: Array = sums @ self.of_scores
         return movements
 
-    def sum_windows(self, rows: Rows, cells: Groups, places: Array, width: int) -> Array:
-        """Over pairs of cells within `width`, their movements times ``1 - distance / width``."""
-        return sum_windows(self.sum_by_cluster(rows, cells), places, width)
-
-    def _sum_scores(self, rows: Rows, clusters: Groups | None, as_triangle: bool) -> Array:
+    def _sum_scores(
+        self, rows: Rows, clusters: Groups | None, windows: Windows | None, as_triangle: bool
+    ) -> Array:
         width = len(self.column_scales)
         if rows.z.size == 0:
-            return np.zeros((width if clusters is None else clusters.n_groups, width))
+            return np.zeros((width if clusters is None or windows else clusters.n_groups, width))
+        _, places, reach = windows or (None, None, 0)
         scales = np.broadcast_to(rows.scales, width + 1)
         shifts, offsets = rows.centres or (None, None)
         return engine().sum_scores(
@@ -67,13 +76,7 @@ class Influence(NamedTuple):
             self.to_residual / scales,
             self.column_scales / scales[:-1],
             None if clusters is None else clusters._partition(),
+            places,
+            reach,
             as_triangle,
         )
-
-
-def sum_windows(a: Array, places: Array, width: int) -> Array:
-    changes = np.union1d(places, places + width)
-    running = np.vstack([np.zeros(a.shape[1]), np.cumsum(a, axis=0)])
-    entered, left = (np.searchsorted(places, changes[:-1] - by, "right") for by in (0, width))
-    windows = (running[entered] - running[left]) * np.sqrt(np.diff(changes) / width)[:, None]
-    return np.asarray(windows.T @ windows)

@@ -50,6 +50,8 @@ def sum_scores(
     coefficients: Array,
     scales: Array,
     clusters: Partition | None,
+    places: Array | None,
+    width: int,
     as_triangle: bool,
 ) -> Array:
     rows = np.column_stack([a, b]).astype(float, copy=False)
@@ -60,5 +62,17 @@ def sum_scores(
     scores = residuals[:, None] * rows[:, :-1] * scales
     if clusters is not None:
         count = len(clusters.sizes)
-        return np.column_stack([group_sums(column, clusters.codes, count) for column in scores.T])
+        scores = np.column_stack([group_sums(column, clusters.codes, count) for column in scores.T])
+        if places is None:
+            return np.asarray(scores)
+        scores = _window_sums(scores, places, width)
     return np.asarray(np.linalg.qr(scores, mode="r") if as_triangle else scores.T @ scores)
+
+
+def _window_sums(cells: Array, places: Array, width: int) -> Array:
+    """Two cells share ``width - distance`` windows. A run of equal windows makes one row."""
+    changes = np.union1d(places, places + width)
+    running = np.vstack([np.zeros(cells.shape[1]), np.cumsum(cells, axis=0)])
+    entered, left = (np.searchsorted(places, changes[:-1] - by, "right") for by in (0, width))
+    sums: Array = (running[entered] - running[left]) * np.sqrt(np.diff(changes) / width)[:, None]
+    return sums

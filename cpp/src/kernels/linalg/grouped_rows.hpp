@@ -13,6 +13,11 @@ namespace PARTIALMIN_ISA {
 void add_narrow_grouped_gram(const Rows& rows, Tile scratch, Tile gram);
 
 void add_scores(const Rows& rows, const Scoring& scoring, Tile scratch, Tile sums);
+void add_windows(Tile cells, const Windows& windows, const Scoring& scoring, Tile scratch,
+                 Tile sums);
+
+/// Adds the tile, which is spent, to the lower triangle of a Gram matrix or to a QR triangle.
+void add_squares(Tile tile, bool as_triangle, Tile sums);
 
 }  // namespace PARTIALMIN_ISA
 

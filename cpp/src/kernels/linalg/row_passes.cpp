@@ -334,9 +334,18 @@ double squared_residual(const Rows& rows, Tile scratch, const double* coefficien
 
 }  // namespace
 
-constinit const RowPasses PARTIALMIN_ISA::row_passes = {
-    add_gram,           find_border, finish_centres,   add_squared_shifts,
-    find_intercepts,    find_peaks,  add_rounding,     add_to_triangle,
-    fold_into_triangle, copy_rows,   squared_residual, PARTIALMIN_ISA::add_scores};
+constinit const RowPasses PARTIALMIN_ISA::row_passes = {add_gram,
+                                                        find_border,
+                                                        finish_centres,
+                                                        add_squared_shifts,
+                                                        find_intercepts,
+                                                        find_peaks,
+                                                        add_rounding,
+                                                        add_to_triangle,
+                                                        fold_into_triangle,
+                                                        copy_rows,
+                                                        squared_residual,
+                                                        PARTIALMIN_ISA::add_scores,
+                                                        PARTIALMIN_ISA::add_windows};
 
 }  // namespace partialmin::kernels

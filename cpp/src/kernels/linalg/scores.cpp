@@ -98,6 +98,12 @@ constexpr Code one_group[most_tile_rows + lookahead] = {};
 
 }  // namespace
 
+void PARTIALMIN_ISA::add_squares(Tile tile, bool as_triangle, Tile sums) {
+    if (as_triangle) return fold_into_triangle(tile, sums);
+    tile.columns <= widest_narrow ? add_narrow_gram<false>(tile.matrix(), {}, sums)
+                                  : add_lower_gram(tile, sums);
+}
+
 void PARTIALMIN_ISA::add_scores(const Rows& rows, const Scoring& scoring, Tile scratch, Tile sums) {
     const Index width = rows.a.columns;
     scratch = {scratch.data, scratch.rows, width, padded(width)};
@@ -108,10 +114,7 @@ void PARTIALMIN_ISA::add_scores(const Rows& rows, const Scoring& scoring, Tile s
         if (own.clusters != nullptr) own.clusters += first;
         with_constant<16>(width,
                           [&](auto count) { score_stretch(stretch, own, count, tile, sums.data); });
-        if (scoring.clusters != nullptr) return;
-        if (scoring.as_triangle) return fold_into_triangle(tile, sums);
-        width <= widest_narrow ? add_narrow_gram<false>(tile.matrix(), {}, sums)
-                               : add_lower_gram(tile, sums);
+        if (scoring.clusters == nullptr) add_squares(tile, scoring.as_triangle, sums);
     });
 }
 

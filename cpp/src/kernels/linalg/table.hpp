@@ -68,6 +68,13 @@ struct Scoring {
     bool as_triangle;
 };
 
+/// Every run of `width` consecutive places, on an axis along which cells lie.
+struct Windows {
+    const std::int64_t*
+        places;  ///< One per cell, non-decreasing. Adding `width` must not overflow.
+    std::int64_t width;
+};
+
 /// Passes over Rows. Each goes through `scratch`, a tile of any height with the width of [A b].
 struct RowPasses {
     /// Adds the lower triangle of the Gram matrix, and leaves the rest undefined. Grouped rows
@@ -107,6 +114,10 @@ struct RowPasses {
     /// Adds the scores to their clusters' rows of `sums`, or else to the lower triangle of a Gram
     /// matrix, or folds them into a triangle. Rows without codes count as group 0.
     void (*add_scores)(const Rows&, const Scoring&, Tile scratch, Tile sums);
+
+    /// The same for each window's sum of `cells`, scaled and over the root of the width. Here
+    /// `scratch` has the cells' columns, and at least two rows.
+    void (*add_windows)(Tile cells, const Windows&, const Scoring&, Tile scratch, Tile sums);
 };
 
 /// Whether a sum of squares of this size has neither overflowed nor underflowed.
