@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias, get_args
 
-from .._base._scalars import as_count, check_choice
+from .._base._scalars import as_count
 from .._base._types import Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups
 from .._groups._tables import is_table, read_factors
@@ -48,8 +48,11 @@ class Scheme:
 
 def check_cov(cov: str | None, **given: Any) -> None:
     """That those of `clusters`, `unit`, `time` and `lags` are given which `cov` needs and uses."""
-    if cov is not None:
-        check_choice(cov, "cov", get_args(Cov))
+    if cov is not None and not (isinstance(cov, str) and cov in get_args(Cov)):
+        raise ValueError(
+            "cov must be 'classical', 'robust' or 'cluster', or for errors that are correlated "
+            f"over time 'newey-west' or 'driscoll-kraay', got {cov!r}"
+        )
     if cov == "cluster" and given.get("clusters") is None:
         raise ValueError("cov='cluster' needs clusters, one label per row")
     for name, value in given.items():
