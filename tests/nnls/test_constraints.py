@@ -53,8 +53,14 @@ def test_a_start_on_many_dependent_rows_does_not_pass_for_the_optimum(backend, s
     assert max(violations(A, b, result.x, result.multipliers, **options)) < 1e-10
 
 
+def test_the_rounding_of_heavy_columns_stays_out_of_the_multipliers(backend):
+    A, b, options, point = hard_constrained_problem(np.random.default_rng([49, 8310]), 30)
+    result = pm.nnls(A, b, x0=point, **options)
+    assert max(violations(A, b, result.x, result.multipliers, **options)) < 1e-10
+
+
 @pytest.mark.parametrize("seed", [(15, 2600), (37, 6450), (46, 7180)])
-def test_small_rows_are_met_beside_the_rounding_of_large_ones(backend, seed):
+def test_small_rows_are_met_beside_the_rounding_of_large_ones(seed):
     A, b, options, _ = hard_constrained_problem(np.random.default_rng(seed), 30)
     result = pm.nnls(A, b, **options)
     assert max(violations(A, b, result.x, result.multipliers, **options)) < 1e-10

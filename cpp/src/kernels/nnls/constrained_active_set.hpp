@@ -320,19 +320,43 @@ private:
         return settle();
     }
 
+    /// A quantity whose slope has the wrong sign by the rounding of heavy columns. Once it is free,
+    /// that rounding stays with them, and does not spoil the slopes of light ones.
+    [[nodiscard]] Release held_by_rounding() const {
+        for (Index q = 0; q < region_.quantities(); ++q) {
+            if (!set_.is_held(q)) continue;
+            const auto [least, most] = region_.resting_slopes(q, set_.value(q));
+            const double descent = max(least - set_.slope(q), set_.slope(q) - most);
+            if (descent > negligible * set_.slope_scale(q) || !(descent > 0)) continue;
+            for (Index j = 0; j < size_; ++j) {
+                const double pull =
+                    q < size_ ? (j == q ? 1 : 0) : abs(region_.rows()[q - size_][j]);
+                if (descent * pull > significant * (gradient_.scales[j] + region_.l1(j))) {
+                    return {q, set_.slope(q) < least};
+                }
+            }
+        }
+        return {};
+    }
+
     /// From the last slopes, with the scales that the certificate needs, and with no sign that only
     /// rounding gave.
     void find_multipliers() {
         set_.basis().find_scales(set_.x());
         const double terms = magnitude();
-        load_linear_terms();
-        const Scaled slopes = set_.slopes();
-        for (Index j = 0; j < size_; ++j) {
-            gradient_.scales[j] = images_.norms()[j] * terms + abs(linear(j));
-            slopes.values[j] += gradient_.values[j];
-            slopes.scales[j] = gradient_.scales[j] + region_.l1(j);
+        for (;;) {
+            load_linear_terms();
+            const Scaled slopes = set_.slopes();
+            for (Index j = 0; j < size_; ++j) {
+                gradient_.scales[j] = images_.norms()[j] * terms + abs(linear(j));
+                slopes.values[j] += gradient_.values[j];
+                slopes.scales[j] = gradient_.scales[j] + region_.l1(j);
+            }
+            set_.price();
+            const Release release = held_by_rounding();
+            if (release.quantity == no_column) break;
+            set_.let_go(release);
         }
-        set_.price();
         for (Index q = size_; q < region_.quantities(); ++q) {
             if (!set_.is_held(q)) continue;
             const auto [least, most] = region_.resting_slopes(q, set_.value(q));

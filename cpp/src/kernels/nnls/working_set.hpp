@@ -198,6 +198,14 @@ public:
     /// Holds a free variable that is not basic, wherever it is.
     void hold(Index variable) { is_held_[variable] = true; }
 
+    /// Frees a held quantity without moving it.
+    void let_go(Release release) {
+        const Index q = release.quantity;
+        is_held_[q] = false;
+        if (q < size_) stretches_[q] = region_.stretch(q, value(q), release.rises);
+        rebuild();
+    }
+
     /// Removes the drift of earlier steps, and meets the rows that x misses, one after another.
     /// If one cannot be met, multipliers() combine it and held rows into a contradiction.
     Status restore() {

@@ -225,13 +225,27 @@ class _ConstrainedActiveSet:
             )
         return (quantity, direction, stop) if is_real else None
 
+    def _final_slopes(self) -> tuple[Array, Array]:
+        """Frees whatever has the wrong sign by rounding alone, if that would spoil a light slope."""
+        held, terms = self.set, self.norms * self._magnitude()
+        pulls = np.vstack([np.eye(self.size), np.abs(self.region.rows)])
+        least, most = self.region.resting_slopes(held.values)
+        while True:
+            linear, own = self._linear_terms()
+            slopes, scales = held.price(self._residual @ self.objective.a + linear, own + terms)
+            descents = np.maximum(least - slopes, slopes - most).clip(0) * held.is_held
+            is_spoiling = (descents[:, None] * pulls > 1e-12 * (own + terms)).any(axis=1)
+            if not (flags := is_spoiling & (descents <= 5e-14 * scales)).any():
+                return slopes, scales
+            at = np.argmax(flags)
+            held.is_held[at] = False
+            held.l1_slopes[at] = self.region.l1_slopes(held.values, slopes < least)[at]
+            held.rebuild()
+
     def _report(self, status: Status) -> NNLSResult:
         objective, region, size, x = self.objective, self.region, self.size, self.set.x.copy()
         of_data = (objective.a @ x - objective.b) @ objective.a
-        linear, scales = self._linear_terms()
-        slopes, scales = self.set.price(
-            self._residual @ objective.a + linear, scales + self.norms * self._magnitude()
-        )
+        slopes, scales = self._final_slopes()
         least, most = region.resting_slopes(self.set.values)
         multipliers = np.where(self.set.is_held, np.clip(slopes, least, most), 0)[size:] + 0.0
 
@@ -251,7 +265,7 @@ class _ConstrainedActiveSet:
             region.l1_slopes(values, values <= region.lower),
             region.l1_slopes(values, values < region.upper),
         )
-        # No such case is known, but a doubtful point must never pass for an optimum.
+        # A doubtful point must never pass for an optimum.
         status = Status.ITERATION_LIMIT if status is Status.OPTIMAL and kkt > 1e-7 else status
         return NNLSResult(
             status, self.iterations, kkt, x, gradient + of_l1[:size], multipliers, math.nan
