@@ -117,6 +117,13 @@ def two_way_fit(Z, p, table, new, **options):
     return fit.coef, fit.predict(new, table)
 
 
+def likelihood_fit(family, Z, y, groups, clusters, new, offset, **options):
+    fit = pm.grouped_glm(
+        Z, y, groups, family=family, offset=offset, cov="cluster", clusters=clusters, **options
+    )
+    return fit.coef, fit.stderr, fit.loglik, fit.predict(new, groups, offset=offset)
+
+
 def streamed_fit(Z, p, groups, new, weights, lower, upper):
     stream, other = (pm.StreamingGroupedNNLS(5, lower=lower, upper=upper) for _ in range(2))
     stream.add(Z, p, groups, weights=weights)
@@ -193,6 +200,14 @@ def every_entry(n_lists=12):
             clustered_fit, fit | {"groups": groups, "clusters": groups // 2}, "column, column, row"
         ),
         "two-way": Entry(two_way_fit, fit | bounds | {"table": table}, "column, row"),
+        "grouped_glm": Entry(
+            partial(likelihood_fit, "poisson"),
+            rows
+            | {"y": 1 + y, "groups": groups, "clusters": groups // 2, "offset": p / 4}
+            | new
+            | {"lower": -solver["upper"], "upper": solver["upper"]},
+            "column, column, , row",
+        ),
         "StreamingGroupedNNLS": Entry(
             streamed_fit, fit | bounds | {"groups": groups}, "column, group, row"
         ),

@@ -80,6 +80,14 @@ SAMPLES = {
         lambda: pm.grouped_nnls(Z, P, np.c_[CODES, ROWS // 7], cov="robust"),
         lambda fit: np.r_[fit.predict(Z, np.c_[CODES, ROWS // 7]), fit.stderr[0]],
     ),
+    "glm_fit": (  # Its last column separates some rows.
+        lambda: pm.grouped_glm(
+            np.c_[Z, P < -2], np.maximum(P + 1, 0), TOWNS, family="poisson", cov="robust"
+        ),
+        lambda fit: np.r_[
+            fit.predict(np.c_[Z, 0 * P], TOWNS), fit.stderr[:3], fit.loglik, fit.dropped_rows
+        ],
+    ),
     "ranker_fit": (
         lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1),
         lambda fit: np.r_[fit.predict_proba(Z, CODES), fit.robust_stderr],

@@ -104,6 +104,27 @@ py::object glm_judge(py::handle is_logit, py::handle y, py::handle prior, py::ha
     return py::make_tuple(total.deviance, total.saturated);
 }
 
+py::object rescale_and_sum(py::handle values_object, py::handle from_object,
+                           py::handle multipliers_object, py::handle to_object) {
+    const Partition* to = partition_of(to_object);
+    const Partition* from = from_object.is_none() ? to : partition_of(from_object);
+    if (to == nullptr || from == nullptr || from->rows() != to->rows()) refuse();
+    Arguments arguments;
+    double* values = arguments.doubles(values_object, to->rows());
+    const double* multipliers =
+        from_object.is_none() ? nullptr : arguments.doubles(multipliers_object, from->groups());
+    require(!arguments.declined());
+    py::object sums_object = Array::create(Dtype::float64, to->groups());
+    auto* sums = Array::data_of<double>(sums_object);
+    {
+        const CoreCall call(2 * to->rows());
+        std::fill_n(sums, to->groups(), 0.0);
+        active_kernels().likelihoods->rescale_and_sum(values, to->rows(), from->codes(),
+                                                      multipliers, to->codes(), sums);
+    }
+    return sums_object;
+}
+
 }  // namespace
 
 void bind_likelihoods(py::module_& module) {
@@ -111,6 +132,7 @@ void bind_likelihoods(py::module_& module) {
         module, "glm_weigh");
     define<glm_advance, "y, prior, eta, residuals, table, coef, out">(module, "glm_advance");
     define<glm_judge, "is_logit, y, prior, eta, means">(module, "glm_judge");
+    define<rescale_and_sum, "values, source, multipliers, target">(module, "rescale_and_sum");
 }
 
 }  // namespace partialmin::bindings

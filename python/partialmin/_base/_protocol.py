@@ -364,6 +364,11 @@ class Backend(Protocol):
     ) -> tuple[float, float]:
         """Fills `means`. Returns the deviance, and the saturated model's log-likelihood."""
 
+    def rescale_and_sum(
+        self, values: Array, source: Partition | None, multipliers: _Optional, target: Partition, /
+    ) -> Array:
+        """Multiplies the values, in place, by level of any `source`. Sums them by `target`."""
+
     # Descents, and the ranker.
 
     def sweep_coordinates(

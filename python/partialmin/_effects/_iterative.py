@@ -111,11 +111,13 @@ class Solvers:
     def __init__(self, make_system: Callable[[], System], strength: int, is_kept: bool) -> None:
         """A block that `is_kept` for many calls may spend more on its preconditioner."""
         self._make_system, self._is_kept = make_system, is_kept
-        self._solvers = {compiled(): IterativeSolver(make_system(), strength, is_kept)}
+        self._solvers: dict[object, IterativeSolver] = {}
+        if is_kept or strength > 0:  # Any other block may never be asked to solve.
+            self._solvers[compiled()] = IterativeSolver(make_system(), strength, is_kept)
 
     @property
     def strength(self) -> int:
-        return max(solver.strength for solver in list(self._solvers.values()))
+        return max((solver.strength for solver in list(self._solvers.values())), default=0)
 
     def current(self) -> IterativeSolver:
         if compiled() not in self._solvers:

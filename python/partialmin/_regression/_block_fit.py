@@ -71,7 +71,7 @@ def reduce_table(
 ) -> Reduced:
     """For [Z p] in C order and in range, whose columns came with those weighted squares."""
     weights = block._weights
-    removal = block._eliminate(x, keeps_effects, tol)
+    removal = block._eliminate_in_place(x, keeps_effects, tol)
     rest = removal.residuals
     root = with_root(sum_rows(rest, None, weights), rest, None, weights).matrix if len(x) else x
     own_error = max(block._relative_error(tol), EPSILON * np.sqrt(len(x))) * column_norms(root)

@@ -50,6 +50,7 @@ from ._regression._grouped import grouped_nnls_with_sums as grouped_nnls_with_su
 from ._regression._likelihoods import glm_advance as glm_advance
 from ._regression._likelihoods import glm_judge as glm_judge
 from ._regression._likelihoods import glm_weigh as glm_weigh
+from ._regression._likelihoods import rescale_and_sum as rescale_and_sum
 from ._regression._stream_calls import stream_add as stream_add
 from ._regression._stream_calls import stream_create as stream_create
 from ._regression._stream_calls import stream_keys as stream_keys

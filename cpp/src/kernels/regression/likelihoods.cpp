@@ -89,6 +89,8 @@ Loss weigh(const Outcomes& given, Index first, Index last, const double* eta, do
         Doubles value{};
         Doubles size{};
         for_each_vector(start, end, [&](Index row, int count) {
+            // The table's rows arrive while the exponentials are worked out.
+            prefetch_values(table.values, row * (table.features + 1), step * (table.features + 1));
             const Doubles y = load_first(outcomes.y + row, count);
             const Doubles at = load_first(eta + row, count);
             const Doubles prior = prior_weights(outcomes, row, count);
@@ -162,6 +164,28 @@ PARTIALMIN_INLINE Doubles poisson_saturated(Doubles y) {
     return y > 0 ? (is_small ? at_x + shift : at_x) : Doubles{};
 }
 
+/// Looks up small counts, which most outcomes are.
+class SaturatedCounts {
+public:
+    SaturatedCounts() {
+        for (int y = 0; y < size; y += step) {
+            store(known_ + y, poisson_saturated(lane_numbers() + static_cast<double>(y)));
+        }
+    }
+
+    PARTIALMIN_INLINE Doubles operator()(Doubles y) const {
+        const Doubles nearest = (min(y, splat(size - 1.0)) + rounder<double>)-rounder<double>;
+        if (!all_true(nearest == y)) return poisson_saturated(y);
+        Doubles found{};
+        for (int lane = 0; lane < step; ++lane) found[lane] = known_[static_cast<int>(y[lane])];
+        return found;
+    }
+
+private:
+    static constexpr int size = 256;
+    double known_[size] = {};
+};
+
 /// Half the deviance. In the ratio of the mean to y, a close fit cancels no large terms.
 PARTIALMIN_INLINE Doubles poisson_shortfall(Doubles y, Doubles eta, Doubles mean) {
     const Doubles ratio = mean / (y > 0 ? y : splat(1.0));
@@ -173,6 +197,7 @@ PARTIALMIN_INLINE Doubles poisson_shortfall(Doubles y, Doubles eta, Doubles mean
 
 Goodness judge(const Outcomes& given, Index first, Index last, const double* eta, double* means) {
     const Outcomes outcomes = given;
+    const SaturatedCounts saturated_at;
     Doubles shortfall{};
     Doubles saturated{};
     for_each_vector(first, last, [&](Index row, int count) {
@@ -189,14 +214,23 @@ Goodness judge(const Outcomes& given, Index first, Index last, const double* eta
             const Doubles mean = exp(at);
             store_first(means + row, mean, count);
             shortfall += weighted(prior, poisson_shortfall(y, at, mean));
-            saturated += weighted(prior, poisson_saturated(y));
+            saturated += weighted(prior, saturated_at(y));
         }
     });
     return {2 * reduce(shortfall, plus), reduce(saturated, plus)};
 }
 
+void rescale_and_sum(double* values, Index count, const Code* from, const double* multipliers,
+                     const Code* to, double* sums) {
+    for (Index row = 0; row < count; ++row) {
+        prefetch<2>(sums + to[row + lookahead]);
+        if (multipliers) values[row] *= multipliers[from[row]];
+        sums[to[row]] += values[row];
+    }
+}
+
 }  // namespace
 
-constinit const Likelihoods PARTIALMIN_ISA::likelihoods = {weigh, advance, judge};
+constinit const Likelihoods PARTIALMIN_ISA::likelihoods = {weigh, advance, judge, rescale_and_sum};
 
 }  // namespace partialmin::kernels

@@ -46,6 +46,11 @@ struct Likelihoods {
 
     /// Also writes the means. Outcomes of any size keep their digits.
     Goodness (*judge)(const Outcomes&, Index first, Index last, const double* eta, double* means);
+
+    /// Multiplies each value by the entry of `multipliers` for its level in `from`, if those are
+    /// not null, and adds it to the entry of `sums` for its level in `to`. Takes all `count` rows.
+    void (*rescale_and_sum)(double* values, Index count, const Code* from,
+                            const double* multipliers, const Code* to, double* sums);
 };
 
 }  // namespace partialmin::kernels

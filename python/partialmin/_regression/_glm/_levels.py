@@ -7,9 +7,9 @@ import numpy as np
 from ..._base._types import Array
 from ..._effects._block import Block
 from ..._effects._fixed_effects import FixedEffects
-from ..._effects._levels import split_levels, sum_levels
 from ..._effects._singletons import singleton_rows
 from ..._groups._groups import Groups
+from ...reference._door import engine
 from ._families import Family
 from ._rows import KeptRows
 
@@ -18,10 +18,6 @@ SINGLETONS = "singletons"
 
 def factors_of(block: Block) -> Sequence[Groups]:
     return block.factors if isinstance(block, FixedEffects) else ()
-
-
-def level_totals(values: Array, factors: Sequence[Groups], weights: Array | None) -> list[Array]:
-    return split_levels(sum_levels(values[:, None], factors, weights).by_level[:, 0], factors)
 
 
 def flag_idle_levels(family: Family, rows: KeptRows, drops_singletons: bool) -> dict[str, Array]:
@@ -47,10 +43,12 @@ def flag_idle_levels(family: Family, rows: KeptRows, drops_singletons: bool) -> 
 def _flag_constant_levels(
     family: Family, y: Array, factors: Sequence[Groups], is_live: Array | None
 ) -> Array:
-    flags, counted = np.zeros(len(y), bool), None if is_live is None else 1.0 * is_live
+    flags = np.zeros(len(y), bool)
     for edge in family.edges:
-        gaps = level_totals(edge - y if edge else y, factors, counted)
-        for factor, gap in zip(factors, gaps, strict=True):
-            if (is_constant := (gap == 0) & (factor.sizes > 0)).any():
+        gaps = edge - y if edge else y
+        gaps = gaps if is_live is None else gaps * is_live
+        for factor in factors:
+            totals = engine().rescale_and_sum(gaps, None, None, factor._partition())
+            if (is_constant := (totals == 0) & (factor.sizes > 0)).any():
                 flags |= is_constant.take(factor.codes)
     return flags if is_live is None else flags & is_live

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._base._types import EPSILON, Array
 from ..._effects._block import Block
-from ..._effects._levels import subtract_levels
+from ..._effects._fixed_effects import FixedEffects
 from ..._inputs._options import Options
 from ..._linalg._ranges import column_norms
 from ..._nnls._noisy import solve_noisy
@@ -15,15 +15,16 @@ from ..._results._status import Status, check_representable
 from ...reference._door import engine
 from .._block_fit import Reduced, later_collinear, reduce_rows, tightest_tol
 from ._families import Family
-from ._levels import factors_of, level_totals
+from ._levels import factors_of
 from ._lost_direction import LostDirection
 from ._rows import KeptRows
+from ._sweeps import Sweeper
 from ._table import WorkingTable, are_independent
 
 # A move is the largest change of a row's predictor, relative to 1 plus its size.
 _LAST_MOVE = 1e-6  # The error that is left after it is about its square.
 _NEAR_MOVE = 3e-3  # The next may be the last, so it is solved tightly.
-_FAR_MOVE = 0.5  # The effects may still be far off, so a sweep pays.
+_FAR_MOVE = 0.01  # It leaves errors in the effects that are worth a sweep.
 _LOOSEST_TOL = 1e-2
 _SUSPICIOUS_TOL = 1e-5  # Columns that cannot be told apart at this may well be collinear.
 
@@ -51,9 +52,9 @@ class Newton:
         self._is_absent, self._is_screened = np.zeros(rows.z.shape[1], bool), False
         self._weights, self._residuals, self._trial = (np.empty(len(rows.y)) for _ in range(3))
         self._ceiling = min(np.log(self._largest(rows.y) or 1.0) + _HEADROOM, _HIGHEST_CEILING)
-        self._factors = () if family.is_logit else factors_of(rows.block)
-        if self._factors:
-            self._outcome_totals = level_totals(rows.y, self._factors, self._prior)
+        self._sweeper = None
+        if not family.is_logit and isinstance(rows.block, FixedEffects):
+            self._sweeper = Sweeper(rows.block, rows.y)
         self.steps, self._needs_refreshing = 0, False
         self.status: Status | None = None
         self._start()
@@ -63,26 +64,43 @@ class Newton:
         return float((values if is_live is None else values[is_live]).max())
 
     def _start(self) -> None:
-        """Least squares on a guess, which also makes the coefficients feasible."""
-        rows, table = self._rows, self._table
+        rows = self._rows
         self.coef, self._effects = np.zeros(len(self._is_absent)), np.zeros(())
         self.eta = np.zeros(len(rows.y)) if rows.offset is None else rows.offset.copy()
-        self._residuals = self._family.first_guess(rows.y, rows.block._weights)
-        self._residuals -= self.eta
-        table.values[:, -1] = self._residuals
-        self._weights[:] = 1 if self._prior is None else self._prior
-        self._solve(rows.block, _LOOSEST_TOL)
-        self._move, self._least_move, self._idle_steps = np.inf, np.inf, 0
         self.is_slow = False
+        is_tame = rows.offset is None or np.ptp(rows.offset) <= _HEADROOM
+        if self._sweeper is not None and is_tame and _allows_zero(self.options):
+            self._start_at_zero(self._sweeper)
+        else:
+            self._start_from_guess()
+        self._forget_moves()
+        self._weigh(self.eta, self.coef)
+
+    def _start_at_zero(self, sweeper: Sweeper) -> None:
+        """With no mean above the largest outcome, from where the first sweep does the rest."""
+        constant = self._ceiling - _HEADROOM - self.eta.max()
+        self._effects = np.zeros(sweeper.width)
+        self._effects[: factors_of(self._rows.block)[0].n_groups] = constant
+        self.eta += constant
+
+    def _start_from_guess(self) -> None:
+        """By least squares, which also makes the coefficients feasible."""
+        block = self._rows.block
+        self._residuals[:] = self._family.first_guess(self._rows.y, block._weights) - self.eta
+        self._table.values[:, -1] = self._residuals
+        self._weights[:] = 1 if self._prior is None else self._prior
+        self._solve(block, _LOOSEST_TOL)
         self._accept(1.0)
         if self._found.slopes.status is Status.INFEASIBLE:
             self.status = Status.INFEASIBLE
-        else:
-            self._weigh(self.eta, self.coef)
+
+    def _forget_moves(self) -> None:
+        self._move, self._least_move, self._idle_steps = np.inf, np.inf, 0
 
     def step(self) -> None:
-        if self._factors and self._move > _FAR_MOVE:
-            self._sweep()
+        if self._sweeper is not None and self._move > _FAR_MOVE:
+            self._sweeper.sweep(self._weights, self.eta, self._effects)
+            self._weigh(self.eta, self.coef)
         before, absent = self._move, self._is_absent
         self._solve(self._rows.block._with_weights(self._weights), self._wanted_tol())
         self.steps += 1
@@ -117,7 +135,6 @@ class Newton:
     def _solve(self, block: Block, tol: float) -> None:
         """Finds where the full step leads."""
         table = self._table
-        vars(self).pop("reduced", None)  # It would keep the last step's block and table alive.
         reduced = self._reduce(block, tol)
         self._whole_root, root = reduced.root, reduced.root * np.append(~self._is_absent, True)
         self.reduced = reduced = reduced._replace(root=root)
@@ -197,17 +214,6 @@ class Newton:
         self._effects = self._effects + length * (self._next_effects - self._effects)
         self.eta, self._trial = self._trial, self.eta
 
-    def _sweep(self) -> None:
-        """Each factor's best Poisson effects, given all else, have a closed form."""
-        first = 0
-        for factor, wanted in zip(self._factors, self._outcome_totals, strict=True):
-            (fitted,) = level_totals(self._weights, [factor], None)
-            is_used = (wanted > 0) & (fitted > 0)
-            changes = np.log(np.where(is_used, wanted, 1)) - np.log(np.where(is_used, fitted, 1))
-            subtract_levels(self.eta[:, None], [factor], -changes[:, None])
-            self._effects[first : (first := first + len(changes))] += changes
-            self._weigh(self.eta, self.coef)
-
     def _finish(self) -> None:
         """The optimum of the parabola above the ceiling is not yet Poisson's."""
         if self._family.is_logit or (highest := self._largest(self.eta)) <= self._ceiling:
@@ -216,7 +222,7 @@ class Newton:
         if self._ceiling >= _HIGHEST_CEILING:
             raise ValueError("the fitted means overflow float64; check the offset and the bounds")
         self._ceiling = min(highest + 1, self._ceiling + _HEADROOM, _HIGHEST_CEILING)
-        self._move, self._least_move, self._idle_steps = np.inf, np.inf, 0
+        self._forget_moves()
         self._weigh(self.eta, self.coef)
 
     def flag_doubtful(self) -> Array | None:
@@ -257,6 +263,13 @@ class Newton:
             block.n_rows,
             block._count_singletons(),
         )
+
+
+def _allows_zero(options: Options) -> bool:
+    limits = [(options["lower"], options["upper"])]
+    if (rows := options["constraints"]) is not None:
+        limits.append((rows.lb, rows.ub))
+    return all(((low <= 0) & (high >= 0)).all() for low, high in limits)
 
 
 def _without_columns(options: Options, flags: Array) -> Options:

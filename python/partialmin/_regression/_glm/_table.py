@@ -45,6 +45,8 @@ class WorkingTable:
 
     def expand_about(self, coef: Array, effects: Array) -> None:
         """Notes that the response is the table's product with `coef`, plus a step's residuals."""
+        if self._effects is None and effects.ndim > 0:
+            self._effects = np.zeros((len(effects), len(self._scales)))
         if self._effects is not None:
             self._effects[:, -1] = effects + self._effects[:, :-1] @ self.scaled(coef)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._base._exchange import Partition
 from ..._base._types import Array
 
 _LARGEST_RESIDUAL = 1e8
@@ -88,3 +89,11 @@ def glm_judge(
         near, far = y * (ratio - 1 - np.log(ratio)), means - y - y * eta + xlogy(y, y)
         shortfall = np.where(is_in_range, near, far)
     return 2 * float(_weighted(prior, shortfall).sum()), float(_weighted(prior, saturated).sum())
+
+
+def rescale_and_sum(
+    values: Array, source: Partition | None, multipliers: Array | None, target: Partition
+) -> Array:
+    if source is not None and multipliers is not None:
+        values *= multipliers[source.codes]
+    return np.bincount(target.codes, values, len(target.sizes))
