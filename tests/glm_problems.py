@@ -4,6 +4,11 @@ import numpy as np
 import scipy.optimize
 from scipy.special import expit
 
+from partialmin._inputs._options import read_options
+from partialmin._regression._covariances import read_scheme
+from partialmin._regression._glm._families import FAMILIES
+from partialmin._regression._glm._fitting import fit_glm
+
 
 def dummies(table):
     return np.hstack([column[:, None] == np.unique(column) for column in table.T]).astype(float)
@@ -22,6 +27,15 @@ def panel(family, n=300, sizes=(7, 4), seed=0):
     effects = (G := dummies(table)) @ rng.normal(0, 0.4, G.shape[1])
     Z = rng.normal(size=(n, 3)) @ [[1, 0.5, 0], [0, 1, 0.5], [0, 0, 1]] + effects[:, None]
     return Z, outcomes(rng, family, Z @ [0.4, -0.3, 0.2] + effects), table
+
+
+def fit_as_a_formula_does(family, Z, y, block, offset=None, clusters=None, **options):
+    """Without singletons, and without the later of collinear columns."""
+    scheme = None if clusters is None else read_scheme("cluster", clusters=clusters, rows=len(y))
+    options = read_options(Z.shape[1], None, **{"lower": None} | options)
+    rules = {"collinear_tol": 1e-7, "drops_singletons": True, "function": "regress"}
+    columns = {"names": None, "epsilons": np.zeros(Z.shape[1])}
+    return fit_glm(FAMILIES[family], Z, y, block, offset, options, scheme, **columns, **rules)
 
 
 def often_separated(seed, family):

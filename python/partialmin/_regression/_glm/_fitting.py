@@ -69,6 +69,7 @@ def fit_glm(
     rows = KeptRows(z, epsilons, None, np.require(y, float, ["C", "A"]), offset, block)
     ledger = _Ledger(len(y))
     ticks = iter(steps(None, progress, function))
+    next(ticks)  # A step counts once the next is asked for.
     while True:
         rows = ledger.drop(rows, flag_idle_levels(family, rows, drops_singletons))
         newton = Newton(family, rows, options, collinear_tol)
@@ -102,15 +103,15 @@ def fit_glm(
 def _descend(newton: Newton, family: Family, rows: KeptRows, ticks: Iterator[int]) -> Array | None:
     """Runs to the end, or else flags the separated rows. Most fits refute those for free."""
     while newton.status is None and not newton.is_slow:
-        next(ticks)
         newton.step()
+        next(ticks)
     if newton.status is not Status.INFEASIBLE and (doubtful := newton.flag_doubtful()) is not None:
         is_separated = flag_separated(rows, family.sides(rows.y), doubtful, newton.options)
         if is_separated.any():
             return is_separated
     while newton.status is None:
-        next(ticks)
         newton.step()
+        next(ticks)
     return None
 
 

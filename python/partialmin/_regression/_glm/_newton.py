@@ -21,7 +21,7 @@ from ._rows import KeptRows
 from ._sweeps import Sweeper
 from ._table import WorkingTable, are_independent
 
-# A move is the largest change of a row's predictor, relative to 1 plus its size.
+# A move is the largest change of a row's predictor, or its share of a huge one.
 _LAST_MOVE = 1e-6  # The error that is left after it is about its square.
 _NEAR_MOVE = 3e-3  # The next may be the last, so it is solved tightly.
 _FAR_MOVE = 0.01  # It leaves errors in the effects that are worth a sweep.
