@@ -4,13 +4,20 @@ import numpy as np
 import scipy.optimize
 from scipy.special import expit
 
+from partialmin._inputs._options import read_options
+from partialmin._regression._covariances import read_scheme
+from partialmin._regression._glm._families import FAMILIES
+from partialmin._regression._glm._fitting import fit_glm
+
 
 def dummies(table):
     return np.hstack([column[:, None] == np.unique(column) for column in table.T]).astype(float)
 
 
 def outcomes(rng, family, eta):
-    return 1.0 * (rng.poisson(np.exp(eta)) if family == "poisson" else rng.random(len(eta)) < expit(eta))
+    return 1.0 * (
+        rng.poisson(np.exp(eta)) if family == "poisson" else rng.random(len(eta)) < expit(eta)
+    )
 
 
 def panel(family, n=300, sizes=(7, 4), seed=0):
@@ -20,6 +27,15 @@ def panel(family, n=300, sizes=(7, 4), seed=0):
     effects = (G := dummies(table)) @ rng.normal(0, 0.4, G.shape[1])
     Z = rng.normal(size=(n, 3)) @ [[1, 0.5, 0], [0, 1, 0.5], [0, 0, 1]] + effects[:, None]
     return Z, outcomes(rng, family, Z @ [0.4, -0.3, 0.2] + effects), table
+
+
+def fit_as_a_formula_does(family, Z, y, block, offset=None, clusters=None, **options):
+    """Without singletons, and without the later of collinear columns."""
+    scheme = None if clusters is None else read_scheme("cluster", clusters=clusters, rows=len(y))
+    options = read_options(Z.shape[1], None, **{"lower": None} | options)
+    rules = {"collinear_tol": 1e-7, "drops_singletons": True, "function": "regress"}
+    columns = {"names": None, "epsilons": np.zeros(Z.shape[1])}
+    return fit_glm(FAMILIES[family], Z, y, block, offset, options, scheme, **columns, **rules)
 
 
 def often_separated(seed, family):
@@ -60,9 +76,13 @@ def separated_by_programme(Z, y, G, family, weights, lower, upper, l2, constrain
     ]
     if constraints is not None:
         limits = (np.where(np.isfinite(of), 0, of) for of in (constraints.lb, constraints.ub))
-        rows.append(scipy.optimize.LinearConstraint(np.pad(constraints.A, [(0, 0), (0, k + m)]), *limits))
+        rows.append(
+            scipy.optimize.LinearConstraint(np.pad(constraints.A, [(0, 0), (0, k + m)]), *limits)
+        )
     low, high = (np.where(np.isfinite(of) | (l2 > 0), 0, of) for of in (lower, upper))
     bounds = np.r_[low, [-np.inf] * k, [0] * m], np.r_[high, [np.inf] * k, [1] * m]
-    found = scipy.optimize.milp(np.r_[np.zeros(X.shape[1]), -np.ones(m)], constraints=rows, bounds=bounds)
+    found = scipy.optimize.milp(
+        np.r_[np.zeros(X.shape[1]), -np.ones(m)], constraints=rows, bounds=bounds
+    )
     assert found.success
     return edges[found.x[X.shape[1] :] > 0.5]

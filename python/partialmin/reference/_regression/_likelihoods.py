@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._base._exchange import Partition
 from ..._base._types import Array
 
 _LARGEST_RESIDUAL = 1e8
@@ -65,7 +66,7 @@ def glm_advance(
 ) -> float:
     moves = residuals - (table[:, -1] - table[:, :-1] @ coef)
     out[:] = eta + moves
-    shares = np.abs(moves) / (1 + np.abs(eta))
+    shares = np.abs(moves) / (1 + 0.01 * np.abs(eta))
     return float(np.max(shares, initial=0, where=True if prior is None else prior > 0))
 
 
@@ -88,3 +89,11 @@ def glm_judge(
         near, far = y * (ratio - 1 - np.log(ratio)), means - y - y * eta + xlogy(y, y)
         shortfall = np.where(is_in_range, near, far)
     return 2 * float(_weighted(prior, shortfall).sum()), float(_weighted(prior, saturated).sum())
+
+
+def rescale_and_sum(
+    values: Array, source: Partition | None, multipliers: Array | None, target: Partition
+) -> Array:
+    if source is not None and multipliers is not None:
+        values *= multipliers[source.codes]
+    return np.bincount(target.codes, values, len(target.sizes))
