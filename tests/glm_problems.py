@@ -10,7 +10,9 @@ def dummies(table):
 
 
 def outcomes(rng, family, eta):
-    return 1.0 * (rng.poisson(np.exp(eta)) if family == "poisson" else rng.random(len(eta)) < expit(eta))
+    return 1.0 * (
+        rng.poisson(np.exp(eta)) if family == "poisson" else rng.random(len(eta)) < expit(eta)
+    )
 
 
 def panel(family, n=300, sizes=(7, 4), seed=0):
@@ -60,9 +62,13 @@ def separated_by_programme(Z, y, G, family, weights, lower, upper, l2, constrain
     ]
     if constraints is not None:
         limits = (np.where(np.isfinite(of), 0, of) for of in (constraints.lb, constraints.ub))
-        rows.append(scipy.optimize.LinearConstraint(np.pad(constraints.A, [(0, 0), (0, k + m)]), *limits))
+        rows.append(
+            scipy.optimize.LinearConstraint(np.pad(constraints.A, [(0, 0), (0, k + m)]), *limits)
+        )
     low, high = (np.where(np.isfinite(of) | (l2 > 0), 0, of) for of in (lower, upper))
     bounds = np.r_[low, [-np.inf] * k, [0] * m], np.r_[high, [np.inf] * k, [1] * m]
-    found = scipy.optimize.milp(np.r_[np.zeros(X.shape[1]), -np.ones(m)], constraints=rows, bounds=bounds)
+    found = scipy.optimize.milp(
+        np.r_[np.zeros(X.shape[1]), -np.ones(m)], constraints=rows, bounds=bounds
+    )
     assert found.success
     return edges[found.x[X.shape[1] :] > 0.5]

@@ -80,6 +80,10 @@ SAMPLES = {
         lambda: pm.grouped_nnls(Z, P, np.c_[CODES, ROWS // 7], cov="robust"),
         lambda fit: np.r_[fit.predict(Z, np.c_[CODES, ROWS // 7]), fit.stderr[0]],
     ),
+    "wald_test": (
+        lambda: pm.grouped_nnls(Z, P, TOWNS, lower=None, cov="robust").wald("x0 = x1"),
+        lambda test: np.r_[test.statistic, test.pvalue, test.df, test.df_resid],
+    ),
     "ranker_fit": (
         lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1),
         lambda fit: np.r_[fit.predict_proba(Z, CODES), fit.robust_stderr],

@@ -21,6 +21,8 @@ from ._scores import Influence, Rows, Windows
 
 # So small a share of the terms that were added and subtracted is their rounding.
 _CANCELLED = 1e-13
+# From here on, the clusters' sums are better squared where they lie than copied out.
+_MANY_SUMS = 2**17
 
 
 class Middle(NamedTuple):
@@ -41,14 +43,20 @@ class Timeline(NamedTuple):
 def sum_over_clusters(influence: Influence, rows: Rows, ways: Sequence[Groups]) -> Middle:
     """By inclusion and exclusion."""
     if len(ways) == 1:
-        sums = influence.sum_by_cluster(rows, ways[0])
-        return Middle(sums.T @ sums)
-    terms = []
-    for sign, cells in _intersections(ways):
-        apart = Windows(cells, np.arange(cells.n_groups, dtype=np.int64), 1)
-        terms.append((sign, influence.sum_squares(rows, apart if cells.sizes.max() > 1 else None)))
+        return Middle(_square_cluster_sums(influence, rows, ways[0]))
+    terms = [(sign, _square_cluster_sums(influence, rows, by)) for sign, by in _intersections(ways)]
     matrix = np.sum([sign * term for sign, term in terms], axis=0)
     return Middle(matrix, np.sum([np.diag(term) for _, term in terms], axis=0))
+
+
+def _square_cluster_sums(influence: Influence, rows: Rows, clusters: Groups) -> Array:
+    if clusters.n_groups * rows.z.shape[1] < _MANY_SUMS:
+        sums = influence.sum_by_cluster(rows, clusters)
+        return np.asarray(sums.T @ sums)
+    if clusters.sizes.max() <= 1:
+        return influence.sum_squares(rows)
+    places = np.arange(clusters.n_groups, dtype=np.int64)
+    return influence.sum_squares(rows, Windows(clusters, places, 1))
 
 
 def _intersections(
