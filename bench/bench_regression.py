@@ -97,6 +97,24 @@ def test_errors(race, variant):
     )
 
 
+@pytest.mark.parametrize("variant", ["two-way", "two-way sparse", "newey-west", "driscoll-kraay"])
+def test_panel_errors(race, variant):
+    Z, p, _, _ = grouped_problem(10**6, 10**4, "")
+    unit, time = np.divmod(np.arange(len(p)), 20)
+    scattered = np.random.default_rng(2).integers(50, size=len(p))
+    errors = {
+        "two-way": {"cov": "cluster", "clusters": [unit, time]},
+        "two-way sparse": {"cov": "cluster", "clusters": [unit, scattered]},
+        "newey-west": {"cov": variant, "unit": unit, "time": time},
+        "driscoll-kraay": {"cov": variant, "time": time},
+    }[variant]
+    race(
+        f"grouped-cluster {variant}",
+        lambda: pm.grouped_nnls(Z, p, unit, **errors).coef,
+        {"one-way": lambda: pm.grouped_nnls(Z, p, unit, cov="cluster", clusters=unit).coef},
+    )
+
+
 WINDOW, GROUPS, FEATURES = 10_000, 1000, 8
 
 

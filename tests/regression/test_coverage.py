@@ -6,8 +6,10 @@ from scipy.signal import lfilter
 
 import partialmin as pm
 
-UNITS, PERIODS, DRAWS = 40, 100, 800
+UNITS, PERIODS, DRAWS = 60, 60, 800
 UNIT, TIME = np.divmod(np.arange(UNITS * PERIODS), PERIODS)
+DAYS = 600  # Driscoll-Kraay learns from the periods alone, so it gets a long panel.
+SHOP, DAY = np.divmod(np.arange(len(UNIT)), DAYS)
 BY_UNIT = {"cov": "cluster", "clusters": UNIT}
 
 
@@ -15,8 +17,8 @@ def noise(rng):
     return rng.normal(size=len(UNIT))
 
 
-def persistent(rng, count):
-    return lfilter([1], [1, -0.5], rng.normal(size=(count, PERIODS + 20)))[:, 20:].ravel()
+def persistent(rng, count, periods):
+    return lfilter([1], [1, -0.5], rng.normal(size=(count, periods + 20)))[:, 20:].ravel()
 
 
 def both(draw):
@@ -43,14 +45,14 @@ CASES = {
         BY_UNIT,
     ),
     "newey-west": (
-        both(lambda rng: persistent(rng, UNITS)),
+        both(lambda rng: persistent(rng, UNITS, PERIODS)),
         {"cov": "newey-west", "unit": UNIT, "time": TIME, "lags": 10},
         {"cov": "robust"},
     ),
     "driscoll-kraay": (
-        both(lambda rng: noise(rng) + persistent(rng, 1)[TIME]),
-        {"cov": "driscoll-kraay", "time": TIME, "lags": 4},
-        {"cov": "newey-west", "unit": UNIT, "time": TIME, "lags": 4},
+        both(lambda rng: noise(rng) + persistent(rng, 1, DAYS)[DAY]),
+        {"cov": "driscoll-kraay", "time": DAY, "lags": 8},
+        {"cov": "newey-west", "unit": SHOP, "time": DAY, "lags": 8},
     ),
 }
 
@@ -70,6 +72,6 @@ def test_intervals_cover(name):
         return np.mean((low < 1) & (high > 1))
 
     print(name, coverage(suited), simpler and coverage(simpler))
-    # A share has a standard error of 0.008. Bartlett's weights cost a few points with 100 periods.
-    assert (0.9 if name == "driscoll-kraay" else 0.925) < coverage(suited) < 0.975
+    # A share has a standard error of 0.008. The limits are three of those.
+    assert 0.925 < coverage(suited) < 0.975
     assert simpler is None or coverage(simpler) < 0.9
