@@ -114,7 +114,12 @@ SAMPLES = {
 }
 
 # Of the samples that use something which the earlier formats of their type could not hold.
-FIRST_FORMATS = {"stream_with_span": 3, "stream_with_halflife": 3}
+FIRST_FORMATS = {
+    "stream_with_span": 3,
+    "stream_with_halflife": 3,
+    "fixed_effects_with_slopes": 2,
+    "fit_with_slopes": 4,
+}
 
 
 def ridge(slope, intercept):

@@ -79,6 +79,7 @@ inline void pass_terms(const TermPass& pass, Index first, Index last, double* sq
             Vec<double, N> values[height];
             const Matrix rows = pass.rows;
             for (Index i = 0; i < count; ++i) {
+                if (rows.data) prefetch<2>(row_of(rows, first + i) + at, scan_lead);
                 values[i] =
                     rows.data ? load<double, N>(row_of(rows, first + i) + at) : Vec<double, N>{};
             }
@@ -93,7 +94,10 @@ inline void pass_terms(const TermPass& pass, Index first, Index last, double* sq
             Vec<double, N> sum_of_squares{};
             for (Index i = 0; i < count; ++i) {
                 const auto rest = values[i];
-                if (out.data) store(row_of(out, first + i) + at, rest);
+                if (out.data) {
+                    prefetch<2>(row_of(out, first + i) + at, scan_lead);
+                    store(row_of(out, first + i) + at, rest);
+                }
                 if (pass.weights) values[i] *= pass.weights[first + i];
                 sum_of_squares += values[i] * rest;
             }
