@@ -80,12 +80,16 @@ class Backend(Protocol):
         coefficients: Array,
         scales: Array,
         clusters: Partition | None,
+        places: Array | None,
+        width: int,
         as_triangle: bool,
         /,
     ) -> Array:
         """A centred row's score is ``weight * ([a b] @ coefficients) * a * scales``.
 
-        Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle.
+        Gives each cluster's sum, or without clusters the scores' Gram matrix or triangle. If the
+        clusters have `places`, in order, gives that of their sums, with each pair weighted
+        by ``max(0, 1 - distance / width)``.
         One row of `shifts` serves all the groups, and then `offsets` may be those of `b` alone.
         """
 
@@ -328,6 +332,41 @@ class Backend(Protocol):
     def stream_merge(self, handle: Any, other: Any, /) -> None: ...
     def stream_solve(self, handle: Any, /) -> StreamSolution | Declined:
         """The intercepts' labels are the groups' keys."""
+
+    # Poisson and logit fits. cpp/src/kernels/regression/likelihoods.hpp has the formulas.
+
+    def glm_weigh(
+        self,
+        is_logit: bool,
+        y: Array,
+        prior: _Optional,
+        eta: Array,
+        ceiling: float,
+        table: Array,
+        coef: Array,
+        weights: Array,
+        residuals: Array,
+        /,
+    ) -> tuple[float, float]:
+        """Fills the last two and the table's last column. Returns the loss and its terms' size."""
+
+    def glm_advance(
+        self,
+        y: Array,
+        prior: _Optional,
+        eta: Array,
+        residuals: Array,
+        table: Array,
+        coef: Array,
+        out: Array,
+        /,
+    ) -> float:
+        """Fills `out` with the predictor after a step. Returns its largest relative change."""
+
+    def glm_judge(
+        self, is_logit: bool, y: Array, prior: _Optional, eta: Array, means: Array, /
+    ) -> tuple[float, float]:
+        """Fills `means`. Returns the deviance, and the saturated model's log-likelihood."""
 
     # Descents, and the ranker.
 
