@@ -69,7 +69,7 @@ SAMPLES = {
     ),
     "fit_with_slopes": (
         lambda: pm.grouped_nnls(Z, P, trends()),
-        lambda fit: (fit.slopes[0], fit.predict(Z, trends())),
+        lambda fit: np.r_[fit.slopes[0][:, 0], fit.predict(Z, trends())],
     ),
     "fixed_effects": (
         lambda: pm.FixedEffects({"town": TOWNS, "week": ROWS // 7}, weights=1 + ROWS),

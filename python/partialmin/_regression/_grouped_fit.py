@@ -247,8 +247,7 @@ class GroupedFit(FitBesideBlock):
     _migrations = (
         lambda fields: fields.update(is_zoned=None, null_vectors=None, n_singletons=None),
         lambda fields: fields.update(multipliers=np.zeros(0), sides=None),
-        lambda fields: fields.update(varying_slopes=None, local_effects=None),
-        lambda fields: fields.update(frame_kind=None),
+        lambda fields: fields.update(varying_slopes=None, local_effects=None, frame_kind=None),
     )
 
     @classmethod
