@@ -246,6 +246,7 @@ PANEL = {"cov": "newey-west", "unit": UNIT, "time": TIME}
         (PANEL | {"clusters": UNIT}, "clusters is used only with cov='cluster'"),
         (PANEL | {"cov": "driscoll-kraay"}, "unit is used only with cov='newey-west'"),
         (PANEL | {"time": pd.Series(TIME)[::-1], "p": pd.Series(P)}, "different pandas indexes"),
+        ({"cov": "cluster", "clusters": np.c_[UNIT, TIME].tolist()}, "a list of rows"),
         ({"lags": 2}, "lags is used only with"),
         ({"cov": "robust", "time": TIME}, "time is used only with"),
         ({"cov": "cluster", "clusters": {"a": UNIT, "b": 0 * UNIT}}, "got 1 in 'b'"),

@@ -79,6 +79,7 @@ def test_every_form_of_hypothesis_is_statsmodels_f_test(peer, hypothesis, R, r):
         ([], "restricts no coefficient"),
         ([0, 1], "one column per coefficient, 5, got 2"),
         ((np.eye(5), [1, 2]), "one value per row"),
+        ([True, False, True, False, False], "is a mask"),
         ([np.nan] * 5, "finite"),
     ],
 )

@@ -86,6 +86,11 @@ def read_scheme(
         factors = read_factors(clusters, "clusters")
         if isinstance(clusters, Mapping | list | tuple):
             check_indexes(**(paired_with or {}), clusters=factors.row_index)
+            if len(factors.groups) == rows != factors.groups[0].n_rows:
+                raise ValueError(
+                    "clusters is a list of rows, but must list clusterings; pass an (n, k) array "
+                    "for several ways, or pandas.Series(tuples) for one composite label per row"
+                )
         ways = tuple(read_covering(way, "clusters", rows) for way in factors.groups)
         return Scheme(cov, ways, names=factors.names)
     if cov not in OVER_TIME:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base._scalars import as_number
 from .._base._types import Array
-from .._inputs._arrays import as_floats, check_finite
+from .._inputs._arrays import as_array, as_floats, check_finite
 from .._inputs._frames import column_names
 from ._equations import position_of, read_equations
 
@@ -42,6 +42,8 @@ def _texts_in(hypothesis: Any) -> list[str] | None:
 
 def _read_matrix(given: Any, labels: Sequence[str]) -> Array:
     """The columns of a frame, and the index of a series, are matched by name."""
+    if (array := as_array(given, "the hypothesis")).ndim == 1 and array.dtype == bool:
+        raise ValueError("the hypothesis is a mask; pass the names, or np.eye(d)[mask]")
     matrix = np.atleast_2d(as_floats(given, "the hypothesis matrix R", (1, 2)))
     check_finite(matrix, "the hypothesis matrix R")
     names = column_names(given) or (tuple(given.keys()) if hasattr(given, "keys") else None)
