@@ -40,12 +40,17 @@ struct Likelihoods {
                   const WorkingTable&, double* weights, double* residuals);
 
     /// next = eta + residuals + features . coef - response.
-    /// Returns the largest |next - eta| / (1 + |eta|) among the rows of some weight.
+    /// Returns the largest |next - eta| / (1 + |eta| / 100) among the rows of some weight.
     double (*advance)(const Outcomes&, Index first, Index last, const double* eta,
                       const double* residuals, const WorkingTable&, double* next);
 
     /// Also writes the means. Outcomes of any size keep their digits.
     Goodness (*judge)(const Outcomes&, Index first, Index last, const double* eta, double* means);
+
+    /// Multiplies each value by the entry of `multipliers` for its level in `from`, if those are
+    /// not null, and adds it to the entry of `sums` for its level in `to`. Takes all `count` rows.
+    void (*rescale_and_sum)(double* values, Index count, const Code* from,
+                            const double* multipliers, const Code* to, double* sums);
 };
 
 }  // namespace partialmin::kernels
