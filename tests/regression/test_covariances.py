@@ -165,6 +165,20 @@ def test_one_time_series_has_statsmodels_errors(backend, width):
     assert_allclose(got.stderr, peer.bse[1:], rtol=1e-10)
 
 
+@pytest.mark.parametrize("kind", ["newey-west", "cluster"])
+def test_a_long_sorted_panel_has_the_errors_of_a_shuffled_one(backend, kind):
+    rng = np.random.default_rng(3)
+    unit, time = np.divmod(np.flatnonzero(rng.random(60_000) < 0.8), 70)
+    z, p = rng.normal(size=(len(unit), 6)), rng.normal(size=len(unit))
+
+    def covariance(rows):
+        options = {"unit": unit[rows], "time": time[rows], "lags": 5}
+        options = {"clusters": [unit[rows], time[rows] // 2]} if kind == "cluster" else options
+        return fit(unit[rows], z[rows], p[rows], cov=kind, **options).covariance
+
+    assert_allclose(covariance(slice(None)), covariance(rng.permutation(len(p))), atol=1e-16)
+
+
 def test_nearly_collinear_columns_keep_their_digits(backend):
     mixing = np.array([[1, 1, 0], [0, 1e-6, 0], [0, 0, 1]])
     options = {"cov": "newey-west", "unit": UNIT, "time": TIME}

@@ -59,14 +59,19 @@ kernels::Rows centred_rows(const ScoredRows& given, Workspace& workspace) {
     return rows;
 }
 
+kernels::Scoring scoring_of(const ScoredRows& given, const Code* clusters, bool as_triangle,
+                            Workspace& workspace) {
+    const Index width = given.a.columns;
+    return {padded_copy(given.coefficients, width, workspace), given.coefficients[width],
+            padded_copy(given.scales, width, workspace), clusters, as_triangle};
+}
+
 /// The sums of the scores, with `height` rows for each part.
 Tile scan_scores(const ScoredRows& given, const Code* clusters, bool as_triangle, Index height,
                  int parts, Workspace& workspace) {
     const Index width = given.a.columns;
     const kernels::Rows rows = centred_rows(given, workspace);
-    const kernels::Scoring scoring{
-        padded_copy(given.coefficients, width, workspace), given.coefficients[width],
-        padded_copy(given.scales, width, workspace), clusters, as_triangle};
+    const kernels::Scoring scoring = scoring_of(given, clusters, as_triangle, workspace);
     const Tile sums = workspace.zero_tile(parts * height, width);
     const RowScan scan(given.a, parts, workspace);
     scan.run(rows, [&](const kernels::Rows& slice, Tile scratch, int part) {
@@ -83,6 +88,35 @@ Tile cluster_sums(const ScoredRows& rows, const Partition& clusters, Workspace& 
     const Index count = clusters.groups();
     const int parts = PartialCentres::affordable_parts(clusters, RowScan::parts_for_rows(rows.a));
     return add_up(scan_scores(rows, clusters.codes(), false, count, parts, workspace), count);
+}
+
+/// For rows in the order of their cells. Calls visit(sums, first cell) on stretches that no window
+/// spans, so the sums stay in the cache unless one unit is long.
+template <class Visitor>
+void for_each_stretch_of_cells(const ScoredRows& given, const Code* cells, kernels::Windows windows,
+                               Workspace& workspace, const Visitor& visit) {
+    constexpr Index least_rows = 2048;
+    const kernels::Rows rows = centred_rows(given, workspace);
+    kernels::Scoring scoring = scoring_of(given, nullptr, false, workspace);
+    const Tile scratch = RowScan(given.a, 1, workspace).scratch(0);
+    const auto continues = [&](Index row) {
+        return windows.places[cells[row]] - windows.places[cells[row - 1]] < windows.width;
+    };
+    for (Index first = 0, end = 0; first < given.a.rows; first = end) {
+        check_interrupt();
+        end = std::min(first + least_rows, given.a.rows);
+        while (end < given.a.rows && continues(end)) ++end;
+        const Workspace::Scope scope(workspace);
+        const Code base = cells[first];
+        auto* codes = workspace.zeros<Code>(end - first + lookahead);
+        std::transform(cells + first, cells + end, codes,
+                       [base](Code cell) { return cell - base; });
+        scoring.clusters = codes;
+        const Tile sums = workspace.zero_tile(cells[end - 1] - base + 1, given.a.columns);
+        active_kernels().row_passes->add_scores(rows.slice(first, end - first), scoring, scratch,
+                                                sums);
+        visit(sums, base);
+    }
 }
 
 void copy_square(Tile square, double* out) {
@@ -118,12 +152,18 @@ void square_windows(const ScoredRows& rows, const Partition& cells, kernels::Win
                     bool as_triangle, double* out, Workspace& workspace) {
     constexpr Index windows_at_once = 128;
     const Index size = rows.a.columns;
-    const kernels::Scoring scoring{nullptr, 0, padded_copy(rows.scales, size, workspace), nullptr,
-                                   as_triangle};
+    const kernels::Scoring scoring = scoring_of(rows, nullptr, as_triangle, workspace);
     const Tile square = workspace.zero_tile(size, size);
     const Tile scratch = workspace.tile(windows_at_once + 1, size);
-    active_kernels().row_passes->add_windows(cluster_sums(rows, cells, workspace), windows, scoring,
-                                             scratch, square);
+    const auto add = [&](Tile sums, Index first) {
+        active_kernels().row_passes->add_windows(sums, {windows.places + first, windows.width},
+                                                 scoring, scratch, square);
+    };
+    if (std::is_sorted(cells.codes(), cells.codes() + cells.rows())) {
+        for_each_stretch_of_cells(rows, cells.codes(), windows, workspace, add);
+    } else {
+        add(cluster_sums(rows, cells, workspace), 0);
+    }
     if (!as_triangle) mirror(square);
     copy_square(square, out);
 }

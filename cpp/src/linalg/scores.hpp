@@ -29,7 +29,8 @@ void sum_scores(const ScoredRows& rows, const Partition& clusters, double* out,
 void square_scores(const ScoredRows& rows, bool as_triangle, double* out, Workspace& workspace);
 
 /// As `square_scores`, for the sums of the cells' scores, with the product of each pair of cells
-/// weighted by max(0, 1 - distance / width). Holds a row for each cell.
+/// weighted by max(0, 1 - distance / width). Holds a row for each cell, unless the rows
+/// come in the cells' order.
 void square_windows(const ScoredRows& rows, const Partition& cells, kernels::Windows windows,
                     bool as_triangle, double* out, Workspace& workspace);
 

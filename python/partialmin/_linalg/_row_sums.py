@@ -81,13 +81,13 @@ def trusted_root(gram: Array, squares: Array) -> Array | None:
     """
     varies = np.flatnonzero(squares)
     norms = np.sqrt(squares[varies])
-    scaled = gram[np.ix_(varies, varies)] / norms / norms[:, None]
+    scaled = gram[varies[:, None], varies] / norms / norms[:, None]
     try:
         np.linalg.cholesky(scaled - LEAST_TRUSTED * np.eye(len(varies)))
     except np.linalg.LinAlgError:
         return None
     root = np.zeros_like(gram)
-    root[np.ix_(varies, varies)] = np.linalg.cholesky(scaled).T * norms
+    root[varies[:, None], varies] = np.linalg.cholesky(scaled).T * norms
     return root
 
 

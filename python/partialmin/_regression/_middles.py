@@ -65,15 +65,19 @@ def _intersections(
     """Each is numbered anew before it meets the next clustering, so no code overflows."""
     for at, cells in enumerate(ways):
         if within is not None:
-            cells = as_groups(_pair_codes(within.codes, cells.n_groups, cells.codes))
+            cells = _number_pairs(within.codes, cells.n_groups, cells.codes)[0]
         yield sign, cells
         yield from _intersections(ways[at + 1 :], cells, -sign)
 
 
-def _pair_codes(first: Array, stride: int, second: Array) -> Array:
-    codes: Array = np.multiply(first, stride, dtype=np.int64)
-    codes += second
-    return codes
+def _number_pairs(first: Array, stride: int, second: Array) -> tuple[Groups, Array]:
+    """A cell for each distinct pair, and each cell's ``first * stride + second``, in order."""
+    keys = np.multiply(first, stride, dtype=np.int64)
+    keys += second
+    if (keys[1:] > keys[:-1]).all():  # As in a sorted panel.
+        return Groups.from_codes(np.arange(len(keys), dtype=np.int32), len(keys)), keys
+    cells = as_groups(keys)
+    return cells, cells.labels
 
 
 def without_negative_part(middle: Middle, classical: Array) -> tuple[Array, bool]:
@@ -109,8 +113,7 @@ def lay_out(scheme: Scheme, is_live: Array | None) -> Timeline:
         cells, places = time, numbers
     else:
         periods = time.codes if count == time.n_groups else numbers[time.codes]
-        cells = as_groups(_pair_codes(unit.codes, count + lags + 1, periods))
-        places = cells.labels
+        cells, places = _number_pairs(unit.codes, count + lags + 1, periods)
     if scheme.kind == "newey-west":
         _refuse_repeats(scheme, cells, is_live)
     if unit is None and lags >= count:
