@@ -69,7 +69,7 @@ SAMPLES = {
     ),
     "fit_with_slopes": (
         lambda: pm.grouped_nnls(Z, P, trends()),
-        lambda fit: (fit.slopes[0], fit.predict(Z, trends())),
+        lambda fit: np.r_[fit.slopes[0][:, 0], fit.predict(Z, trends())],
     ),
     "fixed_effects": (
         lambda: pm.FixedEffects({"town": TOWNS, "week": ROWS // 7}, weights=1 + ROWS),
@@ -126,7 +126,12 @@ SAMPLES = {
 }
 
 # Of the samples that use something which the earlier formats of their type could not hold.
-FIRST_FORMATS = {"stream_with_span": 3, "stream_with_halflife": 3}
+FIRST_FORMATS = {
+    "stream_with_span": 3,
+    "stream_with_halflife": 3,
+    "fixed_effects_with_slopes": 2,
+    "fit_with_slopes": 4,
+}
 
 
 def ridge(slope, intercept):
