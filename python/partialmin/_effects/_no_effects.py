@@ -7,8 +7,8 @@ import numpy as np
 from .._base._exchange import Intercepts
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups
-from .._linalg._ranges import column_squares
 from ._block import Block, Rank, Removal
+from ._terms import weighted_squares
 
 
 class NoEffects(Block):
@@ -32,7 +32,7 @@ class NoEffects(Block):
 
     def _remove(self, z: Array, keeps_effects: bool, tol: float) -> Removal:
         rows, width = np.array(z, float, order="C"), z.shape[1]
-        squares = column_squares(rows, self._weights)
+        squares = weighted_squares(rows, self._weights)
         return Removal(rows, np.zeros((0, width)), squares, np.zeros(width), np.ones(width, bool))
 
     def _combine(self, effects: Array) -> Array:

@@ -9,6 +9,8 @@ from .._groups._groups import Groups
 from ..reference._door import engine
 from ._levels import partitions_of
 
+SINGLETONS = "alone in a level (singletons)"  # Why such rows were dropped.
+
 
 def singleton_rows(factors: Sequence[Groups], is_live: Array | None) -> Array:
     """The sorted positions of rows that are alone in a level, or are so once others have gone.

@@ -1,6 +1,6 @@
 """Rows sorted into groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -103,6 +103,10 @@ class Groups(Stored):
     def _labelled(cls, codes: ArrayLike, labels: Array) -> Self:
         """Row ``i`` has the label ``labels[codes[i]]``. The labels keep their order."""
         return cls.__new__(cls)._adopt(_partition_of_codes(codes, len(labels)), read_only(labels))
+
+    def _without_labels(self) -> Self:
+        """The same groups, known by their positions."""
+        return type(self).__new__(type(self))._adopt(self._handle, None)
 
     def _partition(self) -> Partition:
         """The handle, which the reference may have made, in a form that suits the backend."""
@@ -233,6 +237,24 @@ def as_groups(groups: ArrayLike, name: str = "groups") -> Groups:
     if isinstance(groups, Groups):
         return groups
     return Groups.__new__(Groups)._factorize(groups, name)
+
+
+def number_pairs(first: Array, stride: int, second: Array) -> tuple[Groups, Array]:
+    """A cell for each distinct pair, and each cell's ``first * stride + second``, in order."""
+    keys = np.multiply(first, stride, dtype=np.int64)
+    keys += second
+    if (keys[1:] > keys[:-1]).all():  # As in a sorted panel.
+        return Groups.from_codes(np.arange(len(keys), dtype=np.int32), len(keys)), keys
+    cells = as_groups(keys)
+    return cells, cells.labels
+
+
+def intersect(factors: Sequence[Groups]) -> Groups:
+    """A group for each combination that has a row. Numbering pair by pair lets no code overflow."""
+    joint = factors[0]
+    for factor in factors[1:]:
+        joint = number_pairs(joint.codes, factor.n_groups, factor.codes)[0]
+    return joint
 
 
 def check_covers(groups: Groups, rows: int, name: str) -> None:

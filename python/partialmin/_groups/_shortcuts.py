@@ -99,7 +99,7 @@ def _gather_copies(data: Any) -> Partition | Declined:
     return Declined.WRONG_FORM
 
 
-def _take(labels: Any, rows: Array) -> Any:
+def take_labels(labels: Any, rows: Array) -> Any:
     if type(labels) is list:
         return [labels[row] for row in rows.tolist()]
     return labels.take(rows) if hasattr(labels, "take") else labels[rows]
@@ -112,7 +112,7 @@ def keys_by_copies(labels: ArrayLike, name: str) -> SortKeys | None:
             return None
         # Of equal labels, such as 1 and 1.0, the first must stay first.
         order = np.argsort(copies.first_rows)
-        read = read_labels(_take(labels, copies.first_rows[order]), name)
+        read = read_labels(take_labels(labels, copies.first_rows[order]), name)
     except (TypeError, ValueError, NotImplementedError):
         return None
     _, firsts, ranks = np.unique(read.keys, return_index=True, return_inverse=True)

@@ -27,6 +27,19 @@ def match_names(
     return [positions[label] for label in wanted]
 
 
+def suggest(name: Hashable, known: Sequence[Hashable]) -> str:
+    """The end of a message about a name that is not among the known ones."""
+    import difflib
+
+    by_text = {str(label).casefold(): label for label in known}
+    text = str(name).casefold()
+    near = difflib.get_close_matches(text, by_text, 1, 0.5)
+    # A name with a space or a dot that was not in backticks has been cut short.
+    if near := near or [label for label in by_text if label.startswith(text)]:
+        return f"did you mean {by_text[near[0]]!r}?"
+    return "its names are " + ", ".join(map(repr, known[:10])) + ", ..." * (len(known) > 10)
+
+
 def is_default(index: Any) -> bool:
     """Whether it is pandas' default index, which names nothing."""
     pandas = sys.modules["pandas"]

@@ -14,7 +14,7 @@ import numpy as np
 from .._base._types import Array
 from .._base._warnings import AccuracyWarning, warn
 from .._effects._nesting import live_sizes
-from .._groups._groups import Groups, as_groups
+from .._groups._groups import Groups, intersect, number_pairs
 from .._linalg._rank import Directions
 from ._covariances import Scheme
 from ._scores import Influence, Rows, Windows
@@ -62,18 +62,11 @@ def _square_cluster_sums(influence: Influence, rows: Rows, clusters: Groups) -> 
 def _intersections(
     ways: Sequence[Groups], within: Groups | None = None, sign: int = 1
 ) -> Iterator[tuple[int, Groups]]:
-    """Each is numbered anew before it meets the next clustering, so no code overflows."""
     for at, cells in enumerate(ways):
         if within is not None:
-            cells = as_groups(_pair_codes(within.codes, cells.n_groups, cells.codes))
+            cells = intersect([within, cells])
         yield sign, cells
         yield from _intersections(ways[at + 1 :], cells, -sign)
-
-
-def _pair_codes(first: Array, stride: int, second: Array) -> Array:
-    codes: Array = np.multiply(first, stride, dtype=np.int64)
-    codes += second
-    return codes
 
 
 def without_negative_part(middle: Middle, classical: Array) -> tuple[Array, bool]:
@@ -109,8 +102,7 @@ def lay_out(scheme: Scheme, is_live: Array | None) -> Timeline:
         cells, places = time, numbers
     else:
         periods = time.codes if count == time.n_groups else numbers[time.codes]
-        cells = as_groups(_pair_codes(unit.codes, count + lags + 1, periods))
-        places = cells.labels
+        cells, places = number_pairs(unit.codes, count + lags + 1, periods)
     if scheme.kind == "newey-west":
         _refuse_repeats(scheme, cells, is_live)
     if unit is None and lags >= count:

@@ -17,7 +17,9 @@ class Parameters:
     """What the solver sees: the coefficients, but each monotone one less the one before it."""
 
     def __init__(self, terms: Sequence[Coded]) -> None:
-        self._terms, self.names, self._spans = terms, [], []
+        self._terms = terms
+        self.names: list[str] = []
+        self._spans: list[slice] = []
         for term in terms:
             own = column_names(term)
             self._spans.append(slice(len(self.names), len(self.names) + len(own)))
@@ -28,6 +30,14 @@ class Parameters:
             if term and term[0].direction:
                 self.directions[span] = term[0].direction
                 self.to_coef[span, span] = np.tri(span.stop - span.start)
+
+    def add_up_steps(self, solved: Array) -> Array:
+        """`to_coef` times that, in an order of summing that keeps ties exact."""
+        coef = solved.copy()
+        for span in self._spans:
+            if self.directions[span].any():
+                coef[span] = np.cumsum(solved[span])
+        return coef
 
     def _by_name(self, given: Any, argument: str, example: str) -> Iterator[tuple[slice, str, Any]]:
         """A term's name stands for all its columns."""
@@ -45,7 +55,9 @@ class Parameters:
     def options(self, bounds: Mapping[str, Any] | None, l2: Any) -> Options:
         size, is_step = len(self.names), self.directions != 0
         lower, upper = np.full(size, -math.inf), np.full(size, math.inf)
-        for span, name, pair in self._by_name({} if bounds is None else bounds, "bounds", "{'x': (0, None)}"):
+        for span, name, pair in self._by_name(
+            {} if bounds is None else bounds, "bounds", "{'x': (0, None)}"
+        ):
             low, high = _read_interval(pair, name)
             lower[span], upper[span] = np.maximum(lower[span], low), np.minimum(upper[span], high)
         rows = np.flatnonzero(is_step & ((lower > -math.inf) | (upper < math.inf)))
@@ -71,9 +83,14 @@ class Parameters:
 def _read_interval(pair: Any, name: str) -> tuple[float, float]:
     try:
         low, high = pair
-        low, high = float(-math.inf if low is None else low), float(math.inf if high is None else high)
+        low, high = (
+            float(-math.inf if low is None else low),
+            float(math.inf if high is None else high),
+        )
     except (TypeError, ValueError):
-        raise TypeError(f"{name} must be a pair (lower, upper) of numbers or None, got {pair!r}") from None
+        raise TypeError(
+            f"{name} must be a pair (lower, upper) of numbers or None, got {pair!r}"
+        ) from None
     if not (low <= high and low < math.inf and high > -math.inf):
         raise ValueError(f"{name} must be (lower, upper) with some number between them, got {pair}")
     return low, high

@@ -7,13 +7,11 @@ import numpy as np
 from ..._base._types import Array
 from ..._effects._block import Block
 from ..._effects._fixed_effects import FixedEffects
-from ..._effects._singletons import singleton_rows
+from ..._effects._singletons import SINGLETONS, singleton_rows
 from ..._groups._groups import Groups
 from ...reference._door import engine
 from ._families import Family
 from ._rows import KeptRows
-
-SINGLETONS = "singletons"
 
 
 def factors_of(block: Block) -> Sequence[Groups]:

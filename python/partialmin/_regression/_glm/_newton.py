@@ -13,7 +13,7 @@ from ..._nnls._noisy import solve_noisy
 from ..._results._solutions import GroupedSolution
 from ..._results._status import Status, check_representable
 from ...reference._door import engine
-from .._block_fit import Reduced, later_collinear, reduce_rows, tightest_tol
+from .._block_fit import Reduced, later_collinear, reduce_rows, tightest_tol, without_columns
 from ._families import Family
 from ._levels import factors_of
 from ._lost_direction import LostDirection
@@ -186,7 +186,7 @@ class Newton:
             flags = (column_norms(reduced.root) <= reduced.noise)[:-1]
         else:
             flags = later_collinear(reduced, self._collinear_tol)
-            self.options = _without_columns(self.options, flags)
+            self.options = without_columns(self.options, flags)
         if flags.any():
             self._is_absent = flags
 
@@ -270,13 +270,3 @@ def _allows_zero(options: Options) -> bool:
     if (rows := options["constraints"]) is not None:
         limits.append((rows.lb, rows.ub))
     return all(((low <= 0) & (high >= 0)).all() for low, high in limits)
-
-
-def _without_columns(options: Options, flags: Array) -> Options:
-    """Nothing then ties the flagged coefficients, so a solver that sees no data for them says 0."""
-    freed = options.copy()
-    freed["lower"] = np.where(flags, -np.inf, options["lower"])
-    freed["upper"] = np.where(flags, np.inf, options["upper"])
-    if (rows := options["constraints"]) is not None:
-        freed["constraints"] = rows._replace(A=rows.A * ~flags)
-    return freed
