@@ -88,6 +88,10 @@ SAMPLES = {
             fit.predict(np.c_[Z, 0 * P], TOWNS), fit.stderr[:3], fit.loglik, fit.dropped_rows
         ],
     ),
+    "wald_test": (
+        lambda: pm.grouped_nnls(Z, P, TOWNS, lower=None, cov="robust").wald("x0 = x1"),
+        lambda test: np.r_[test.statistic, test.pvalue, test.df, test.df_resid],
+    ),
     "ranker_fit": (
         lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1),
         lambda fit: np.r_[fit.predict_proba(Z, CODES), fit.robust_stderr],
