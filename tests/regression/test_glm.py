@@ -52,8 +52,7 @@ def test_the_fit_is_that_of_statsmodels_on_dummies(backend, family, sizes):
     assert_allclose(fit.coef, peer.params[:3], rtol=1e-10)
     assert_allclose([fit.loglik, fit.deviance], [peer.llf, peer.deviance], rtol=1e-12)
     assert_allclose(fit.predict(Z, table, offset=offset), peer.mu, rtol=1e-9)
-    correction = np.sqrt(300 / (301 - len(peer.params)))
-    assert_allclose(fit.stderr, peer.bse[:3] * correction, rtol=1e-6)
+    assert_allclose(fit.stderr, peer.bse[:3], rtol=1e-6)
     assert (fit.n_rows, len(fit.dropped_rows), fit.converged) == (301, 0, True)
 
 

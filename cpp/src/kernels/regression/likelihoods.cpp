@@ -5,7 +5,7 @@
 namespace partialmin::kernels {
 namespace {
 
-constexpr double largest_residual = 1e8;
+constexpr double largest_residual = 1e6;
 constexpr double least_relative_curvature = 1e-100;
 
 /// Rows that stay in the first-level cache between their vector pass and their scalar one.

@@ -34,7 +34,7 @@ struct Likelihoods {
     /// The negative log-likelihood, up to a constant, and the least squares of Newton's step.
     ///
     /// weights * residuals is exactly the score. The weights are the curvature, but raised so that
-    /// none underflows and no residual exceeds 1e8. The response is features . coef + residual.
+    /// none underflows and no residual exceeds 1e6. The response is features . coef + residual.
     /// Above `ceiling` Poisson's exp(eta) goes on as a parabola, so nothing overflows.
     Loss (*weigh)(const Outcomes&, Index first, Index last, const double* eta, double ceiling,
                   const WorkingTable&, double* weights, double* residuals);

@@ -30,7 +30,7 @@ _SUSPICIOUS_TOL = 1e-5  # Columns that cannot be told apart at this may well be 
 
 _MOST_STEPS = 300
 _USUAL_STEPS = 10
-_MOST_IDLE_STEPS = 4  # In a row, that change the loss by rounding alone and set no record.
+_MOST_IDLE_STEPS = 4  # In a row, that are small, yet neither shrink nor lower the loss.
 _LOSS_ROUNDING = 1e-12
 _LONGEST_RETRY = 5.0  # The move that is tried if a longer one fails.
 _SHORTEST = 1e-14
@@ -200,7 +200,7 @@ class Newton:
             self._trial *= shorter / length
             self._trial += self.eta
             self._weigh(self._trial, self._coef_at(length := shorter))
-        is_idle = length == 1 and self._loss >= loss - rounding and self._move >= self._least_move
+        is_idle = self._loss >= loss - rounding and self._least_move <= self._move <= _FAR_MOVE
         self._idle_steps = self._idle_steps + 1 if is_idle else 0
         self._least_move = min(self._least_move, self._move)
         self._accept(length)

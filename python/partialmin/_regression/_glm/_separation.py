@@ -62,7 +62,8 @@ class _Direction:
                 return
             length = _best_length(gaps, rises * self._is_live, is_open)
             self._move(length * change, length * rises)
-            if length * np.abs(rises[counts]).max() <= _TRUSTED_SHARE**2 * gaps[is_open].max():
+            is_small = np.abs(rises[counts]).max() <= _TRUSTED_SHARE**2 * gaps[is_open].max()
+            if is_small or length == 0:
                 return
 
     def hold_still(self, is_tie: Array) -> None:

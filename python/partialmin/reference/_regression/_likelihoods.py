@@ -5,7 +5,7 @@ import numpy as np
 from ..._base._exchange import Partition
 from ..._base._types import Array
 
-_LARGEST_RESIDUAL = 1e8
+_LARGEST_RESIDUAL = 1e6
 _LEAST_RELATIVE_CURVATURE = 1e-100
 
 # From here on two terms of Stirling's series beat a difference that cancels.
