@@ -7,6 +7,7 @@ nav:
       - batches.md
       - streams.md
       - effects.md
+      - glm.md
       - inference.md
       - ranking.md
       - scoring.md

@@ -1,9 +1,10 @@
-"""Small Poisson and logit problems, and what other solvers make of them."""
+"""Poisson and logit problems, and what other solvers make of them."""
 
 import numpy as np
 import scipy.optimize
 from scipy.special import expit
 
+import panels
 from partialmin._inputs._options import read_options
 from partialmin._regression._covariances import read_scheme
 from partialmin._regression._glm._families import FAMILIES
@@ -27,6 +28,14 @@ def panel(family, n=300, sizes=(7, 4), seed=0):
     effects = (G := dummies(table)) @ rng.normal(0, 0.4, G.shape[1])
     Z = rng.normal(size=(n, 3)) @ [[1, 0.5, 0], [0, 1, 0.5], [0, 0, 1]] + effects[:, None]
     return Z, outcomes(rng, family, Z @ [0.4, -0.3, 0.2] + effects), table
+
+
+def worker_panel(family, n, width=3, *, shuffled=False):
+    """Workers, firms and years, which are well connected."""
+    rng, labels = np.random.default_rng(1), panels.panel("easy", n, shuffled=shuffled)
+    Z = rng.normal(size=(n, width))
+    effects = sum(rng.normal(0, 0.3, codes.max() + 1)[codes] for codes in labels.T)
+    return Z, outcomes(rng, family, Z @ np.resize([0.3, -0.2, 0.1], width) + effects), labels
 
 
 def fit_as_a_formula_does(family, Z, y, block, offset=None, clusters=None, **options):

@@ -289,7 +289,7 @@ def test_an_offset_far_from_the_outcomes_overflows_nothing(backend, family, size
     fit = pm.grouped_glm(Z, y, table, family=family, offset=offset)
 
     plain = pm.grouped_glm(Z, y, table, family=family)
-    assert_allclose(fit.coef + [size, 0, 0], plain.coef, rtol=1e-9)
+    assert_allclose(fit.coef + np.array([size, 0, 0]), plain.coef, rtol=1e-9)
 
 
 @both_families

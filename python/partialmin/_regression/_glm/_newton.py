@@ -8,18 +8,18 @@ from ..._base._types import EPSILON, Array
 from ..._effects._block import Block
 from ..._effects._fixed_effects import FixedEffects
 from ..._inputs._options import Options
-from ..._linalg._ranges import column_norms
 from ..._nnls._noisy import solve_noisy
 from ..._results._solutions import GroupedSolution
 from ..._results._status import Status, check_representable
 from ...reference._door import engine
-from .._block_fit import Reduced, later_collinear, reduce_rows, tightest_tol
+from .._block_fit import Reduced, tightest_tol
 from ._families import Family
 from ._levels import factors_of
 from ._lost_direction import LostDirection
 from ._rows import KeptRows
+from ._screening import are_independent, flag_absent, may_be_collinear
 from ._sweeps import Sweeper
-from ._table import WorkingTable, are_independent
+from ._table import WorkingTable
 
 # A move is the largest change of a row's predictor, or its share of a huge one.
 _LAST_MOVE = 1e-6  # The error that is left after it is about its square.
@@ -29,8 +29,9 @@ _LOOSEST_TOL = 1e-2
 _SUSPICIOUS_TOL = 1e-5  # Columns that cannot be told apart at this may well be collinear.
 
 _MOST_STEPS = 300
-_USUAL_STEPS = 10
-_MOST_IDLE_STEPS = 4  # In a row, that are small, yet neither shrink nor lower the loss.
+_MANY_STEPS = 60
+_USUAL_STEPS = 10  # A fit that is slow beyond these is searched for separation.
+_MOST_IDLE_STEPS = 4  # In a row, that have no aim and do not lower the loss.
 _LOSS_ROUNDING = 1e-12
 _LONGEST_RETRY = 5.0  # The move that is tried if a longer one fails.
 _SHORTEST = 1e-14
@@ -166,29 +167,16 @@ class Newton:
             table.tighten()
 
     def _may_be_collinear(self, reduced: Reduced) -> bool:
-        """Under the prior weights, of which the working ones are at most some multiple."""
         if self._collinear_tol is None or not self._is_tight:
             return False
-        prior, weights = self._prior, self._weights
-        if prior is None:
-            most = len(weights) * weights.max()
-        else:
-            most = prior.sum() * np.max(weights / np.where(prior > 0, prior, np.inf))
-        norms = np.append(self._table.peaks, 0) * np.sqrt(most)
-        return bool(later_collinear(reduced._replace(norms=norms), self._collinear_tol).any())
+        return may_be_collinear(reduced, self._table.peaks, self._prior, self._collinear_tol)
 
     def _screen(self) -> None:
-        """Sets aside the columns that say nothing under any weights."""
-        rows, self._is_screened = self._rows, True
-        nothing = np.zeros(len(rows.y))
-        reduced = reduce_rows(rows.block, rows.features(), nothing, None, rows.epsilons, False)
-        if self._collinear_tol is None:
-            flags = (column_norms(reduced.root) <= reduced.noise)[:-1]
-        else:
-            flags = later_collinear(reduced, self._collinear_tol)
-            self.options = _without_columns(self.options, flags)
-        if flags.any():
+        self._is_screened = True
+        if (flags := flag_absent(self._rows, self._collinear_tol)).any():
             self._is_absent = flags
+            if self._collinear_tol is not None:
+                self.options = _without_columns(self.options, flags)
 
     def _search_line(self) -> None:
         loss, rounding = self._loss, _LOSS_ROUNDING * self._loss_size
@@ -200,10 +188,19 @@ class Newton:
             self._trial *= shorter / length
             self._trial += self.eta
             self._weigh(self._trial, self._coef_at(length := shorter))
-        is_idle = self._loss >= loss - rounding and self._least_move <= self._move <= _FAR_MOVE
+        is_idle = self._loss >= loss - rounding and self._is_aimless()
         self._idle_steps = self._idle_steps + 1 if is_idle else 0
         self._least_move = min(self._least_move, self._move)
         self._accept(length)
+
+    def _is_aimless(self) -> bool:
+        """A small move that is no smaller than an earlier one is rounding. So is, in the end, one
+        of the effects alone: the rows that it moves have means too near an edge to place them."""
+        if self.steps >= _MANY_STEPS:
+            changes = np.abs(self._found.slopes.x - self.coef) * self._table.peaks
+            if changes.max(initial=0) <= _LAST_MOVE:
+                return True
+        return self._least_move <= self._move <= _FAR_MOVE
 
     def _coef_at(self, length: float) -> Array:
         goal = self._found.slopes.x

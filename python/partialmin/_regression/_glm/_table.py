@@ -5,7 +5,6 @@ import numpy as np
 from ..._base._types import Array
 from ..._effects._block import Block
 from ..._linalg._ranges import column_peaks, column_squares, range_scales
-from ..._linalg._rank import Directions
 from ..._linalg._row_sums import row_blocks
 from .._block_fit import Reduced, reduce_table, tightest_tol
 from ._rows import KeptRows
@@ -79,11 +78,6 @@ class WorkingTable:
     def tighten(self) -> None:
         """For this solve and all later ones."""
         self._loosest = self.tol * _TIGHTENING
-
-
-def are_independent(reduced: Reduced, is_absent: Array) -> bool:
-    present = np.flatnonzero(~is_absent)
-    return Directions.of_rows(reduced.root[:, present], reduced.noise[present]).rank == len(present)
 
 
 def _peaks(values: Array) -> Array:
