@@ -162,7 +162,7 @@ def fill(
     read: Callable[[Coding], list[Array]],
     last: Array | None = None,
 ) -> None:
-    """Writes the terms' columns, and then any `last` one. `read` gives a variable's numbers, or its codes."""
+    """Writes the terms' columns, and any `last`. `read` gives a variable's numbers or codes."""
     inputs = [[read(coding) for coding in term] for term in terms]
     for rows in row_blocks(out):  # Each pass down a column would fetch the whole matrix.
         block, start = out[rows], 0

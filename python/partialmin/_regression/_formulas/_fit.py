@@ -128,7 +128,7 @@ class RegressionFit(Record, Summarised, Inference):
 
     @property
     def r2(self) -> float | None:
-        """About the weighted mean, or about 0 if the model has no constant. None unless Gaussian."""
+        """About the weighted mean, or about 0 without a constant. None unless Gaussian."""
         return self._statistics.r2
 
     @property

@@ -226,7 +226,7 @@ class _ConstrainedActiveSet:
         return (quantity, direction, stop) if is_real else None
 
     def _final_slopes(self) -> tuple[Array, Array]:
-        """Frees whatever has the wrong sign by rounding alone, if that would spoil a light slope."""
+        """Frees what has the wrong sign by rounding alone, if that would spoil a light slope."""
         held, terms = self.set, self.norms * self._magnitude()
         pulls = np.vstack([np.eye(self.size), np.abs(self.region.rows)])
         least, most = self.region.resting_slopes(held.values)
