@@ -35,12 +35,12 @@ from ._nnls._single import nnls as nnls
 from ._nnls._single import nnls_gram as nnls_gram
 from ._ranker import fit_ranker as fit_ranker
 from ._ranker._fit import RankerFit as RankerFit
-from ._regression._formulas._fit import RegressionFit as RegressionFit
 from ._regression._glm._fit import GLMFit as GLMFit
 from ._regression._glm._grouped_glm import grouped_glm as grouped_glm
 from ._regression._grouped_fit import GroupedFit as GroupedFit
 from ._regression._grouped_nnls import grouped_nnls as grouped_nnls
 from ._regression._regress import regress as regress
+from ._regression._regression_fit import RegressionFit as RegressionFit
 from ._regression._stream import StreamingGroupedNNLS as StreamingGroupedNNLS
 from ._results._batch import BatchResult as BatchResult
 from ._results._solutions import GramResult as GramResult

@@ -1,15 +1,14 @@
 """Regression by formula. Only a call imports formulaic and pandas."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 from .._base._progress import steps
 from .._base._public import public
 from .._base._scalars import as_number, check_choice
 from ._covariances import Cov, check_cov
-
-if TYPE_CHECKING:
-    from ._formulas._fit import RegressionFit
+from ._glm._families import FAMILIES
+from ._regression_fit import RegressionFit, Setting
 
 
 @public
@@ -30,7 +29,7 @@ def regress(
     singletons: Literal["drop", "keep"] = "drop",
     collinear_tol: float = 1e-7,
     progress: bool = False,
-) -> "RegressionFit":
+) -> RegressionFit:
     """Fit a linear, Poisson or logit model with any fixed effects. Needs the `formula` extra.
 
     Rows with a missing value or weight 0 are dropped, then singletons, and then rows that a
@@ -72,13 +71,11 @@ def regress(
     >>> fit.predict({"ads": [1], "shop": ["b"]}).round(2)
     array([24.67])
     """
-    from ._formulas._fit import Setting
     from ._formulas._fitting import Task, fit_gaussian, fit_likelihood
     from ._formulas._model import Model, Roles
     from ._formulas._restraints import Parameters
     from ._formulas._syntax import parse
     from ._formulas._table import Table
-    from ._glm._families import FAMILIES
 
     if not isinstance(formula, str):
         raise TypeError(

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
@@ -33,6 +33,13 @@ class Coding(NamedTuple):
     levels: Levels | None = None  # None for numbers.
     matrix: Array | None = None  # A row for each level.
     direction: int = 0  # As in `Categories`. The columns are then the steps between levels.
+
+    def store(self) -> tuple[Any, ...]:
+        return tuple(self.variable), self.suffixes, self.levels and tuple(self.levels), *self[3:]
+
+    @classmethod
+    def restore(cls, variable: Any, suffixes: Any, levels: Any, *rest: Any) -> Self:
+        return cls(Variable(*variable), suffixes, levels and Levels(*levels), *rest)
 
 
 Coded = tuple[Coding, ...]  # A term. The intercept is the product of nothing.

@@ -21,13 +21,14 @@ from .._dependences import Dependences
 from .._glm._families import Family
 from .._glm._fitting import fit_glm
 from .._linear_fit import fit_linear, fit_two_stages
+from .._regression_fit import RegressionFit, Setting, Statistics
 from .._standard_errors import StandardErrors, warn_if_vanishing
 from ._design import column_names
 from ._estimates import Estimates, held_covariance
-from ._fit import RegressionFit, Setting, Statistics
+from ._fitted_effects import FittedEffects
 from ._levels import Combinations
 from ._model import Model
-from ._predictor import FittedEffects, Predictor
+from ._predictor import Predictor
 from ._restraints import Parameters
 
 

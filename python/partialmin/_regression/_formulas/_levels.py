@@ -52,7 +52,7 @@ class Combinations(NamedTuple):
         return cls(tuple(map(Levels.of, names, keys)), np.array(codes) if codes else None)
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.keys[0].labels) if self.codes is None else self.codes.shape[1]
 
     def find(self, columns: Sequence[Column], rows: Array) -> Array:
@@ -61,8 +61,8 @@ class Combinations(NamedTuple):
             return found[0]
         joint = intersect([as_groups(codes) for codes in np.hstack([self.codes, found])])
         levels = np.full(joint.n_groups, -1)
-        levels[joint.codes[: self.count]] = np.arange(self.count)
-        return levels.take(joint.codes[self.count :])
+        levels[joint.codes[: self.size]] = np.arange(self.size)
+        return levels.take(joint.codes[self.size :])
 
     def as_index(self) -> Any:
         indexes = [key.as_index() for key in self.keys]

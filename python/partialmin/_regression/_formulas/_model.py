@@ -17,8 +17,8 @@ from ..._groups._tables import Factors
 from .._covariances import Scheme, read_scheme
 from ._design import Coder, column_names, fill, term_name
 from ._evaluation import Evaluator, Values
+from ._fitted_effects import read_slopes
 from ._levels import Combinations
-from ._predictor import read_slopes
 from ._sample import Sample
 from ._syntax import Formula
 from ._table import Column, Table

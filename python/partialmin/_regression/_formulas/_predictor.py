@@ -4,61 +4,22 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from ..._base._exchange import Intercepts
 from ..._base._types import Array
 from ..._base._warnings import AccuracyWarning, warn
 from ..._effects._fixed_effects import FixedEffects
-from ..._effects._intercepts import intercepts_for, restore_intercepts, store_intercepts
-from ..._effects._leverage import Leverage
-from ..._effects._terms import Term, Terms
+from ..._effects._intercepts import intercepts_for
 from ..._groups._groups import Groups
 from ..._groups._shortcuts import take_labels
 from ..._results._storage import Fields
 from .._dependences import Dependences
 from ._design import Coded, Coding, fill
 from ._evaluation import Evaluator
-from ._levels import Combinations, Levels
+from ._fitted_effects import FittedEffects, read_slopes
+from ._levels import Combinations
 from ._sample import Sample
 from ._syntax import Effect, Variable
 from ._table import Column
-
-# A stored fit may spend so much on how its levels meet, or a byte for each row if that is more.
-_BYTES_FOR_LEVERAGE = 2**18
-
-
-class FittedEffects(NamedTuple):
-    terms: tuple[Effect, ...]
-    levels: tuple[Combinations, ...]
-    slope_names: tuple[tuple[str, ...], ...]
-    of_outcome: Intercepts
-    of_columns: Intercepts  # The effects' fit to each of the columns.
-    leverage: Leverage | None  # None if it was too large to store.
-
-    def by_label(self) -> dict[str, Any]:
-        found, fitted = {}, self.of_outcome
-        for at, effect in enumerate(self.terms):
-            is_kept, index = fitted.weights[at] > 0, self.levels[at].as_index()
-            columns = {effect.name: fitted.values[at]}
-            for j, name in enumerate(self.slope_names[at]):
-                is_known = fitted.local.bases[at].scales[:, j] > 0
-                columns[f"{effect.name}[{name}]"] = np.where(
-                    is_known, fitted.slopes[at][:, j], np.nan
-                )
-            found |= {
-                name: pd.Series(of[is_kept], index[is_kept], name=name)
-                for name, of in columns.items()
-            }
-        return found
-
-    def describe(self) -> str:
-        return ", ".join(
-            f"{effect.name}{f'[{names}]' * bool(names)} ({np.count_nonzero(weights)})"
-            for effect, names, weights in zip(
-                self.terms, map(", ".join, self.slope_names), self.of_outcome.weights, strict=True
-            )
-        )
 
 
 class NewRows(NamedTuple):
@@ -102,7 +63,7 @@ class Predictor:
         linear, centred, new = z @ self.coef, z, None
         if fitted is not None and sample.size > 0:
             factors = [
-                Groups.from_codes(sample.take(codes[of]), levels.count)
+                Groups.from_codes(sample.take(codes[of]), levels.size)
                 for of, levels in zip(fitted.terms, fitted.levels, strict=True)
             ]
             new = FixedEffects(factors, slopes=read_slopes(fitted.terms, evaluate, sample))
@@ -137,7 +98,7 @@ class Predictor:
                 wanted[effect] = (levels, [evaluate(key).column for key in effect.keys], weights)
         codes = {}
         for term, (levels, columns, weights) in wanted.items():
-            rows = sample.positions(np.arange(sample.size))
+            rows = sample.kept_rows
             found = levels.find(columns, rows)
             is_unseen = found < 0 if weights is None else (found < 0) | (weights[found] == 0)
             if is_unseen.any():
@@ -159,83 +120,24 @@ class Predictor:
         variances: Array = np.einsum("ij,ij->i", centred @ self.covariance, centred).clip(0)
         if self.effects is None or new is None:
             return variances
-        if self.effects.leverage is None:
-            raise ValueError(
-                "an interval needs to know which levels met in the fitted rows, and that was too "
-                "much like the data to be stored with this fit; fit it again, or omit interval"
-            )
-        terms, local = [Term(factor) for factor in new.factors], self.effects.of_outcome.local
-        for factor, basis, given in (
-            zip(new.factors, local.bases, new._slopes, strict=True) if local else ()
-        ):
-            if given is not None:
-                terms += [Term(factor, of) for of in basis.columns(factor.codes, given.values)]
-        leverage = self.effects.leverage.at(Terms(terms, new.n_rows))
-        return variances + self.dispersion * leverage
+        return variances + self.dispersion * self.effects.leverage_at(new)
 
     def store(self, n_rows: int) -> Fields:
         """In plain types, so that a pickle names nothing of formulaic's, and nothing private."""
-        terms = [
-            [
-                (tuple(of.variable), of.suffixes, of.levels and tuple(of.levels), *of[3:])
-                for of in term
-            ]
-            for term in self.terms
-        ]
-        fields = vars(self) | {
-            "terms": terms,
+        return vars(self) | {
+            "terms": [[coding.store() for coding in term] for term in self.terms],
+            "effects": self.effects and self.effects.store(n_rows),
             "dependences": self.dependences and tuple(self.dependences),
         }
-        if (fitted := self.effects) is not None:
-            most = max(_BYTES_FOR_LEVERAGE, n_rows)
-            fields["effects"] = (
-                [[list(map(tuple, variables)) for variables in effect] for effect in fitted.terms],
-                [(list(map(tuple, of.keys)), of.codes) for of in fitted.levels],
-                fitted.slope_names,
-                store_intercepts(fitted.of_outcome),
-                store_intercepts(fitted.of_columns),
-                fitted.leverage and fitted.leverage.store(most),
-            )
-        return fields
 
     @classmethod
     def restore(cls, fields: Fields) -> Self:
-        terms = tuple(
-            tuple(
-                Coding(Variable(*variable), suffixes, levels and Levels(*levels), *rest)
-                for variable, suffixes, levels, *rest in term
-            )
-            for term in fields["terms"]
-        )
-        effects, dependences = None, fields["dependences"] and Dependences(*fields["dependences"])
-        if fields["effects"] is not None:
-            named, levels, slope_names, of_outcome, of_columns, leverage = fields["effects"]
-            effects = FittedEffects(
-                tuple(
-                    Effect(*(tuple(Variable(*of) for of in part) for part in effect))
-                    for effect in named
-                ),
-                tuple(
-                    Combinations(tuple(Levels(*key) for key in keys), codes)
-                    for keys, codes in levels
-                ),
-                slope_names,
-                restore_intercepts(*of_outcome),
-                restore_intercepts(*of_columns),
-                leverage and Leverage.restore(*leverage),
-            )
-        return cls(**fields | {"terms": terms, "effects": effects, "dependences": dependences})
-
-
-def read_slopes(effects: tuple[Effect, ...], evaluate: Evaluator, sample: Sample) -> dict[Any, Any]:
-    """For `FixedEffects`."""
-    return {
-        at: np.column_stack(
-            [part for of in effect.slopes for part in sample.numbers_of(evaluate(of))]
-        )
-        for at, effect in enumerate(effects)
-        if effect.slopes
-    }
+        records: Fields = {
+            "terms": tuple(tuple(Coding.restore(*of) for of in term) for term in fields["terms"]),
+            "effects": fields["effects"] and FittedEffects.restore(fields["effects"]),
+            "dependences": fields["dependences"] and Dependences(*fields["dependences"]),
+        }
+        return cls(**fields | records)
 
 
 def _warn_of(flags: Array, sample: Sample, cause: str) -> None:

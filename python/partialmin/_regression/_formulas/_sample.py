@@ -20,6 +20,10 @@ class Sample:
         self.dropped: dict[str, Array] = {}  # By a reason that can follow "3 rows".
         self._groups: dict[tuple[Column, ...], Groups] = {}
 
+    @property
+    def kept_rows(self) -> Array:
+        return np.arange(self.size) if self.rows is None else self.rows
+
     def positions(self, among_kept: Array) -> Array:
         return among_kept if self.rows is None else self.rows[among_kept]
 

@@ -132,7 +132,8 @@ def _with_powers(text: str) -> str:
 
 def _read_terms(text: str) -> tuple[tuple[Term, ...], bool]:
     """And whether they include an intercept."""
-    spellings, last = {}, None
+    spellings: dict[str, str] = {}
+    last = None
     for token in tokenize(text):
         if token.token == ".":
             raise SyntaxError("a dot for all the other columns is not supported; name them")

@@ -2,25 +2,25 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..._base._public import public
-from ..._base._scalars import check_choice
-from ..._base._types import Array
-from ..._inputs._arrays import read_only
-from ..._results._distributions import critical_value
-from ..._results._inference import Inference, coefficient_table
-from ..._results._records import Record
-from ..._results._status import Status
-from ..._results._storage import Fields
-from ..._results._summary import Summarised
-from .._glm._families import FAMILIES
-from ._estimates import Estimates
-from ._evaluation import Evaluator, Values
-from ._predictor import Predictor
-from ._table import Table
+from .._base._public import public
+from .._base._scalars import check_choice
+from .._base._types import Array
+from .._inputs._arrays import read_only
+from .._results._distributions import critical_value
+from .._results._inference import Inference, coefficient_table
+from .._results._records import Record
+from .._results._status import Status
+from .._results._storage import Fields
+from .._results._summary import Summarised
+from ._glm._families import FAMILIES
+
+if TYPE_CHECKING:  # They need formulaic, and `from partialmin import *` must not.
+    from ._formulas._estimates import Estimates
+    from ._formulas._predictor import Predictor
 
 
 class Setting(NamedTuple):
@@ -55,9 +55,9 @@ class RegressionFit(Record, Summarised, Inference):
     __slots__ = ("_estimates", "_fitted", "_predictor", "_residuals", "_setting", "_statistics")
 
     _setting: Setting
-    _estimates: Estimates
+    _estimates: "Estimates"
     _statistics: Statistics
-    _predictor: Predictor
+    _predictor: "Predictor"
     _fitted: Array | None
     _residuals: Array | None
 
@@ -209,6 +209,8 @@ class RegressionFit(Record, Summarised, Inference):
             were independent.
         level : float
         """
+        from ._formulas._prediction import predict
+
         if interval is not None:
             check_choice(interval, "interval", ("confidence", "prediction"))
         if interval == "prediction" and self.family != "gaussian":
@@ -216,33 +218,8 @@ class RegressionFit(Record, Summarised, Inference):
                 f"a {self.family} fit models the mean of the outcome, so it has only "
                 "interval='confidence'"
             )
-        reach, table = critical_value(level, self._t_dof), Table(data)
-        names = {"offset": self._setting.offset}
-        names["weights"] = self._setting.weights if interval == "prediction" else None
-        given = {role: table.column(name, role) for role, name in names.items() if name is not None}
-        evaluate = Evaluator(table, self._predictor.states)
-        sample, linear, variances = self._predictor.predict(
-            evaluate, list(given.values()), interval is not None
-        )
-        own = {role: sample.numbers_of(Values.of(column))[0] for role, column in given.items()}
-        linear += own.get("offset", 0.0)
-
-        def as_means(values: Array) -> Array:
-            means = np.full(table.n_rows, np.nan)
-            family = FAMILIES.get(self.family)
-            means[sample.positions(np.arange(sample.size))] = (
-                family.mean(values) if family else values
-            )
-            return means
-
-        if variances is None:
-            return as_means(linear)
-        if interval == "prediction":
-            weights = own.get("weights", np.ones(1))
-            sample.refuse(weights <= 0, weights, "weights", "be positive for a prediction interval")
-            variances += self._predictor.dispersion / weights
-        half = reach * np.sqrt(variances)
-        return as_means(linear), as_means(linear - half), as_means(linear + half)
+        reach = critical_value(level, self._t_dof)
+        return predict(self._predictor, self._setting, data, interval, reach)
 
     def summary(self) -> str:
         """Return a table of the coefficients, with the errors' kind and the rows dropped."""
@@ -295,6 +272,9 @@ class RegressionFit(Record, Summarised, Inference):
         }
 
     def _restore(self, fields: Fields) -> None:
+        from ._formulas._estimates import Estimates
+        from ._formulas._predictor import Predictor
+
         self._setting, self._estimates = (
             Setting(**fields["setting"]),
             Estimates(**fields["estimates"]),
