@@ -40,7 +40,7 @@ def test_real_data_gives_the_answers_of_fixest(name):
     assert_allclose(fit.stderr[kept], factor * np.array(case["stderr"]), rtol=1e-6)
     assert_allclose(fit.pvalues[kept], case["pvalues"], rtol=0.02 if is_overcounted else 1e-5)
     for field in ("r2", "within_r2", "loglik", "deviance"):
-        if field in case and name != "instrument":  # fixest's R2 is of the second stage.
+        if case.get(field) and name != "instrument":  # fixest's R2 is of the second stage.
             assert getattr(fit, field) == pytest.approx(case[field], rel=1e-8)
 
 

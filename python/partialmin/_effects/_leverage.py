@@ -12,7 +12,7 @@ from .._base._types import Array
 from ._terms import Terms
 
 # It makes the matrix definite, and changes little for a row that the fitted ones determine.
-_RIDGE = 1e-12
+_RIDGE = 1e-11
 _MOST_DENSE = 4000
 _ENTRIES_AT_ONCE = 2**22
 
@@ -60,12 +60,12 @@ class Leverage:
         leverage: Array = own.power(2).sum(axis=1)
         if (size := ties.shape[1]) > 0:
             ridge = (1 + _RIDGE) * scipy.sparse.eye_array(size)
-            solve = _solver(ridge + crossings[~is_first][:, ~is_first] - ties.T @ ties)
+            form = _inverse_form(ridge + crossings[~is_first][:, ~is_first] - ties.T @ ties)
             height = max(_ENTRIES_AT_ONCE // size, 1)
             for start in range(0, new.n_rows, height):
                 block = slice(start, start + height)
                 rest = rows[block][:, ~is_first] - own[block] @ ties
-                leverage[block] += rest.multiply(solve(rest)).sum(axis=1)
+                leverage[block] += form(rest)
         return leverage
 
     def store(self, most_bytes: int) -> tuple[Array, ...] | None:
@@ -92,12 +92,18 @@ def _narrowed(values: Array) -> Array:
     return values
 
 
-def _solver(matrix: Any) -> Callable[[Any], Array]:
-    """Multiplies sparse rows by the inverse."""
-    if matrix.shape[0] <= _MOST_DENSE:
-        inverse = np.linalg.inv(matrix.toarray())
-        return lambda rows: rows @ inverse
-    from scipy.sparse.linalg import splu
+def _inverse_form(matrix: Any) -> Callable[[Any], Array]:
+    """Gives r @ inv(matrix) @ r for each sparse row. The inverse itself would cancel."""
+    import scipy.linalg
+    import scipy.sparse.linalg
 
-    factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    return lambda rows: factors.solve(rows.T.toarray()).T
+    if (size := matrix.shape[0]) <= _MOST_DENSE:
+        whitening = scipy.linalg.solve_triangular(
+            scipy.linalg.cholesky(matrix.toarray()), np.eye(size)
+        )
+        whitening = np.ascontiguousarray(whitening)
+        return lambda rows: np.square(rows @ whitening).sum(axis=1)
+    factors = scipy.sparse.linalg.splu(
+        matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
+    )
+    return lambda rows: rows.multiply(factors.solve(rows.T.toarray()).T).sum(axis=1)

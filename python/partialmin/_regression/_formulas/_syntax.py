@@ -132,6 +132,8 @@ def _with_powers(text: str) -> str:
 
 def _read_terms(text: str) -> tuple[tuple[Term, ...], bool]:
     """And whether they include an intercept."""
+    if re.search(r"\{\s*\}", _QUOTED.sub("", text)) or disguise("") in text:
+        raise SyntaxError("a pair of braces or backticks is empty")
     spellings: dict[str, str] = {}
     last = None
     for token in tokenize(text):

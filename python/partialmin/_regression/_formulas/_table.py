@@ -56,6 +56,8 @@ class Column:
         import narwhals.stable.v2 as nw
 
         if (numbers := self.numbers) is not None:
+            if self.is_missing is not None and self._is_rounded(numbers):
+                return pd.Series(self._series.to_list(), dtype=object)
             is_exact = numbers.dtype.kind == "b" or numbers.dtype == np.uint64
             wide = numbers.dtype if is_exact else float if numbers.dtype.kind == "f" else np.int64
             return pd.Series(numbers.astype(wide, copy=False), copy=False)
@@ -67,6 +69,10 @@ class Column:
         if self._series.dtype == nw.String:
             return pd.Series(self._series.to_numpy())
         return self._series.to_pandas().reset_index(drop=True)
+
+    def _is_rounded(self, numbers: Array) -> bool:
+        """A null turns integers into floats, which can merge long identifiers."""
+        return bool((np.abs(numbers) >= 2**53).any() and self._series.dtype.is_integer())
 
     def _as_categorical(self) -> Any:
         codes = np.full(len(self.native), -1)
