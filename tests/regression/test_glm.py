@@ -412,6 +412,7 @@ def test_a_pickle_holds_no_rows_and_predicts(backend):
     ("changes", "message"),
     [
         ({"family": "probit"}, "family must be"),
+        ({"family": "gaussian"}, "use grouped_nnls"),
         ({"y": [1, -1, 2, 3]}, r"non-negative in a Poisson model, but y\[1\] = -1"),
         ({"y": [1, np.nan, 2, 3]}, r"y\[1\] = nan"),
         ({"family": "logit"}, r"between 0 and 1 in a logit model, but y\[2\] = 2"),

@@ -109,6 +109,7 @@ class FixedEffects(Block):
             system = self._slope_system = SlopeSystem(self._structure.design, self._weights)
             self._solvers = Solvers(lambda: system, strength, is_kept)
         elif self._is_iterative:
+            self._layout = self._structure.existing_layout()  # It then outlives other weights.
             make_system = partial(FactorSystem, self._structure, self._weights)
             self._solvers = Solvers(make_system, strength, is_kept)
         return self

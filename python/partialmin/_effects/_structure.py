@@ -54,9 +54,12 @@ class Structure:
         is_same = is_live is self.is_live or np.array_equal(is_live, self.is_live)  # type: ignore[arg-type]
         return self if is_same else Structure(self.factors, is_live, self.slopes)
 
+    def existing_layout(self) -> Layout | None:
+        return self._layouts.get(engine())
+
     def lay_out(self) -> Layout:
         """One layout serves all the weights, for as long as a solver holds it."""
-        if (layout := self._layouts.get(engine())) is None:
+        if (layout := self.existing_layout()) is None:
             factors = partitions_of(self.by_size)
             is_sorted = np.array_equal(np.diff(factors[0].first_rows), factors[0].sizes[:-1])
             handle = engine().cells_lay_out(factors, self.is_live)

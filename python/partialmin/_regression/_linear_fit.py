@@ -24,7 +24,9 @@ class LinearSolution(NamedTuple):
     first_stages: tuple[tuple[float, float], ...] = ()  # The F and p-value of each.
 
 
-def _solve(reduced: Reduced, options: Options, is_absent: Array) -> tuple[GroupedSolution, Reduced, Options]:
+def _solve(
+    reduced: Reduced, options: Options, is_absent: Array
+) -> tuple[GroupedSolution, Reduced, Options]:
     options = without_columns(options, is_absent)
     reduced = reduced._replace(root=reduced.root * np.append(~is_absent, True))
     return solve_reduced(reduced, options), reduced, options
@@ -39,14 +41,18 @@ def _mixed(reduced: Reduced, mixing: Array) -> Reduced:
     """For other columns, each a mixture of these."""
     scales = reduced.scales[np.argmax(np.abs(mixing) * reduced.norms[:, None], axis=0)]
     scaled, removal = mixing / reduced.scales[:, None] * scales, reduced.removal
-    removal = removal._replace(residuals=removal.residuals @ scaled, effects=removal.effects @ scaled)
+    removal = removal._replace(
+        residuals=removal.residuals @ scaled, effects=removal.effects @ scaled
+    )
     errors = (of @ np.abs(mixing) for of in (reduced.rounding, reduced.noise, reduced.norms))
     return Reduced(reduced.block, removal, scales, reduced.root @ mixing, *errors)
 
 
 def _later_collinear_of(reduced: Reduced, mixing: Array, norms: Array, tol: float) -> Array:
     """Of some mixtures of the columns, with no pass over the rows."""
-    small = reduced._replace(root=reduced.root @ mixing, noise=reduced.noise @ np.abs(mixing), norms=norms)
+    small = reduced._replace(
+        root=reduced.root @ mixing, noise=reduced.noise @ np.abs(mixing), norms=norms
+    )
     return later_collinear(small, tol)
 
 
@@ -99,7 +105,8 @@ def _check_count(is_useless: Array, instrumented: list[object]) -> None:
         raise ValueError(
             f"too few instruments: {len(instrumented)} instrumented column(s) "
             f"({', '.join(map(str, instrumented))}) need as many, but there are {count}"
-            + more * bool(is_useless.any())
+            + more
+            * bool(is_useless.any())
         )
 
 

@@ -135,7 +135,7 @@ double advance(const Outcomes& given, Index first, Index last, const double* eta
                 load_first(residuals + row, count) - load_first(misses + (row - start), count);
             store_first(next + row, at + move, count);
             const Doubles prior = prior_weights(outcomes, row, count);
-            most = max(most, prior > 0 ? abs(move) / (1 + 0.01 * abs(at)) : Doubles{});
+            most = max(most, prior > 0 ? abs(move) / (1 + 0.001 * abs(at)) : Doubles{});
         });
     }
     return reduce(most, larger);

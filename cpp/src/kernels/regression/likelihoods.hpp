@@ -40,7 +40,7 @@ struct Likelihoods {
                   const WorkingTable&, double* weights, double* residuals);
 
     /// next = eta + residuals + features . coef - response.
-    /// Returns the largest |next - eta| / (1 + |eta| / 100) among the rows of some weight.
+    /// Returns the largest |next - eta| / (1 + |eta| / 1000) among the rows of some weight.
     double (*advance)(const Outcomes&, Index first, Index last, const double* eta,
                       const double* residuals, const WorkingTable&, double* next);
 

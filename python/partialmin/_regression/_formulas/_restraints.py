@@ -45,7 +45,9 @@ class Parameters:
     def options(self, bounds: Mapping[str, Any] | None, l2: Any) -> Options:
         size, is_step = len(self.names), self.directions != 0
         lower, upper = np.full(size, -math.inf), np.full(size, math.inf)
-        for span, name, pair in self._by_name({} if bounds is None else bounds, "bounds", "{'x': (0, None)}"):
+        for span, name, pair in self._by_name(
+            {} if bounds is None else bounds, "bounds", "{'x': (0, None)}"
+        ):
             low, high = _read_interval(pair, name)
             lower[span], upper[span] = np.maximum(lower[span], low), np.minimum(upper[span], high)
         rows = np.flatnonzero(is_step & ((lower > -math.inf) | (upper < math.inf)))
@@ -71,9 +73,14 @@ class Parameters:
 def _read_interval(pair: Any, name: str) -> tuple[float, float]:
     try:
         low, high = pair
-        low, high = float(-math.inf if low is None else low), float(math.inf if high is None else high)
+        low, high = (
+            float(-math.inf if low is None else low),
+            float(math.inf if high is None else high),
+        )
     except (TypeError, ValueError):
-        raise TypeError(f"{name} must be a pair (lower, upper) of numbers or None, got {pair!r}") from None
+        raise TypeError(
+            f"{name} must be a pair (lower, upper) of numbers or None, got {pair!r}"
+        ) from None
     if not (low <= high and low < math.inf and high > -math.inf):
         raise ValueError(f"{name} must be (lower, upper) with some number between them, got {pair}")
     return low, high

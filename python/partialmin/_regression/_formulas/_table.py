@@ -70,7 +70,9 @@ class Column:
 
     def _as_categorical(self) -> Any:
         codes = np.full(len(self.native), -1)
-        rows = np.arange(len(codes)) if self.is_missing is None else np.flatnonzero(~self.is_missing)
+        rows = (
+            np.arange(len(codes)) if self.is_missing is None else np.flatnonzero(~self.is_missing)
+        )
         groups = as_groups(take_labels(self.native, rows), f"column {self.name!r}")
         codes[rows] = groups.codes
         kind = pd.CategoricalDtype(pd.Index(groups.labels), has_order(self.native, groups.labels))

@@ -136,6 +136,8 @@ class Newton:
     def _solve(self, block: Block, tol: float) -> None:
         """Finds where the full step leads."""
         table = self._table
+        if self.steps > 0:
+            del self.reduced, self._next_effects  # Their memory is needed for the new ones.
         reduced = self._reduce(block, tol)
         self._whole_root, root = reduced.root, reduced.root * np.append(~self._is_absent, True)
         self.reduced = reduced = reduced._replace(root=root)

@@ -30,12 +30,13 @@ class KeptRows:
 
     def among_all(self, flags: Array) -> Array:
         """The positions of the flagged rows in the data as it was given."""
-        return np.flatnonzero(flags) if self.positions is None else self.positions[flags]
+        positions = np.flatnonzero(flags)
+        return positions if self.positions is None else self.positions[positions].astype(np.intp)
 
     def take(self, is_kept: Array) -> Self:
         return replace(
             self,
-            positions=self.among_all(is_kept),
+            positions=self.among_all(is_kept).astype(np.min_scalar_type(len(self.z))),
             y=self.y[is_kept],
             offset=None if self.offset is None else self.offset[is_kept],
             block=self.block._take(is_kept),

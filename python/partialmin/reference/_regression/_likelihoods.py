@@ -66,7 +66,7 @@ def glm_advance(
 ) -> float:
     moves = residuals - (table[:, -1] - table[:, :-1] @ coef)
     out[:] = eta + moves
-    shares = np.abs(moves) / (1 + 0.01 * np.abs(eta))
+    shares = np.abs(moves) / (1 + 0.001 * np.abs(eta))
     return float(np.max(shares, initial=0, where=True if prior is None else prior > 0))
 
 
