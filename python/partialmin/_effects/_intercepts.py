@@ -174,7 +174,8 @@ def without_undetermined(
     )
     if unseen == "raise":
         raise ValueError(f"{message}; pass unseen='mean' to get NaN for those")
-    warn(f"{message}; those are NaN", AccuracyWarning)
+    if unseen != "quiet":  # Then the caller says why, in its own terms.
+        warn(f"{message}; those are NaN", AccuracyWarning)
     values[is_open] = np.nan
     return values
 

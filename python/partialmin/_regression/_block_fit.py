@@ -7,17 +7,17 @@ import numpy as np
 
 from .._base._types import EPSILON, Array, Names
 from .._effects._block import Block, Removal
+from .._effects._terms import weighted_squares
 from .._inputs._arrays import check_finite
 from .._inputs._options import Options
 from .._linalg._ranges import (
     are_safe_squares,
     column_norms,
     column_peaks,
-    column_squares,
     range_scales,
 )
 from .._linalg._rank import flag_later_dependent
-from .._linalg._row_sums import sum_rows, with_root
+from .._linalg._row_sums import row_blocks, sum_rows, with_root
 from .._nnls._noisy import solve_noisy
 from .._results._solutions import GroupedSolution
 from .._results._status import Status, check_representable
@@ -38,20 +38,29 @@ class Reduced(NamedTuple):
     norms: Array  # Of the columns as they came, in the units of `root`.
 
 
-@np.errstate(all="ignore")
 def reduce_rows(
     block: Block, z: Array, p: Array, names: Names, epsilons: Array, keeps_effects: bool
 ) -> Reduced:
-    x, weights = np.empty((len(z), z.shape[1] + 1)), block._weights
-    x[:, :-1], x[:, -1] = z, p
-    scales, raw_squares = np.ones(x.shape[1]), column_squares(x, weights)
+    x = np.empty((len(z), z.shape[1] + 1))
+    for rows in row_blocks(x):
+        x[rows, :-1], x[rows, -1] = z[rows], p[rows]
+    return reduce_in_place(block, x, names, epsilons, keeps_effects)
+
+
+@np.errstate(all="ignore")
+def reduce_in_place(
+    block: Block, x: Array, names: Names, epsilons: Array, keeps_effects: bool
+) -> Reduced:
+    """For [Z p] as doubles in C order, which may be overwritten."""
+    weights = block._weights
+    scales, raw_squares = np.ones(x.shape[1]), weighted_squares(x, weights)
     is_zero = raw_squares == 0  # Unless that is underflow, such a column needs no care.
     if x[:, is_zero].any() or not are_safe_squares(raw_squares[~is_zero]):
-        check_finite(z, "Z", names)
-        check_finite(p, "p")
+        check_finite(x[:, :-1], "Z", names)
+        check_finite(x[:, -1], "p")
         if (needed := range_scales(column_peaks(x))) is not None:
             x *= (scales := needed)
-            raw_squares = column_squares(x, weights)
+            raw_squares = weighted_squares(x, weights)
     return reduce_table(block, x, scales, raw_squares, epsilons, keeps_effects, tightest_tol(block))
 
 
@@ -87,6 +96,16 @@ def later_collinear(reduced: Reduced, tol: float) -> Array:
     """Flags each feature of which the block and the earlier ones leave under `tol` of its norm."""
     least = np.maximum(tol * reduced.norms, reduced.noise)
     return flag_later_dependent(reduced.root[:, :-1], least[:-1], reduced.noise[:-1])
+
+
+def without_columns(options: Options, flags: Array) -> Options:
+    """Nothing then ties the flagged coefficients, so a solver that sees no data for them says 0."""
+    freed = options.copy()
+    freed["lower"] = np.where(flags, -np.inf, options["lower"])
+    freed["upper"] = np.where(flags, np.inf, options["upper"])
+    if (rows := options["constraints"]) is not None:
+        freed["constraints"] = rows._replace(A=rows.A * ~flags)
+    return freed
 
 
 @np.errstate(all="ignore")

@@ -16,7 +16,7 @@ Cov: TypeAlias = Literal["classical", "robust", "cluster", "newey-west", "drisco
 OVER_TIME = ("newey-west", "driscoll-kraay")
 _USED_BY = {
     "clusters": ("cluster",),
-    "unit": ("newey-west",),
+    "unit": OVER_TIME,
     "time": OVER_TIME,
     "lags": OVER_TIME,
 }
@@ -86,14 +86,20 @@ def read_scheme(
         factors = read_factors(clusters, "clusters")
         if isinstance(clusters, Mapping | list | tuple):
             check_indexes(**(paired_with or {}), clusters=factors.row_index)
+            if len(factors.groups) == rows != factors.groups[0].n_rows:
+                raise ValueError(
+                    "clusters is a list of rows, but must list clusterings; pass an (n, k) array "
+                    "for several ways, or pandas.Series(tuples) for one composite label per row"
+                )
         ways = tuple(read_covering(way, "clusters", rows) for way in factors.groups)
         return Scheme(cov, ways, names=factors.names)
     if cov not in OVER_TIME:
         return Scheme(cov)
     check_indexes(unit=unit, time=time)
+    units = None if unit is None else read_covering(unit, "unit", rows)
     return Scheme(
         cov,
-        unit=None if unit is None else read_covering(unit, "unit", rows),
+        unit=units if cov == "newey-west" else None,  # Driscoll and Kraay sum over them.
         time=read_covering(read_periods(time), "time", rows),
         lags=None if lags is None else as_count(lags, "lags", most=_MOST_LAGS),
     )

@@ -5,7 +5,6 @@ before anything else. Nothing is evaluated as code. An expression is held as a v
 each coefficient, and then a constant.
 """
 
-import difflib
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -13,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._base._types import Array
+from .._inputs._names import suggest
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
 _QUOTED = re.compile(r"`([^`]*)`")
@@ -26,10 +26,7 @@ def position_of(name: str, labels: Sequence[str]) -> int:
     if len(found) > 1:
         raise ValueError(f"{len(found)} coefficients are named {name!r}; pass a matrix instead")
     if not found:
-        near = difflib.get_close_matches(name, labels, 1, 0.5)
-        listed = ", ".join(map(repr, labels[:10])) + ", ..." * (len(labels) > 10)
-        advice = f"did you mean {near[0]!r}?" if near else f"its names are {listed}"
-        raise ValueError(f"the fit has no coefficient {name!r}; {advice}")
+        raise ValueError(f"the fit has no coefficient {name!r}; {suggest(name, labels)}")
     return found[0]
 
 

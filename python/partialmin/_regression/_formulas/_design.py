@@ -1,6 +1,7 @@
 """The columns that a formula's terms stand for."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -58,6 +59,12 @@ class Coder:
     def spans_constant(self) -> bool:
         return frozenset() in self._spanned
 
+    def copy(self) -> "Coder":
+        """For other terms that are to follow the same earlier ones."""
+        other = Coder(self._evaluate, self._sample, False)
+        other._spanned = set(self._spanned)
+        return other
+
     def code(self, term: Term) -> Coded:
         whole = frozenset(term)
         coded = tuple(self._code(of, whole - {of} in self._spanned) for of in term)
@@ -95,7 +102,7 @@ class Coder:
         values = self._evaluate(coding.variable)
         if coding.levels is not None:
             return [self._sample.groups([values.column]).codes]
-        return [self._sample.numbers(part, values.name) for part in values.numbers()]
+        return self._sample.numbers_of(values)
 
     def epsilons(self, term: Coded) -> list[float]:
         own = [self._evaluate(of.variable).epsilon for of in term if of.levels is None]
@@ -149,8 +156,13 @@ def _contrasts(
 
 
 @np.errstate(all="ignore")
-def fill(out: Array, terms: Sequence[Coded], read: Callable[[Coding], list[Array]]) -> None:
-    """Writes the terms' columns. `read` gives a variable's numbers, or its codes."""
+def fill(
+    out: Array,
+    terms: Sequence[Coded],
+    read: Callable[[Coding], list[Array]],
+    last: Array | None = None,
+) -> None:
+    """Writes the terms' columns, and any `last`. `read` gives a variable's numbers or codes."""
     inputs = [[read(coding) for coding in term] for term in terms]
     for rows in row_blocks(out):  # Each pass down a column would fetch the whole matrix.
         block, start = out[rows], 0
@@ -160,9 +172,13 @@ def fill(out: Array, terms: Sequence[Coded], read: Callable[[Coding], list[Array
                 factor = _columns_of(coding, own, rows)
                 if at > 0:
                     product = np.multiply(factor[:, :, None], product[:, None, :], dtype=float)
-                product = product.reshape(len(block), -1) if at > 0 else factor
+                product = (
+                    product.reshape(len(block), math.prod(product.shape[1:])) if at > 0 else factor
+                )
             block[:, start : start + product.shape[1]] = product
             start += product.shape[1]
+        if last is not None:
+            block[:, -1] = last[rows]
 
 
 def _columns_of(coding: Coding, arrays: list[Array], rows: slice) -> Array:

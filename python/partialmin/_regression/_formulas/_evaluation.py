@@ -24,6 +24,10 @@ class Values(NamedTuple):
     sources: tuple[Column, ...]
     categories: Categories | None = None  # Without its labels, if the formula asked for levels.
 
+    @classmethod
+    def of(cls, column: Column) -> "Values":
+        return cls(str(column.name), {"": column}, (column,))
+
     @property
     def column(self) -> Column:
         if len(self.parts) != 1:
@@ -59,15 +63,14 @@ class Evaluator:
     def __call__(self, variable: Variable) -> Values:
         if variable not in self.known:
             if variable.code is None:
-                column = self.table.column(variable.name)
-                self.known[variable] = Values(variable.name, {"": column}, (column,))
+                self.known[variable] = Values.of(self.table.column(variable.name))
             else:
                 self.known[variable] = self._evaluate(variable.name, variable.code)
         return self.known[variable]
 
-    def missing(self) -> dict[str, Array]:
+    def missing(self, others: list[Column]) -> dict[str, Array]:
         """Flags the rows where a column is missing, and then those where only a result is."""
-        sources = [column for values in self.known.values() for column in values.sources]
+        sources = [column for values in self.known.values() for column in values.sources] + others
         found = {str(of.name): of.is_missing for of in sources if of.is_missing is not None}
         for values in self.known.values():
             own = [part.is_missing for part in values.parts.values() if part.is_missing is not None]

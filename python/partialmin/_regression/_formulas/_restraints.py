@@ -17,7 +17,9 @@ class Parameters:
     """What the solver sees: the coefficients, but each monotone one less the one before it."""
 
     def __init__(self, terms: Sequence[Coded]) -> None:
-        self._terms, self.names, self._spans = terms, [], []
+        self._terms = terms
+        self.names: list[str] = []
+        self._spans: list[slice] = []
         for term in terms:
             own = column_names(term)
             self._spans.append(slice(len(self.names), len(self.names) + len(own)))
@@ -28,6 +30,14 @@ class Parameters:
             if term and term[0].direction:
                 self.directions[span] = term[0].direction
                 self.to_coef[span, span] = np.tri(span.stop - span.start)
+
+    def add_up_steps(self, solved: Array) -> Array:
+        """`to_coef` times that, in an order of summing that keeps ties exact."""
+        coef = solved.copy()
+        for span in self._spans:
+            if self.directions[span].any():
+                coef[span] = np.cumsum(solved[span])
+        return coef
 
     def _by_name(self, given: Any, argument: str, example: str) -> Iterator[tuple[slice, str, Any]]:
         """A term's name stands for all its columns."""

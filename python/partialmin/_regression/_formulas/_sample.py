@@ -7,14 +7,15 @@ import numpy as np
 from ..._base._types import Array
 from ..._groups._groups import Groups, as_groups, intersect
 from ..._groups._shortcuts import take_labels
+from ._evaluation import Values
 from ._table import Column
 
 
 class Sample:
-    def __init__(self, n_rows: int) -> None:
-        if n_rows == 0:
+    def __init__(self, n_rows: int, may_be_empty: bool = False) -> None:
+        if n_rows == 0 and not may_be_empty:
             raise ValueError("data has no rows")
-        self.size = n_rows
+        self.size, self._may_be_empty = n_rows, may_be_empty
         self.rows: Array | None = None  # Their positions in the data. None stands for all.
         self.dropped: dict[str, Array] = {}  # By a reason that can follow "3 rows".
         self._groups: dict[tuple[Column, ...], Groups] = {}
@@ -25,15 +26,19 @@ class Sample:
     def take(self, values: Array) -> Array:
         return values if self.rows is None else values.take(self.rows)
 
+    def record(self, reason: str, among_kept: Array) -> None:
+        earlier = self.dropped.get(reason, np.zeros(0, np.intp))
+        self.dropped[reason] = np.sort(np.append(earlier, self.positions(among_kept)))
+
     def drop(self, reason: str, among_kept: Array) -> None:
         if len(among_kept) == 0:
             return
-        self.dropped[reason] = self.positions(among_kept)
+        self.record(reason, among_kept)
         stays = np.ones(self.size, bool)
         stays[among_kept] = False
         self.rows = self.positions(np.flatnonzero(stays))
         self.size = len(self.rows)
-        if self.size == 0:
+        if self.size == 0 and not self._may_be_empty:
             counts = "; ".join(f"{len(rows)} {why}" for why, rows in self.dropped.items())
             raise ValueError(f"no rows are left, since all were dropped: {counts}")
         self._groups = {key: _subset(groups, stays) for key, groups in self._groups.items()}
@@ -58,11 +63,16 @@ class Sample:
     def labels(self, column: Column) -> object:
         return column.native if self.rows is None else take_labels(column.native, self.rows)
 
-    def numbers(self, values: Array, name: str) -> Array:
+    def forget_groups(self) -> None:
+        self._groups = {}
+
+    def numbers_of(self, values: Values) -> list[Array]:
         """Those of the kept rows, which must be finite."""
-        kept = self.take(values)
-        self.refuse(~np.isfinite(kept), kept, name, "be finite")
-        return kept
+        parts = [self.take(part) for part in values.numbers()]
+        for part in parts:
+            if not (is_finite := np.isfinite(part)).all():
+                self.refuse(~is_finite, part, values.name, "be finite")
+        return parts
 
     def refuse(self, is_bad: Array, kept: Array, name: str, rule: str) -> None:
         if is_bad.any():

@@ -43,6 +43,11 @@ class Formula(NamedTuple):
     instrumented: tuple[Term, ...]
     instruments: tuple[Term, ...]
 
+    def variables(self) -> list[Variable]:
+        in_effects = [part for effect in self.effects for part in effect]
+        parts = [(self.outcome,), *self.terms, *in_effects, *self.instrumented, *self.instruments]
+        return [variable for part in parts for variable in part]
+
 
 def disguise(name: str) -> str:
     """An identifier that stands for a name, so that no character of that is ever read as code."""

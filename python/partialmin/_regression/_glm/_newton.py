@@ -12,7 +12,7 @@ from ..._nnls._noisy import solve_noisy
 from ..._results._solutions import GroupedSolution
 from ..._results._status import Status, check_representable
 from ...reference._door import engine
-from .._block_fit import Reduced, tightest_tol
+from .._block_fit import Reduced, tightest_tol, without_columns
 from ._families import Family
 from ._levels import factors_of
 from ._lost_direction import LostDirection
@@ -178,7 +178,7 @@ class Newton:
         if (flags := flag_absent(self._rows, self._collinear_tol)).any():
             self._is_absent = flags
             if self._collinear_tol is not None:
-                self.options = _without_columns(self.options, flags)
+                self.options = without_columns(self.options, flags)
 
     def _search_line(self) -> None:
         loss, rounding = self._loss, _LOSS_ROUNDING * self._loss_size
@@ -269,13 +269,3 @@ def _allows_zero(options: Options) -> bool:
     if (rows := options["constraints"]) is not None:
         limits.append((rows.lb, rows.ub))
     return all(((low <= 0) & (high >= 0)).all() for low, high in limits)
-
-
-def _without_columns(options: Options, flags: Array) -> Options:
-    """Nothing then ties the flagged coefficients, so a solver that sees no data for them says 0."""
-    freed = options.copy()
-    freed["lower"] = np.where(flags, -np.inf, options["lower"])
-    freed["upper"] = np.where(flags, np.inf, options["upper"])
-    if (rows := options["constraints"]) is not None:
-        freed["constraints"] = rows._replace(A=rows.A * ~flags)
-    return freed
