@@ -73,7 +73,7 @@ def test_a_formula_drops_singletons_and_constant_levels_in_turn(backend):
     found = fit_as_a_formula_does("poisson", Z, y, effects)
 
     assert {reason: rows.tolist() for reason, rows in found.dropped.items()} == {
-        "singletons": [300, 303],
+        "alone in a level (singletons)": [300, 303],
         "in a level whose outcomes are all 0": [301, 302],
     }
     assert pm.grouped_glm(Z, y, effects, family="poisson").dropped_rows.tolist() == [301, 302]

@@ -77,7 +77,7 @@ def grouped_glm(
     >>> fit.predict([1], ["b"]).round(9)
     array([12.])
     """
-    if isinstance(family, str) and family == "gaussian":
+    if str(family) == "gaussian":
         raise ValueError("family='gaussian' is least squares; use grouped_nnls, with lower=None")
     check_choice(family, "family", tuple(FAMILIES))
     by_row = {"Z": Z, "y": y, "groups": groups, "offset": offset, "weights": weights}

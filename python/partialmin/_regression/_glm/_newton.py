@@ -44,6 +44,10 @@ _HIGHEST_CEILING = 700.0
 class Newton:
     """At all times eta is the offset, plus the features times `coef`, plus the block's part."""
 
+    reduced: Reduced  # Of the last step.
+    _effects: Array  # 0, without a shape, until the block's width is known.
+    _next_effects: Array
+
     def __init__(
         self, family: Family, rows: KeptRows, options: Options, collinear_tol: float | None
     ) -> None:
