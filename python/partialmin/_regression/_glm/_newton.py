@@ -44,6 +44,10 @@ _HIGHEST_CEILING = 700.0
 class Newton:
     """At all times eta is the offset, plus the features times `coef`, plus the block's part."""
 
+    reduced: Reduced  # Of the last step.
+    _effects: Array  # 0, without a shape, until the block's width is known.
+    _next_effects: Array
+
     def __init__(
         self, family: Family, rows: KeptRows, options: Options, collinear_tol: float | None
     ) -> None:
@@ -136,6 +140,8 @@ class Newton:
     def _solve(self, block: Block, tol: float) -> None:
         """Finds where the full step leads."""
         table = self._table
+        if self.steps > 0:
+            del self.reduced, self._next_effects  # Their memory is needed for the new ones.
         reduced = self._reduce(block, tol)
         self._whole_root, root = reduced.root, reduced.root * np.append(~self._is_absent, True)
         self.reduced = reduced = reduced._replace(root=root)
