@@ -6,6 +6,7 @@ nav:
       - least-squares.md
       - batches.md
       - streams.md
+      - regression.md
       - effects.md
       - glm.md
       - inference.md

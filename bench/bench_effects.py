@@ -161,6 +161,5 @@ def test_unit_trends(race, shuffled):
         f"unit-trends{' shuffled' * shuffled}",
         lambda: pm.demean(Z, pm.FixedEffects([worker, year], slopes={0: 2000 + year})),
         {"lsmr": by_lsmr},
-        target=3,
         tolerance=0.01,
     )

@@ -50,7 +50,12 @@ def test_regress(race, family, variant, target):
         lean = options | {"vcov": {"CRV1": "worker"}, "copy_data": False, "store_data": False}
         method = {"gaussian": pf.feols, "poisson": pf.fepois, "logit": pf.feglm}[family]
         with warnings.catch_warnings(action="ignore"):  # Of the rows that it drops.
-            found = method(FORMULA, frame.copy(deep=False), **lean, **{"family": family} if family == "logit" else {})
+            found = method(
+                FORMULA,
+                frame.copy(deep=False),
+                **lean,
+                **{"family": family} if family == "logit" else {},
+            )
         return np.r_[found.coef(), found.se()]
 
     name = f"regress-{family.replace('gaussian', 'linear')} {variant}"

@@ -7,7 +7,7 @@ import partialmin as pm
 from figures import save
 from public_data import ames_sales
 
-sales = ames_sales().query("`Yr.Sold` == 2008")
+sales = ames_sales().query("`Yr.Sold` == 2010")
 formula = "log(price) ~ {}(`Overall.Cond`) + log(area) | Neighborhood"
 fits = {
     name: pm.regress(formula.format(term), sales, cov="robust")
@@ -22,6 +22,6 @@ for (name, fit), style in zip(fits.items(), ["o:", "s-"], strict=True):
     premiums = np.r_[0, fit.coef[:-1]]
     print(f"{name}: {np.sum(np.diff(premiums) < 0)} better grade(s) cost less; R2 {fit.r2:.4f}")
     axes.plot(grades, 100 * np.expm1(premiums), style, label=name)
-axes.set(xlabel="Overall condition", ylabel="Premium over the worst grade (%)", title="Ames, 2008")
+axes.set(xlabel="Overall condition", ylabel="Premium over the worst grade (%)", title="Ames, 2010")
 axes.legend()
 save(figure, "monotone_prices")

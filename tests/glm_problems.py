@@ -1,6 +1,7 @@
 """Poisson and logit problems, and what other solvers make of them."""
 
 import numpy as np
+import pandas as pd
 import scipy.optimize
 from scipy.special import expit
 
@@ -35,7 +36,20 @@ def worker_panel(family, n, width=3, *, shuffled=False):
     rng, labels = np.random.default_rng(1), panels.panel("easy", n, shuffled=shuffled)
     Z = rng.normal(size=(n, width))
     effects = sum(rng.normal(0, 0.3, codes.max() + 1)[codes] for codes in labels.T)
-    return Z, outcomes(rng, family, Z @ np.resize([0.3, -0.2, 0.1], width) + effects), labels
+    eta = Z @ np.resize([0.3, -0.2, 0.1], width) + effects
+    return (
+        Z,
+        eta + rng.normal(size=n) if family == "gaussian" else outcomes(rng, family, eta),
+        labels,
+    )
+
+
+def worker_frame(family, n, width=3, *, shuffled=False):
+    Z, y, labels = worker_panel(family, n, width, shuffled=shuffled)
+    columns = {f"x{at}": column for at, column in enumerate(Z.T)}
+    return pd.DataFrame(
+        columns | dict(zip(["y", "worker", "firm", "year"], [y, *labels.T], strict=True))
+    )
 
 
 def fit_as_a_formula_does(family, Z, y, block, offset=None, clusters=None, **options):

@@ -24,6 +24,9 @@ P = Z @ [2, -1, 0.5] + np.cos(5 * ROWS)
 CODES = np.arange(40) % 3
 TOWNS = np.array(["Ayr", "Ely", "Rye"])[CODES]
 DAYS = np.datetime64("2024-01-01") + np.arange(40)
+FRAME = dict(
+    zip("abc", Z.T, strict=True), p=P, town=TOWNS, code=CODES % 2, odd=ROWS % 2, week=ROWS // 15
+)
 
 
 def trends():
@@ -86,6 +89,14 @@ SAMPLES = {
         ),
         lambda fit: np.r_[
             fit.predict(np.c_[Z, 0 * P], TOWNS), fit.stderr[:3], fit.loglik, fit.dropped_rows
+        ],
+    ),
+    "regression_fit": (
+        lambda: pm.regress(
+            "p ~ bs(a, df=4) + scale(b) + I(2 * b) + increasing(week) | town[c] + code^odd", FRAME
+        ),
+        lambda fit: np.r_[
+            *fit.predict(FRAME, interval="prediction"), fit.effects["town[c]"], fit.r2
         ],
     ),
     "wald_test": (

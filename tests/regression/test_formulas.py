@@ -270,7 +270,9 @@ def test_the_data_is_left_as_it_was():
     ],
 )
 def test_a_fault_is_named(formula, options, message):
-    data = DATA.assign(one=1, empty=np.nan, day=pd.to_datetime(DATA["year"].astype(str), format="%Y"))
+    data = DATA.assign(
+        one=1, empty=np.nan, day=pd.to_datetime(DATA["year"].astype(str), format="%Y")
+    )
     with pytest.raises((ValueError, TypeError), match=re.escape(message)):
         pm.regress(formula, data, **options)
 

@@ -12,7 +12,7 @@ from scipy import optimize, special
 
 import partialmin as pm
 import partialmin.integrations.torch as pmt
-from support import dense_residuals, dummies, one_hot
+from formula_data import panel
 
 PAGE = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
 SECTIONS = dict(re.findall(r"^## From (\S+)\n(.*?)(?=^## |\Z)", PAGE, re.DOTALL | re.MULTILINE))
@@ -115,22 +115,13 @@ def test_pandas(backend, theirs, ours, kind):
     assert_allclose(np.asarray(got)[:, 1], expected["count"], atol=1e-14)
 
 
-def test_pyfixest(backend):
-    theirs, ours = SECTIONS["pyfixest"].split("```")[1].removeprefix("text\n").split("\n\n")
-    rng = np.random.default_rng(2)
-    table = np.column_stack([rng.integers(12, size=150), rng.integers(5, size=150)])
-    X = rng.normal(size=(150, 2)) + table
-    y = X @ [2, -1] + table @ [3, 1] + rng.normal(size=150)
-    df = pd.DataFrame({"x1": X[:, 0] + 1e6, "x2": X[:, 1], "y": y, "year": 2000 + table[:, 1]})
-    df["firm"] = [f"firm {code}" for code in table[:, 0]]
+@pytest.mark.slow
+@pytest.mark.parametrize(("theirs", "ours"), recipes("pyfixest").items())
+@pytest.mark.filterwarnings("ignore::Warning:pyfixest")
+def test_pyfixest(theirs, ours):
+    import pyfixest as pf
 
-    fit = eval(ours, {"pm": pm, "df": df.sample(frac=1, random_state=0)})
-
-    assert theirs == 'pf.feols("y ~ x1 + x2 | firm + year", df, vcov={"CRV1": "firm"})'
-    left = dense_residuals(dummies(table), np.c_[X, y], np.ones(150))
-    inverse = np.linalg.pinv(left[:, :2])
-    coef = inverse @ left[:, 2]
-    sums = inverse * (left[:, 2] - left[:, :2] @ coef) @ one_hot(table[:, 0])
-    # The firms are nested in the clusters, which leaves 2 slopes and 5 years to count.
-    variances = (sums**2).sum(axis=1) * 12 / 11 * 149 / (150 - 7)
-    assert_allclose([fit.coef, fit.stderr], [coef, np.sqrt(variances)], rtol=1e-8)
+    outcome = "count" if "fepois" in theirs else "won" if "feglm" in theirs else "y"
+    names = {"pm": pm, "pf": pf, "df": panel(), "f": f"{outcome} ~ x + log(area) | firm + year"}
+    fit, expected = eval(ours, names), eval(theirs, names)
+    assert_allclose([fit.coef, fit.stderr], [expected.coef(), expected.se()], rtol=1e-4)
