@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import pickle
+import struct
 import warnings
 
 import numpy as np
@@ -122,6 +123,17 @@ def load(original, state):
     return blank
 
 
+def nested_numbers(value):
+    """As a pickle spells them. Round ones could be found in the wrong place."""
+    if isinstance(value, dict | list | tuple):
+        for entry in value.values() if isinstance(value, dict) else value:
+            yield from nested_numbers(entry)
+    elif isinstance(value, np.ndarray) and value.dtype == float and value.size > 2:
+        yield value.tobytes("A")
+    elif type(value) is float and value % 1 > 0:
+        yield struct.pack(">d", value)
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_pickle_with_a_damaged_number_is_refused(backend, name):
     """The damage leaves a well-formed pickle, so only our own checksum can see it."""
@@ -129,6 +141,7 @@ def test_a_pickle_with_a_damaged_number_is_refused(backend, name):
     data, state = pickle.dumps(original, protocol=4), original.__getstate__()
     arrays = [value for value in state.values() if isinstance(value, np.ndarray) and value.size]
     places = [data.index(array.tobytes("A")) for array in arrays if array.dtype.kind in "fi"]
+    places = places or [data.index(number) for number in nested_numbers(state)]
 
     assert places
     for at in places:

@@ -19,8 +19,9 @@ SECTIONS = dict(re.findall(r"^## From (\S+)\n(.*?)(?=^## |\Z)", PAGE, re.DOTALL 
 
 
 def recipes(library):
-    """The code in the first two columns of each row of the section's table."""
-    rows = [line.split("|")[1:3] for line in SECTIONS[library].splitlines() if line[:1] == "|"]
+    """The code in the first two columns of each row of the section's first table."""
+    table = re.search(r"(^\|.*\n)+", SECTIONS[library], re.MULTILINE)[0]
+    rows = [line.split("|")[1:3] for line in table.splitlines()]
     return dict([cell.split("`")[1] for cell in row] for row in rows[2:])
 
 

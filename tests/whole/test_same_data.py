@@ -93,7 +93,8 @@ def test_everything_that_takes_data_has_an_entry():
     }
     takes_a_function = {"check_gradient", "check_optimality", "eliminate", "gradient_descent"}
     settings = {"cmake_prefix", "info", "set_num_threads", "use_backend"}
-    assert takes_data - takes_a_function - settings <= set(ENTRIES)
+    takes_a_frame = {"regress"}  # Its kinds are tried in test_formulas.py.
+    assert takes_data - takes_a_function - takes_a_frame - settings <= set(ENTRIES)
 
 
 def through_a_table(convert):
