@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from . import _frames, _plain_frames
-from ._arrays import as_floats
+from ._arrays import as_floats, is_sparse
 from ._names import match_names
 
 
@@ -64,10 +64,19 @@ def read_sparse(value: ArrayLike, name: str) -> Any:
 
 
 def read_as_fitted(
-    value: ArrayLike, name: str, width: int, fitted: Names, names: Names = None
+    value: ArrayLike,
+    name: str,
+    width: int,
+    fitted: Names,
+    names: Names = None,
+    *,
+    may_be_sparse: bool = False,
 ) -> tuple[Array, Array | slice]:
     """New rows, and the index that puts the fit's columns in their order."""
-    x, names = as_floats(value, name, (1, 2)), names or _frames.column_names(value)
+    if may_be_sparse and is_sparse(value):
+        x = read_sparse(value, name)
+    else:
+        x, names = as_floats(value, name, (1, 2)), names or _frames.column_names(value)
     order: Array | slice = slice(None)
     if names is not None and fitted is not None and names != fitted:
         order = np.argsort(match_names(fitted, names, name))

@@ -8,8 +8,13 @@ import numpy as np
 from .._base._public import public
 from .._base._scalars import check_choice
 from .._base._types import ArrayLike
-from .._results._status import warn_not_converged
+from .._inputs._arrays import is_sparse
+from .._inputs._frames import frame_kind
+from .._inputs._indexes import check_indexes
+from .._inputs._options import read_options
 from ..optimize._schedules import BoldDriver, Schedule, check_schedule
+from ._errors import Cov, read_clusters, read_cov, read_row_labels
+from ._estimates import from_outcome
 from ._fit import RankerFit
 from ._large_data import from_samples
 from ._lists import Lists, WeightType
@@ -29,9 +34,12 @@ def fit_ranker(
     exposure: ArrayLike = None,
     list_weights: ArrayLike = None,
     weight_type: WeightType = "sampling",
-    l2: float = 0.0,
+    l2: ArrayLike = 0.0,
     lower: ArrayLike = -math.inf,
     upper: ArrayLike = math.inf,
+    cov: Cov | None = None,
+    clusters: ArrayLike = None,
+    positions: ArrayLike = None,
     method: Literal["newton", "flattened"] = "newton",
     maxiter: int | None = None,
     tol: float | None = None,
@@ -39,7 +47,7 @@ def fit_ranker(
     rng: Any = None,
     progress: bool = False,
 ) -> RankerFit:
-    """Minimise the summed `listwise_loss` of ``X @ coef``, plus ``l2 / 2 * |coef|^2``.
+    """Minimise the summed `listwise_loss` of ``X @ coef``, plus ``sum(l2 * coef**2) / 2``.
 
     With one positive per list this is the conditional logit, and with several its Breslow form.
     The fit does not depend on the features' units or offsets. If the data is separable there is no
@@ -48,16 +56,26 @@ def fit_ranker(
 
     Parameters
     ----------
-    X : (n, d) array-like or data frame
+    X : (n, d) array-like, data frame or SciPy sparse matrix
         It is read where it lies if the rows of each list are adjacent, and is otherwise copied.
+        A sparse one is never made dense. With over 2,000 columns, it gets no standard errors unless
+        `cov` or `clusters` is given.
     y, groups, exposure, list_weights
         As in `listwise_loss`.
     weight_type : {"sampling", "frequency"}
-        What a list's weight means, which matters only to `robust_stderr`. "sampling" takes the list
+        What a list's weight means, which matters only to robust errors. "sampling" takes the list
         as one observation, so that error does not depend on the weights' unit. "frequency" takes
         it as that many copies, so both errors are those of the repeated rows.
-    l2 : float >= 0
-    lower, upper : float or (d,) array-like
+    l2, lower, upper : float or (d,) array-like
+        A pandas series is matched with the columns by name.
+    cov : {"classical", "robust", "cluster"}, optional
+        The kind of ``stderr``, ``covariance`` and the tests: "cluster" if `clusters` is given, and
+        otherwise "classical".
+    clusters : (n,) labels, optional
+        Constant within each list, such as the person who made the choice.
+    positions : (n,) labels, optional
+        Where each item was shown. The fit learns a log-exposure for each position, on top of any
+        `exposure`. `l2` and the bounds do not apply to those.
     method : {"newton", "flattened"}
         Newton's method is much the faster. "flattened" takes shuffled mini-batches of items.
     maxiter : int, optional
@@ -87,17 +105,32 @@ def fit_ranker(
             raise ValueError("Newton's method takes no schedule; pass method='flattened'")
     maxiter, tol = read_limits(maxiter, tol, NEWTON_LIMITS if method == "newton" else (500, 1e-6))
     generator = np.random.default_rng(rng)
+    cov = read_cov(cov, clusters)
+    takes_sparse_path = is_sparse(X) or positions is not None
+    if takes_sparse_path and method != "newton":
+        raise ValueError("method='flattened' takes neither a sparse X nor positions; omit method")
+    check_indexes(
+        X=X, y=y, groups=groups, exposure=exposure, clusters=clusters, positions=positions
+    )
     lists = Lists(X, y, groups, exposure, list_weights, weight_type)
+    by_cluster = None if clusters is None else read_clusters(clusters, lists)
+    places = None if positions is None else read_row_labels(positions, "positions", lists.n_rows)
     with np.errstate(all="ignore"):  # A step that overflows is seen, and taken back.
-        objective = Objective(lists, lower, upper, l2)
-        if method == "newton" and objective.samples:
-            outcome = from_samples(objective, lists, maxiter, tol, progress)
-        elif method == "newton":
-            outcome = by_newton(objective, maxiter, tol, progress)
+        if takes_sparse_path:
+            from ._sparse._fitting import fit_sparse  # It loads SciPy.
+
+            options = read_options(lists.width, lists.names, lower=lower, upper=upper, l2=l2)
+            found = fit_sparse(lists, places, options, cov, by_cluster, maxiter, tol, progress)
         else:
-            schedule = schedule or BoldDriver(0.2)
-            outcome = by_minibatches(objective, lists, maxiter, tol, progress, schedule, generator)
-        fit = RankerFit._from_outcome(objective, outcome)
-    if not fit.converged:
-        warn_not_converged("fit_ranker", fit, fit._separation())
-    return fit
+            objective = Objective(lists, lower, upper, l2)
+            if method == "newton" and objective.samples:
+                outcome = from_samples(objective, lists, maxiter, tol, progress)
+            elif method == "newton":
+                outcome = by_newton(objective, maxiter, tol, progress)
+            else:
+                schedule = schedule or BoldDriver(0.2)
+                outcome = by_minibatches(
+                    objective, lists, maxiter, tol, progress, schedule, generator
+                )
+            found = from_outcome(objective, outcome, cov, by_cluster)
+    return RankerFit._of(found, lists, cov, frame_kind(X), by_cluster, places)

@@ -37,7 +37,7 @@ def describe_limit(
     is_confined = np.isfinite(whole.lower) & np.isfinite(whole.upper)
     direction = _sparsest(whole, separation.direction * separation.units / whole.units)
     sizes = np.abs(direction * whole.units / separation.units)
-    diverging = remainder.unidentified & ~whole.unidentified & ~is_confined
+    diverging = remainder.undetermined & ~whole.undetermined & ~is_confined
     diverging |= sizes > 1e-5 * sizes.max()
     coef = point.coef * remainder.units
     distance = separation.clearance(whole.data, coef)
@@ -50,7 +50,7 @@ def _sparsest(objective: Objective, direction: Array) -> Array:
 
     Of a full set of dummies, this moves the one that is never chosen, and not all the others.
     """
-    among = np.flatnonzero(objective.unidentified & ~objective.is_void)
+    among = np.flatnonzero(objective.undetermined & ~objective.is_void)
     if not direction[among].any():
         return direction
     from scipy.optimize import linprog

@@ -12,8 +12,8 @@ from .._base._scalars import check_choice
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from .._groups._groups import Groups, as_groups, check_covers
 from .._groups._per_group import read_per_group
-from .._inputs._arrays import as_optional_vector, as_vector, check_weights
-from .._inputs._columns import column_epsilons, read_features
+from .._inputs._arrays import as_optional_vector, as_vector, check_weights, is_sparse
+from .._inputs._columns import column_epsilons, read_features, read_sparse
 from .._inputs._indexes import check_indexes
 from .._inputs._relevance import check_labels
 from .._linalg._ranges import finite_peaks
@@ -43,6 +43,8 @@ def _stable_order(codes: Array) -> Array:
 
 def _take_rows(x: Array, rows: Array) -> Array:
     """`take` is the faster, but would first copy an array that is not contiguous."""
+    if is_sparse(x):
+        return x[rows]
     if x.flags.c_contiguous:
         return x.take(rows, axis=0)
     taken: Array = x.T.take(rows, axis=1).T if x.flags.f_contiguous else x[rows]
@@ -81,9 +83,9 @@ class Lists:
         weight_type: WeightType = "sampling",
     ) -> None:
         check_choice(weight_type, "weight_type", ("sampling", "frequency"))
-        self._weights_are_counts = weight_type == "frequency"
+        self.weights_are_counts = weight_type == "frequency"
         check_indexes(X=X, y=y, groups=groups, exposure=exposure)
-        self.x, self.names = read_features(X, "X")
+        self.x, self.names = (read_sparse(X, "X"), None) if is_sparse(X) else read_features(X, "X")
         self.n_rows, self.width = self.x.shape
         if self.width == 0:
             raise ValueError(f"X must have at least one column, got shape {self.x.shape}")
@@ -97,7 +99,8 @@ class Lists:
         check_labels(self.y, self.exposure, "y")
         check_weights(self.weights, "list_weights")
 
-        self._as_given = self.x
+        self._as_given, self.given_groups = self.x, groups
+        self._order: Array | slice = slice(None)
         self.groups = self._bring_together(groups)
 
     def _bring_together(self, groups: Groups) -> Groups:
@@ -109,10 +112,14 @@ class Lists:
             by_first_row = np.argsort(groups._handle.first_rows)
             self.weights = None if self.weights is None else self.weights[by_first_row]
             return Groups.from_sizes(sizes[by_first_row])
-        order = _stable_order(codes)
+        self._order = order = _stable_order(codes)
         self.x, self.y = _take_rows(self.x, order), self.y.take(order)
         self.exposure = None if self.exposure is None else self.exposure.take(order)
         return Groups.from_sizes(sizes)
+
+    def in_list_order(self, per_row: Array) -> Array:
+        """`per_row` is in the order in which the rows were given."""
+        return per_row[self._order]
 
     def all_weights(self) -> Array:
         return np.ones(self.n_lists) if self.weights is None else self.weights.astype(float)
@@ -127,7 +134,7 @@ class Lists:
             coef,
             scales,
             every,
-            self._weights_are_counts,
+            self.weights_are_counts,
         )
         return None if isinstance(sums, Declined) else sums
 

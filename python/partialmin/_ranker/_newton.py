@@ -32,7 +32,7 @@ def settle(objective: Objective, outcome: Outcome) -> Outcome:
     if objective.rules_out_separation(outcome.point) or objective.separation is None:
         return outcome
     lower, upper = objective.lower * objective.units, objective.upper * objective.units
-    rest = Objective(Remainder(objective.data, objective.separation), lower, upper, 0.0)
+    rest = Objective(Remainder(objective.data, objective.separation), lower, upper, objective.l2)
     rest.separation = None
     point = iterate(rest, rest.first_point(), *NEWTON_LIMITS).point
     limit = describe_limit(objective, rest, point, objective.separation)

@@ -55,17 +55,19 @@ class Objective:
     """
 
     def __init__(self, data: Data, lower: Any, upper: Any, l2: Any) -> None:
-        options = read_options(data.width, data.names, lower=lower, upper=upper)
-        self.data, self.l2 = data, as_number(l2, "l2", least=0)
+        options = read_options(data.width, data.names, lower=lower, upper=upper, l2=l2)
+        self.data, self.l2 = data, options["l2"]
+        self.is_penalised = self.l2 > 0
         self.scales: Array | None = None
         self.every = 1
         self.samples: list[int] = []  # The values of `every` whose lists tell all that the rest do.
         self._at_zero, self._every_at_zero = self._survey()
+        self.undetermined, self._unpenalised_rank = self._find_undetermined()
         self._denoiser = self._find_denoiser()
         self.metric = self._denoised_square(self._at_zero.hessian) / self._at_zero.weight
 
         self.units = np.ones(data.width) if self.scales is None else self.scales
-        self.root_penalty = math.sqrt(self.l2) * self.units
+        self.root_penalty = np.sqrt(self.l2) * self.units
         self.lower, self.upper = options["lower"] / self.units, options["upper"] / self.units
         self.origin = self.clip(np.zeros(data.width))
         # A column that the penalty dwarfs beyond the range of floats is as good as void.
@@ -102,10 +104,23 @@ class Objective:
         self.is_void, self.unidentified = self._directions.is_void, self._directions.dependent()
         return bool(self.unidentified.any())
 
+    def _unpenalised_directions(self, hessian: Array) -> Directions:
+        among = ~self.is_penalised
+        return Directions.of_gram(hessian[np.ix_(among, among)], self.squared_noise[among])
+
+    def _find_undetermined(self) -> tuple[Array, int]:
+        """The unidentified columns that no penalty settles, and the unpenalised columns' rank."""
+        if not self.is_penalised.any():
+            return self.unidentified, self._directions.rank
+        directions = self._unpenalised_directions(self._at_zero.hessian)
+        undetermined = np.zeros(self.data.width, bool)
+        undetermined[~self.is_penalised] = directions.dependent()
+        return undetermined, directions.rank
+
     def _find_denoiser(self) -> Array | None:
         """A matrix that takes from a gradient the part along which the columns cancel."""
-        among = np.flatnonzero(self.unidentified & ~self.is_void)
-        if self.l2 > 0 or len(among) == 0:
+        among = np.flatnonzero(self.undetermined & ~self.is_void)
+        if len(among) == 0:
             return None
         block = self._at_zero.hessian[np.ix_(among, among)]
         norms = np.sqrt(np.diag(block))[:, None]
@@ -158,7 +173,7 @@ class Objective:
         if (
             self._denoiser is not None
             and value < math.inf
-            and Directions.of_gram(hessian, self.squared_noise).rank <= self._directions.rank
+            and self._unpenalised_directions(hessian).rank <= self._unpenalised_rank
         ):
             gradient, hessian = self.denoised(gradient), self._denoised_square(hessian)
         return Point(coef, value, gradient, hessian, sums)
@@ -210,7 +225,8 @@ class Objective:
         return self.separation_within(self.lower == -np.inf, self.upper == np.inf)
 
     def separation_within(self, may_fall: Array, may_rise: Array) -> Separation | None:
-        return None if self.l2 > 0 else find_separation(self.data, self.units, may_fall, may_rise)
+        is_open = ~self.is_penalised
+        return find_separation(self.data, self.units, may_fall & is_open, may_rise & is_open)
 
     def rules_out_separation(self, point: Point) -> bool:
         """Whether the derivatives here prove that the loss has a minimum. It takes no pass.
@@ -218,11 +234,12 @@ class Objective:
         Along a separating d, with m the items' expected labels and a their gaps,
         d'Hd <= sum(m (a.d)^2) <= max|a.d| |g.d|. In H's norm, that needs |a| |g| >= 1 of some gap.
         """
-        if self.l2 > 0:
+        if self.is_penalised.all():
             return True
         moves = ~self.is_void & ((self.lower == -np.inf) | (self.upper == np.inf))
+        moves &= ~self.is_penalised
         gap_squares = point.sums.gap_squares
-        if gap_squares[self.is_void].any():  # Small exposures can hide a column.
+        if gap_squares[self.is_void & ~self.is_penalised].any():  # Small exposures can hide one.
             return False
         among = np.ix_(moves, moves)
         hessian, noise = point.hessian[among], self.squared_noise[moves]
@@ -230,7 +247,7 @@ class Objective:
         slopes = open_slopes(point.coef, point.gradient, self.lower, self.upper)[moves]
         rank = len(hessian)
         # Columns that cancel do no harm, unless they offer a way around a bound that holds.
-        if self.unidentified[moves].any() and np.array_equal(slopes, point.gradient[moves]):
+        if self.undetermined[moves].any() and np.array_equal(slopes, point.gradient[moves]):
             rank = Directions.of_gram(self._at_zero.hessian[among], noise).rank
         longest_gap = np.sqrt(gap_squares[moves]) @ np.linalg.norm(whitening, axis=1)
         rounding = 8 * EPSILON * math.sqrt(point.sums.weight)

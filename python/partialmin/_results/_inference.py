@@ -109,6 +109,7 @@ def coefficient_table(
     *,
     title: str = "column",
     footing: Sequence[str] = (),
+    further: Sequence[Column] = (),
 ) -> Summary:
     """A summary with each coefficient's error, test and 95% interval, or else its note."""
     ratios, (low, high) = _ratios(coef, stderr), _intervals(coef, stderr, t_dof, 0.95).T
@@ -119,6 +120,7 @@ def coefficient_table(
         Column("p", list(map(_show_pvalue, two_sided_pvalues(ratios, t_dof)))),
         Column.of("2.5%", low, ".5g"),
         Column.of("97.5%", high, ".5g"),
+        *further,
     ]
     labels = Column(title, coefficient_labels(names, len(coef)))
     return lay_out(heading, labels, columns, notes, footing)

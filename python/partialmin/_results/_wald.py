@@ -65,6 +65,10 @@ def wald_test(
     correlations = covariance[involved[:, None], involved] / errors / errors[:, None]
     if not np.allclose(np.diag(correlations), 1, rtol=1e-9, atol=0):
         raise ValueError("the coefficients' variances overflow or underflow; rescale the data")
+    if np.isnan(correlations).any():
+        raise ValueError(
+            "the hypothesis needs covariances that this fit was stored without; fit it again"
+        )
 
     rows = _independent(np.c_[restrictions[:, involved] * errors, restrictions[:, -1]])
     matrix, df = rows[:, :-1], len(rows)

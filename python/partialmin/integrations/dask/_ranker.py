@@ -14,14 +14,16 @@ from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import as_groups
 from ..._groups._per_group import read_per_group
-from ..._inputs._arrays import check_weights
+from ..._inputs._arrays import check_weights, is_sparse
+from ..._inputs._frames import frame_kind
 from ..._inputs._indexes import check_indexes
+from ..._ranker._errors import Cov, read_cov
+from ..._ranker._estimates import from_outcome
 from ..._ranker._fit import RankerFit
 from ..._ranker._lists import Lists, WeightType, column_roundings
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
 from ..._regression._split_labels import concatenate_labels, distinct_labels, take_labels
-from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree
 
 
@@ -141,9 +143,12 @@ def fit_ranker(
     exposure: Any = None,
     list_weights: ArrayLike = None,
     weight_type: WeightType = "sampling",
-    l2: float = 0.0,
+    l2: ArrayLike = 0.0,
     lower: ArrayLike = -math.inf,
     upper: ArrayLike = math.inf,
+    cov: Cov | None = None,
+    clusters: None = None,
+    positions: None = None,
     maxiter: int | None = None,
     tol: float | None = None,
     progress: bool = False,
@@ -151,15 +156,24 @@ def fit_ranker(
     """`partialmin.fit_ranker` by Newton's method. A list that spans partitions is refused.
 
     Each of about eight passes computes the partitions anew, so persist them if they fit in memory.
-    `list_weights` is held in memory.
+    `list_weights` is held in memory. `clusters`, `positions` and a sparse `X` are refused.
     """
     maxiter, tol = read_limits(maxiter, tol, NEWTON_LIMITS)
-    lists = _PartitionedLists(
-        Partitions(X=X, y=y, groups=groups, exposure=exposure), list_weights, weight_type
-    )
+    unsupported = {
+        "clusters": clusters is not None or cov == "cluster",
+        "positions": positions is not None,
+        "a sparse X": is_sparse(getattr(X, "_meta", X)),
+    }
+    for what, is_given in unsupported.items():
+        if is_given:
+            raise ValueError(
+                f"the Dask ranker does not take {what}; compute the data, and call "
+                "partialmin.fit_ranker"
+            )
+    cov = read_cov(cov, None)
+    data = Partitions(X=X, y=y, groups=groups, exposure=exposure)
+    lists = _PartitionedLists(data, list_weights, weight_type)
     with np.errstate(all="ignore"):
         objective = Objective(lists, lower, upper, l2)
-        fit = RankerFit._from_outcome(objective, by_newton(objective, maxiter, tol, progress))
-    if not fit.converged:
-        warn_not_converged("fit_ranker", fit, fit._separation())
-    return fit
+        found = from_outcome(objective, by_newton(objective, maxiter, tol, progress), cov)
+    return RankerFit._of(found, lists, cov, frame_kind(data.first._meta))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._base._scalars import check_choice
@@ -13,7 +13,7 @@ from ..._base._types import Array
 from ..._base._warnings import warn
 from ..._groups._groups import Groups
 from ..._inputs import _frames
-from ..._inputs._arrays import as_array, as_numbers, as_optional_vector
+from ..._inputs._arrays import as_array, as_numbers, as_optional_vector, is_sparse
 from ..._inputs._indexes import check_indexes
 
 
@@ -46,9 +46,10 @@ def read_columns(estimator: Any, X: Any, reset: bool, y: Any = "no_validation") 
         has_labels = getattr(estimator, "group_column", None) is not None
         X = _keeping_labels(X) if has_labels and isinstance(X, list | tuple) else unmasked(X, "X")
         dtype = None if has_labels else [np.float64, np.float32]
-        X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=estimator)
+        sparse = "csr" if is_sparse(X) and get_tags(estimator).input_tags.sparse else False
+        X = check_array(X, sparse, dtype=dtype, ensure_all_finite=False, estimator=estimator)
     validate_data(estimator, X, y, reset=reset, skip_check_array=True)
-    if len(X) == 0:
+    if X.shape[0] == 0:
         raise ValueError("X must have at least one row")
     return X
 
@@ -79,7 +80,9 @@ def finite_in_its_words(estimator: Any, X: Any) -> Iterator[None]:
 
 def check_new_rows(estimator: Any, X: Any) -> None:
     name = type(estimator).__name__
-    assert_all_finite(as_numbers(X, "X"), estimator_name=name, input_name="X")
+    assert_all_finite(
+        X if is_sparse(X) else as_numbers(X, "X"), estimator_name=name, input_name="X"
+    )
 
 
 def _positions(wanted: Any, X: Any) -> list[int]:
@@ -114,7 +117,8 @@ class GroupsMixin:
         if _is_frame(X):
             frame = _frames.as_frame(X, "X")
             return frame[:, others].to_native(), frame[:, chosen].to_native()
-        labels = X[:, chosen]
+        labels = X[:, positions].toarray() if is_sparse(X) else X[:, positions]
+        labels = labels if chosen is positions else labels[:, 0]
         if labels.dtype.kind == "f" and _may_be_rounded(labels):
             warn(
                 f"group_column has labels too large for {X.dtype} to tell neighbouring integers "

@@ -9,6 +9,7 @@ from ... import fit_ranker, ndcg
 from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import Groups
+from ..._ranker._errors import Cov
 from ..._ranker._lists import WeightType
 from ._inputs import GroupsMixin, finite_in_its_words, read_target
 
@@ -21,8 +22,8 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
     ----------
     group_column, if_no_groups
         As in `GroupedNNLS`. The groups are the lists, and new ones need no special treatment.
-    l2, lower, upper, max_iter, tol, weight_type
-        As in `partialmin.fit_ranker`.
+    l2, lower, upper, max_iter, tol, weight_type, cov
+        As in `partialmin.fit_ranker`, whose `clusters` and `positions` are arguments of `fit`.
     k : int, optional
         How many places of each list `score` counts.
 
@@ -40,17 +41,21 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
     0.667
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True, "exposure": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["groups", "exposure", "clusters", "positions"], True
+    )
     __metadata_request__predict_proba: ClassVar = {"groups": True, "exposure": True}
     __metadata_request__score: ClassVar = {"groups": True}
 
-    weight_type: WeightType = "sampling"  # For estimators that were stored without one.
+    # For estimators that were stored without these.
+    weight_type: WeightType = "sampling"
+    cov: Cov | None = None
 
     def __init__(
         self,
         *,
         group_column: Any = None,
-        l2: float = 0.0,
+        l2: ArrayLike = 0.0,
         lower: ArrayLike = -math.inf,
         upper: ArrayLike = math.inf,
         max_iter: int = 200,
@@ -58,21 +63,31 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
         k: int | None = None,
         if_no_groups: str = "warn",
         weight_type: WeightType = "sampling",
+        cov: Cov | None = None,
     ) -> None:
         self.group_column, self.if_no_groups, self.k = group_column, if_no_groups, k
         self.l2, self.lower, self.upper, self.max_iter, self.tol = l2, lower, upper, max_iter, tol
-        self.weight_type = weight_type
+        self.weight_type, self.cov = weight_type, cov
 
     def fit(
-        self, X: Any, y: Any, groups: Any = None, exposure: Any = None, list_weights: Any = None
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        exposure: Any = None,
+        list_weights: Any = None,
+        clusters: Any = None,
+        positions: Any = None,
     ) -> Self:
-        X, groups = self._read_for_fit(X, y, groups, exposure=exposure)
+        rows = {"exposure": exposure, "clusters": clusters, "positions": positions}
+        X, groups = self._read_for_fit(X, y, groups, **rows)
         with finite_in_its_words(self, X):
             self.result_ = fit_ranker(
                 X,
                 read_target(y),
                 groups,
-                exposure=exposure,
+                **rows,
+                cov=self.cov,
                 list_weights=list_weights,
                 weight_type=self.weight_type,
                 l2=self.l2,
@@ -111,4 +126,5 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.positive_only = True
+        tags.input_tags.sparse = True
         return tags
