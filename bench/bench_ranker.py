@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.optimize
+import scipy.sparse
 import xlogit
 
 import partialmin as pm
@@ -17,7 +18,7 @@ def choices(n_lists, size, d):
     return X, y.astype(float), np.repeat(np.arange(n_lists), size)
 
 
-def by_lbfgs(X, y, size):
+def by_lbfgs(X, y, size, l2=0, **options):
     reward, starts = y @ X, np.arange(0, len(y), size)
 
     def loss_and_gradient(coef):
@@ -26,10 +27,13 @@ def by_lbfgs(X, y, size):
         terms = np.exp(scores - peaks[:, None], out=scores)
         masses = terms @ np.ones(size)
         terms /= masses[:, None]
-        return (peaks + np.log(masses)).sum() - reward @ coef, terms.ravel() @ X - reward
+        loss = (peaks + np.log(masses)).sum() - reward @ coef + l2 / 2 * coef @ coef
+        return loss, terms.ravel() @ X - reward + l2 * coef
 
     start = np.zeros(X.shape[1])
-    return scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
+    return scipy.optimize.minimize(
+        loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
+    ).x
 
 
 def by_xlogit(X, y, lists, size):
@@ -56,3 +60,23 @@ def test_ranker_wide(race):
     peers = {"SciPy L-BFGS": lambda: by_lbfgs(X, y, 10)}
     name, ours = "ranker-wide", lambda: pm.fit_ranker(X, y, lists).coef
     race(name, ours, peers, target=4, tolerance=1e-3, threaded=True)
+
+
+def sparse_choices(n_lists, size, d, per_row):
+    rng, rows = np.random.default_rng(0), n_lists * size
+    shares = 1 / np.arange(1, d + 1)
+    columns = rng.choice(d, rows * per_row, p=shares / shares.sum()).astype(np.int32)
+    offsets = np.arange(rows + 1, dtype=np.int32) * per_row
+    X = scipy.sparse.csr_array((np.ones(len(columns)), columns, offsets), (rows, d))
+    X.sum_duplicates()
+    utility = (X @ rng.normal(size=d) / 2 + rng.gumbel(size=rows)).reshape(-1, size)
+    y = (utility == utility.max(axis=1, keepdims=True)).ravel()
+    return X, y.astype(float), np.repeat(np.arange(n_lists), size)
+
+
+def test_ranker_sparse(race):
+    """At its default tolerance the peer misses the third digit. This one gives it four."""
+    X, y, lists = sparse_choices(20_000, 10, 20_000, 8)
+    peers = {"SciPy L-BFGS": lambda: by_lbfgs(X, y, 10, l2=1, ftol=1e-12)}
+    name, ours = "ranker-sparse", lambda: pm.fit_ranker(X, y, lists, l2=1).coef
+    race(name, ours, peers, target=4, tolerance=1e-3)

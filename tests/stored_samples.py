@@ -107,6 +107,10 @@ SAMPLES = {
         lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1),
         lambda fit: np.r_[fit.predict_proba(Z, CODES), fit.robust_stderr],
     ),
+    "ranker_fit_with_positions": (
+        lambda: pm.fit_ranker(Z, P > 0, CODES, l2=1, clusters=CODES, positions=ROWS % 2),
+        lambda fit: np.r_[fit.position_effects, fit.covariance.ravel(), fit.pvalues],
+    ),
     "listwise_loss": (
         lambda: pm.ListwiseLoss(P > 0, TOWNS, exposure=1 / (1 + ROWS), list_weights=[1, 2, 3]),
         lambda loss: np.r_[numbers_of(loss(P)), loss.hessian_diagonal(P)],

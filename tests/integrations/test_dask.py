@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from distributed import Client, LocalCluster
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +17,7 @@ import partialmin as pm
 from calls import numbers_of
 from partialmin.integrations import dask as lazy_pm
 from public_data import ames, travel_mode
+from ranker_problems import every_rule, problem
 from support import generators
 
 
@@ -176,6 +178,24 @@ def test_the_ranker_refuses_split_lists_and_its_way_out_works():
     for field in ("coef", "loss", "stderr", "robust_stderr"):
         assert_allclose(getattr(got, field), getattr(expected, field), rtol=1e-9)
     assert got.summary().splitlines()[0] == "Listwise ranker: 840 items, 210 lists"
+
+
+@every_rule
+def test_the_ranker_takes_every_likelihood_a_cov_and_penalties_by_column(rule):
+    arrays, options = problem(rule, width=3), {"cov": "robust", "l2": [0, 1, 9], **rule}
+    got = lazy_pm.fit_ranker(*(da.from_array(of, 300) for of in arrays), **options)
+
+    expected = pm.fit_ranker(*arrays, **options)
+    assert_allclose(np.c_[got.coef, got.covariance], np.c_[expected.coef, expected.covariance])
+
+
+def test_the_ranker_refuses_what_needs_all_the_rows_at_once():
+    X, y, lists = (da.from_array(of, 300) for of in problem({"loss": "softmax"}))
+    for name in ("clusters", "positions"):
+        with pytest.raises(ValueError, match=f"does not take {name}; compute"):
+            lazy_pm.fit_ranker(X, y, lists, **{name: lists})
+    with pytest.raises(ValueError, match="does not take a sparse X"):
+        lazy_pm.fit_ranker(X.map_blocks(scipy.sparse.csr_matrix), y, lists)
 
 
 def test_the_ranker_sees_separable_data_and_bad_values_across_partitions():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import LinearConstraint
@@ -27,6 +28,7 @@ from partialmin.integrations.sklearn import (
     OrthogonalNMF,
 )
 from public_data import ames, travel_mode
+from ranker_problems import every_rule, problem
 
 ESTIMATORS = [
     OptimalScoring(),
@@ -250,3 +252,17 @@ def test_a_released_estimator_has_the_later_parameters_at_their_defaults():
 
     assert model.get_params() == GroupedNNLS(group_column=3).get_params()
     assert_array_equal(model.fit(X, y).coef_, sklearn.clone(model).fit(X, y).coef_)
+
+
+@every_rule
+def test_the_ranker_takes_sparse_rows_and_routes_positions_and_clusters(routing, rule):
+    X, y, lists = problem(rule, width=3)
+    rows = {"positions": np.arange(len(y)) % 6, "clusters": lists // 2}
+    options = {"l2": [0, 1, 2], **rule}
+    with_ids = scipy.sparse.coo_array(np.c_[X, lists])
+    model = make_pipeline(ListwiseRanker(group_column=-1, **options)).fit(with_ids, y, **rows)
+
+    expected = pm.fit_ranker(X, y, lists, **rows, **options)
+    assert_allclose(model[-1].result_.stderr, expected.stderr)
+    assert_allclose(model[-1].result_.position_effects, expected.position_effects)
+    assert_allclose(model.predict_proba(with_ids), expected.predict_proba(X, lists))

@@ -1,7 +1,7 @@
 """From sparse columns and positions to estimates.
 
-Separations are set aside as they are found, and the search starts again on what remains. Where there
-is room for a Hessian, the dense fit's own Newton method confirms the end and gives the errors.
+Separations are set aside as they are found, and the search starts again on what remains. Where
+there is room for a Hessian, the dense fit's Newton method confirms the end and gives the errors.
 """
 
 import math
