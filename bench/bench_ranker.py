@@ -75,7 +75,7 @@ def sparse_choices(n_lists, size, d, per_row):
 
 
 def test_ranker_sparse(race):
-    """At its default tolerance the peer misses the third digit. This one gives it four."""
+    """The peer stops at errors of 2e-4 here, and of 6e-3 by default. Ours are below 1e-9."""
     X, y, lists = sparse_choices(20_000, 10, 20_000, 8)
     peers = {"SciPy L-BFGS": lambda: by_lbfgs(X, y, 10, l2=1, ftol=1e-12)}
     name, ours = "ranker-sparse", lambda: pm.fit_ranker(X, y, lists, l2=1).coef

@@ -27,7 +27,7 @@ def test_errors_clustered_by_person_match_r_on_the_dutch_train_survey(backend):
         for k in (1, 2)
     )
     people = "person " + trips.id.astype(str)
-    fit = pm.fit_ranker(trips[names], trips.chosen, trips.choiceid, clusters=people)
+    fit = pm.fit_ranker(trips[names], trips.chosen, trips.rownames, clusters=people)
 
     coef = [-0.001484376225303, -0.028675862405468, -0.326340984543318, -0.945725688988896]
     stderr = [0.000136236288673577, 0.002986265402271577, 0.07350252227866892, 0.0806202336024743]

@@ -127,7 +127,7 @@ def test_a_wide_fit_is_stationary_in_memory_that_follows_the_entries():
 
     assert peak < 200 * (X.nnz + X.shape[1])
     assert_allclose((chances - y) @ X + fit.coef, 0, atol=1e-6)
-    assert "forms no Hessian, unless cov is given" in fit.summary()
+    assert "over 2000 sparse columns or positions need a cov" in fit.summary()
     assert len(fit.summary().splitlines()) < 35
     with pytest.raises(ValueError, match="needs standard errors"):
         fit.confint()

@@ -17,6 +17,7 @@ from .._inputs._columns import column_epsilons, read_features, read_sparse
 from .._inputs._indexes import check_indexes
 from .._inputs._relevance import check_labels
 from .._linalg._ranges import finite_peaks
+from .._lists._likelihoods import Loss, Ties
 from ..reference._door import engine
 
 WeightType: TypeAlias = Literal["sampling", "frequency"]
@@ -81,7 +82,10 @@ class Lists:
         exposure: ArrayLike,
         weights: ArrayLike,
         weight_type: WeightType = "sampling",
+        loss: Loss = "softmax",
+        ties: Ties = "breslow",
     ) -> None:
+        self.loss, self.ties = loss, ties
         check_choice(weight_type, "weight_type", ("sampling", "frequency"))
         self.weights_are_counts = weight_type == "frequency"
         check_indexes(X=X, y=y, groups=groups, exposure=exposure)

@@ -69,8 +69,8 @@ def summarise(fit: "RankerFit") -> Summary:
 
 def _without_errors(fit: "RankerFit", heading: list[str], notes: list[str]) -> Summary:
     heading.append(
-        f"No standard errors: a fit of over {MOST_COLUMNS_WITH_ERRORS} sparse columns or positions "
-        "forms no Hessian, unless cov is given"
+        f"No standard errors, since no Hessian was formed: over {MOST_COLUMNS_WITH_ERRORS} sparse "
+        "columns or positions need a cov"
     )
     if fit.unidentified:
         heading.append(f"Not identified: columns {_listed(fit.unidentified)}")
