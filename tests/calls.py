@@ -37,6 +37,8 @@ def sample_calls(n_lists=12):
         "listwise_loss": ranking | {"groups": codes},
         "listwise_hessian_diagonal": ranking | {"groups": codes},
         "listwise_hvp": ranking | {"groups": codes, "vector": w},
+        "plackett_luce_loss": {name: ranking[name] for name in ranking if name != "exposure"}
+        | {"groups": codes},
         "flattened_loss": ranking | {"list_id": codes, "u": -v} | totals,
     }
 
@@ -179,6 +181,7 @@ def every_entry(n_lists=12):
         "nnls_gram": "column, column",
         "grouped_nnls": "column, group, ",
         "listwise_loss": ", row",
+        "plackett_luce_loss": ", row",
         "flattened_loss": ", row, group",
         **dict.fromkeys(["project", "demean"], "row column"),
         **dict.fromkeys(["segment_logsumexp", "optimal_u"], "group"),

@@ -16,6 +16,7 @@ void bind_groups(py::module_& module);
 void bind_labels(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_lists(py::module_& module);
+void bind_ranked(py::module_& module);
 void bind_nnls(py::module_& module);
 void bind_batch(py::module_& module);
 void bind_effects(py::module_& module);

@@ -10,6 +10,7 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_labels(module);
     bind_linalg(module);
     bind_lists(module);
+    bind_ranked(module);
     bind_nnls(module);
     bind_batch(module);
     bind_effects(module);

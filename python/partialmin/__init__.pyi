@@ -24,6 +24,7 @@ from ._lists._listwise import listwise_hvp as listwise_hvp
 from ._lists._listwise import listwise_loss as listwise_loss
 from ._lists._metrics import mrr as mrr
 from ._lists._metrics import ndcg as ndcg
+from ._lists._plackett_luce import plackett_luce_loss as plackett_luce_loss
 from ._lists._prepared import ListwiseLoss as ListwiseLoss
 from ._lists._segments import optimal_u as optimal_u
 from ._lists._segments import segment_log_softmax as segment_log_softmax

@@ -2,8 +2,20 @@
 
 namespace partialmin::kernels::PARTIALMIN_ISA {
 
-constinit const Table table = {
-    PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,   &row_passes, &solvers,
-    &constrained,        &batches, &moments,    &ranker,   &coordinates, &effects,    &likelihoods};
+constinit const Table table = {PARTIALMIN_ISA_NAME,
+                               &scans,
+                               &projection,
+                               &segments,
+                               &flattened,
+                               &row_passes,
+                               &solvers,
+                               &constrained,
+                               &batches,
+                               &moments,
+                               &ranker,
+                               &coordinates,
+                               &effects,
+                               &likelihoods,
+                               &ranked};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

@@ -19,6 +19,7 @@ struct Ranker;
 struct Coordinates;
 struct Effects;
 struct Likelihoods;
+struct Ranked;
 
 struct Table {
     const char* isa;
@@ -35,6 +36,7 @@ struct Table {
     const Coordinates* coordinates;
     const Effects* effects;
     const Likelihoods* likelihoods;
+    const Ranked* ranked;
 };
 
 #ifdef PARTIALMIN_ISA
@@ -52,6 +54,7 @@ extern const Ranker ranker;
 extern const Coordinates coordinates;
 extern const Effects effects;
 extern const Likelihoods likelihoods;
+extern const Ranked ranked;
 extern const Table table;
 }  // namespace PARTIALMIN_ISA
 #endif

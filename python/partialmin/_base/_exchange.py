@@ -56,6 +56,14 @@ class KnownLabels:
     lone_labels: Array | None
 
 
+class Rule(enum.IntEnum):
+    """How equal labels share a list."""
+
+    BRESLOW = 0
+    EFRON = 1
+    EXACT = 2
+
+
 class Metric(enum.IntEnum):
     EXPONENTIAL_NDCG = 0
     LINEAR_NDCG = 1

@@ -30,6 +30,7 @@ from ._exchange import (
     RankerSums,
     Refusal,
     RowSums,
+    Rule,
     SparseCholesky,
     SparseRows,
     StreamState,
@@ -163,6 +164,46 @@ class Backend(Protocol):
         grad_u: _Optional,
         /,
     ) -> tuple[Any, Array, Array] | Declined: ...
+    def rank_lists(self, labels: Array, lists: Partition, /) -> tuple[Array, Array]:
+        """The rows by list and rising label, and flags there for each positive label's first."""
+
+    def ranked_loss(
+        self,
+        scores: Array,
+        order: Array,
+        opens: Array,
+        lists: Partition,
+        rule: Rule,
+        list_weights: _Optional,
+        out: _Optional,
+        /,
+    ) -> tuple[Array, Array]:
+        """Each list's weighted loss, and the gradient. All the arrays given are contiguous."""
+
+    def ranked_hessian_diagonal(
+        self,
+        scores: Array,
+        order: Array,
+        opens: Array,
+        lists: Partition,
+        rule: Rule,
+        list_weights: _Optional,
+        /,
+    ) -> Array: ...
+
+    def ranked_hvp(
+        self,
+        scores: Array,
+        order: Array,
+        opens: Array,
+        lists: Partition,
+        rule: Rule,
+        list_weights: _Optional,
+        vectors: Array,
+        /,
+    ) -> Array:
+        """`vectors` is a float64 matrix in C order, and so is the result."""
+
     def measure_lists(
         self,
         scores: Array,
