@@ -231,6 +231,10 @@ INTEGRATION_SAMPLES = {
         lambda: integration("lightgbm").ListwiseLoss(),
         lambda loss: loss.metric(P > 0, P, None, [10] * 4)[1],
     ),
+    "xgboost_ranking_loss": (
+        lambda: integration("xgboost").ListwiseLoss(loss="plackett-luce", ties="efron"),
+        on_a_matrix,
+    ),
     "xgboost_loss": (lambda: integration("xgboost").ListwiseLoss(), on_a_matrix),
     "numba_nnls": (lambda: from_numba(pm.nnls, Z, P), parts_of),
     "numba_gram": (lambda: from_numba(pm.nnls_gram, Z.T @ Z, P @ Z), parts_of),

@@ -127,7 +127,7 @@ class Likelihood:
         values, dtype = self._read(scores)
         value, gradient = self._model(values, out=out if values.dtype == dtype else None)
         if self._offsets is None:
-            value -= self.exposure_term
+            value = np.float64(value) - self.exposure_term
         return value, deliver(gradient, out, dtype)
 
     def hessian_diagonal(self, scores: ArrayLike) -> Array:

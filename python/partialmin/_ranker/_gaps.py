@@ -1,4 +1,4 @@
-"""Passes over the gaps: each item's row less that of its list's first positive.
+"""Passes over the gaps: for each of the `Pairs`, the row behind less the row ahead.
 
 They serve the search for separation. Each takes one part of the lists, and its answer is small.
 A direction is given in `units`, which multiply the columns.
@@ -11,8 +11,10 @@ import numpy as np
 
 from .._base._exchange import fields_of
 from .._base._types import Array
-from .._inputs._relevance import origin_rows
+from ..reference._groups._partitions import group_maxima
 from ._lists import Lists
+from ._pairs import Pairs, pairs_of, pieces_of, score_gaps
+from ._ranked_sums import ranked_sums
 
 # Terms that cancel to this share of their size make a tie.
 _TIE = 1e-8
@@ -25,7 +27,7 @@ _NEGLIGIBLE_LOGIT = 40
 
 
 class Gaps(NamedTuple):
-    """A row for each item."""
+    """A row for each pair."""
 
     values: Array
     errors: Array  # How far each value is in doubt.
@@ -37,7 +39,7 @@ class Gaps(NamedTuple):
         return slack
 
     def excess(self, direction: Array) -> Array:
-        """Positive for an item that leads its list's positive."""
+        """Positive for a pair that is in the wrong order."""
         excess: Array = self.values @ direction - self.slack(direction)
         return excess
 
@@ -61,78 +63,91 @@ def join(*parts: Gaps) -> Gaps:
     return Gaps(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _blocks(lists: Lists, units: Array, columns: Array) -> Iterator[tuple[Array, Array, Gaps]]:
-    """The rows that count towards the loss, the rows of their positives, and their gaps."""
-    codes, units = lists.groups.codes, units[columns]
-    origins = origin_rows(lists.y, codes, lists.n_lists)
-    matters = ((lists.y[origins] > 0) & (lists.all_weights() > 0))[codes]
-    if lists.exposure is not None:
-        matters &= lists.exposure > 0
-    height = 64 + 2**16 // len(columns)
-    for first in range(0, lists.n_rows, height):
-        rows = first + np.flatnonzero(matters[first : first + height])
-        others = origins[codes[rows]]
-        own, origin = (lists.x[at].take(columns, axis=1) * units for at in (rows, others))
-        values = own - origin
-        sizes, noise = np.abs(values), (np.abs(own) + np.abs(origin)) * lists.roundings[columns]
+def _blocks(
+    lists: Lists, pairs: Pairs, units: Array, columns: Array
+) -> Iterator[tuple[slice, Gaps]]:
+    """Runs of the pairs, and their gaps."""
+    units, height = units[columns], 64 + 2**16 // len(columns)
+    for first in range(0, len(pairs.behind), height):
+        run = slice(first, first + height)
+        own, other = (lists.x[at[run]].take(columns, axis=1) * units for at in pairs[:2])
+        values = own - other
+        sizes, noise = np.abs(values), (np.abs(own) + np.abs(other)) * lists.roundings[columns]
         is_real = sizes > noise
-        yield rows, others, Gaps(values * is_real, (noise + _TIE * sizes) * is_real)
+        yield run, Gaps(values * is_real, (noise + _TIE * sizes) * is_real)
 
 
 def log_sizes(lists: Lists, units: Array) -> Array:
     """For each column, the sum of the exponents of its gaps that are not 0, and their number."""
     sums = np.zeros((2, lists.width))
-    for _, _, gaps in _blocks(lists, units, np.arange(lists.width)):
+    pairs = pairs_of(lists, units, np.zeros(lists.width))
+    for _, gaps in _blocks(lists, pairs, units, np.arange(lists.width)):
         sums += np.frexp(gaps.values)[1].sum(axis=0), np.count_nonzero(gaps.values, axis=0)
     return sums
 
 
 def sum_ties(lists: Lists, units: Array, direction: Array) -> tuple[Array, int]:
     """The sum of the normalised gaps that might yet be made to trail, and how many trail."""
-    total, trailing = np.zeros(lists.width), 0
-    for rows, _, gaps in _blocks(lists, units, np.arange(lists.width)):
-        trails, is_negative = gaps.trails(direction), lists.y[rows] == 0
-        total += (is_negative & ~trails) @ gaps.normalised().values
-        trailing += int(np.count_nonzero(is_negative & trails))
+    total, trailing, pairs = np.zeros(lists.width), 0, pairs_of(lists, units, direction)
+    for run, gaps in _blocks(lists, pairs, units, np.arange(lists.width)):
+        trails, may_trail = gaps.trails(direction), ~pairs.must_tie[run]
+        total += (may_trail & ~trails) @ gaps.normalised().values
+        trailing += int(np.count_nonzero(may_trail & trails))
     return total, trailing
 
 
 def objections(lists: Lists, units: Array, direction: Array, count: int) -> Gaps:
     """Normalised gaps that the direction must not make positive, and does."""
-    found = Gaps(*np.zeros((2, 0, lists.width)))
-    for rows, _, gaps in _blocks(lists, units, np.arange(lists.width)):
-        # Positives must tie with each other.
-        gaps.values[(lists.y[rows] > 0) & (gaps.values @ direction < 0)] *= -1
+    found, pairs = Gaps(*np.zeros((2, 0, lists.width))), pairs_of(lists, units, direction)
+    for run, gaps in _blocks(lists, pairs, units, np.arange(lists.width)):
+        gaps.values[pairs.must_tie[run] & (gaps.values @ direction < 0)] *= -1
         leading = gaps.take(gaps.excess(direction) > 0).normalised()
         found = join(found, leading).worst(direction, count)
     return found
 
 
-def _ruled_out(lists: Lists, units: Array, direction: Array) -> Iterator[tuple[Array, ...]]:
-    """The rows that trail, the rows of their positives, and by how much they trail."""
-    columns = np.flatnonzero(direction)
-    for rows, others, gaps in _blocks(lists, units, columns):
-        out = gaps.trails(direction[columns]) & (lists.y[rows] == 0)
-        yield rows[out], others[out], -gaps.values[out] @ direction[columns]
+def _margins(lists: Lists, units: Array, direction: Array) -> tuple[Pairs, Array]:
+    """The pairs, and by how much each trails, or 0 if it ties."""
+    pairs, columns = pairs_of(lists, units, direction), np.flatnonzero(direction)
+    margins = np.zeros(len(pairs.behind))
+    for run, gaps in _blocks(lists, pairs, units, columns):
+        trails = gaps.trails(direction[columns]) & ~pairs.must_tie[run]
+        margins[run] = np.where(trails, -gaps.values @ direction[columns], 0)
+    return pairs, margins
 
 
 def sums_in_the_limit(
     lists: Lists, units: Array, direction: Array, coef: Array, scales: Array | None
 ) -> dict[str, Any]:
-    """The fields of `Lists.sums`, without the items that the direction rules out."""
+    """The fields of `Lists.sums`, without the outcomes that the direction rules out."""
+    pairs, margins = _margins(lists, units, direction)
+    if not lists.is_listwise:
+        return fields_of(ranked_sums(lists, coef, scales, pieces_of(lists, pairs, margins > 0)))
     exposure = np.ones(lists.n_rows) if lists.exposure is None else lists.exposure.copy()
-    for rows, _, _ in _ruled_out(lists, units, direction):
-        exposure[rows] = 0
+    exposure[pairs.behind[margins > 0]] = 0
     return fields_of(lists.with_exposure(exposure).sums(coef, scales, 1))
 
 
 def clearance(lists: Lists, units: Array, direction: Array, coef: Array) -> float:
-    """How far to go from `coef` until the ruled-out items have no probability left."""
-    distance = 0.0
-    for rows, others, margins in _ruled_out(lists, units, direction):
-        logits = (lists.x[rows] * units - lists.x[others] * units) @ (coef / units)
+    """How far to go from `coef` until the ruled-out outcomes have no probability left."""
+    pairs, margins = _margins(lists, units, direction)
+
+    def leads(rows: Array, others: Array) -> Array:
+        logits = score_gaps(lists, rows, others, units, coef / units)
         if lists.exposure is not None:
             # A small exposure earns no credit, since predictions may be made without it.
             logits += np.maximum(np.log(lists.exposure[rows]) - np.log(lists.exposure[others]), 0)
-        distance = np.max((logits + _NEGLIGIBLE_LOGIT) / margins, initial=distance)
-    return float(distance)
+        return logits
+
+    trailing = pairs.take(margins > 0)
+    logits = leads(trailing.behind, trailing.ahead)
+    if not lists.is_listwise:
+        # A pair stands for others of its list, whose leads differ by no more than the list's range.
+        codes = lists.groups.codes[pairs.behind]
+        origins = np.zeros(lists.n_lists, np.intp)
+        origins[codes] = pairs.ahead
+        rows, codes = np.r_[pairs.behind, pairs.ahead], np.r_[codes, codes]
+        ends = leads(rows, origins[codes]), leads(origins[codes], rows)
+        ranges = sum(group_maxima(end, codes, lists.n_lists, 0) for end in ends)
+        logits = np.take(ranges, lists.groups.codes[trailing.behind])
+    return float(np.max((logits + _NEGLIGIBLE_LOGIT) / margins[margins > 0], initial=0))

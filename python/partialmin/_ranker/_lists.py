@@ -18,6 +18,7 @@ from .._inputs._indexes import check_indexes
 from .._inputs._relevance import check_labels
 from .._linalg._ranges import finite_peaks
 from ..reference._door import engine
+from ._ranked_sums import ranked_sums
 
 WeightType: TypeAlias = Literal["sampling", "frequency"]
 
@@ -59,6 +60,7 @@ class Data(Protocol):
     n_lists: int
     width: int
     roundings: Array
+    is_listwise: bool  # Whether the likelihood is that of `listwise_loss`.
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
         """Over about one list in `every`. None if such a sample would save no time."""
@@ -125,6 +127,8 @@ class Lists:
         return np.ones(self.n_lists) if self.weights is None else self.weights.astype(float)
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
+        if not self.is_listwise:
+            return ranked_sums(self, coef, scales) if every == 1 else None
         sums = engine().ranker_sums(
             self.x,
             self.y,

@@ -251,6 +251,8 @@ class Objective:
             rank = Directions.of_gram(self._at_zero.hessian[among], noise).rank
         longest_gap = np.sqrt(gap_squares[moves]) @ np.linalg.norm(whitening, axis=1)
         rounding = 8 * EPSILON * math.sqrt(point.sums.weight)
+        if not self.data.is_listwise:  # Items that tie need not have a gap of 0, and only cancel.
+            rounding += 8 * EPSILON * point.sums.weight * longest_gap
         slope = np.linalg.norm(slopes @ whitening) + rounding
         return whitening.shape[1] >= rank and bool(longest_gap * slope < 0.5)
 

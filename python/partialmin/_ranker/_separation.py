@@ -1,7 +1,7 @@
 """Directions along which the loss falls for ever.
 
-With a_i an item's gap to its list's positive, they form the cone of all d with a_i.d <= 0, with
-equality for positives, that no bound blocks. The sizes of exposures and weights play no part.
+With a_i the gap of one of the `Pairs`, they form the cone of all d with a_i.d <= 0, with equality
+where a pair must tie, that no bound blocks. The sizes of exposures and weights play no part.
 The projection of -sum(a_i) on that cone is 0 if and only if no item can be made to trail. Few gaps
 decide a projection, so each pass over the data only collects those that the last try has violated.
 """
@@ -41,7 +41,7 @@ class Remainder:
     def __post_init__(self) -> None:
         whole = self._whole
         self.names, self.width, self.roundings = whole.names, whole.width, whole.roundings
-        self.n_rows, self.n_lists = whole.n_rows, whole.n_lists
+        self.n_rows, self.n_lists, self.is_listwise = whole.n_rows, whole.n_lists, whole.is_listwise
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
         if every > 1:

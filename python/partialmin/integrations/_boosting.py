@@ -11,9 +11,7 @@ from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups
 from .._groups._means import group_means
 from .._inputs._arrays import as_floats, as_vector, check_weights
-from .._lists._prepared import ListwiseLoss
-
-METRIC = "listwise_loss"
+from .._lists._likelihoods import Likelihood, Loss, Ties, check_likelihood
 
 
 class Lists(NamedTuple):
@@ -25,35 +23,37 @@ class Lists(NamedTuple):
     list_weights: Array | None = None
     row_weights: Array | None = None
 
-    def prepare(self) -> ListwiseLoss:
+    def prepare(self, loss: Loss, ties: Ties) -> Likelihood:
         groups, weights = read_sizes(self.sizes), self.list_weights
         if self.row_weights is not None:
             weights = group_means(self.row_weights, groups)
-        return ListwiseLoss(self.labels, groups, exposure=self.exposure, list_weights=weights)
+        return Likelihood(
+            self.labels, groups, loss=loss, ties=ties, exposure=self.exposure, list_weights=weights
+        )
 
 
 # For each data set, its loss and a copy of what that was made from.
-_prepared: weakref.WeakKeyDictionary[Any, tuple[ListwiseLoss, Any]] = weakref.WeakKeyDictionary()
+_prepared: weakref.WeakKeyDictionary[Any, tuple[Likelihood, Any]] = weakref.WeakKeyDictionary()
 
 
-def loss_of(owner: Any, lists: Lists) -> ListwiseLoss:
+def loss_of(owner: Any, lists: Lists, kind: tuple[Loss, Ties]) -> Likelihood:
     """That of the last round, if the `owner` of the lists has not changed them since."""
     loss, kept = _prepared.get(owner, (None, ()))
-    parts: list[Any] = list(lists)
+    parts: list[Any] = [*lists, kind]
     if loss is None or not all(map(np.array_equal, parts, kept)):
-        loss = lists.prepare()
-        _prepared[owner] = loss, [None if part is None else np.array(part) for part in lists]
+        loss = lists.prepare(*kind)
+        _prepared[owner] = loss, [None if part is None else np.array(part) for part in parts]
     return loss
 
 
-def derivatives(loss: ListwiseLoss, scores: Array) -> tuple[Array, Array]:
+def derivatives(loss: Likelihood, scores: Array) -> tuple[Array, Array]:
     curvature = loss.hessian_diagonal(scores)
     curvature *= 2  # That bounds the Hessian from above, and the diagonal itself does not.
     return loss(scores)[1], np.maximum(curvature, 1e-16, out=curvature)
 
 
-def mean_loss(loss: ListwiseLoss, scores: Array) -> float:
-    return float(loss(scores)[0]) / loss.groups.n_groups
+def mean_loss(loss: Likelihood, scores: Array) -> float:
+    return (float(loss(scores)[0]) + loss.exposure_term) / loss.groups.n_groups
 
 
 def read_sizes(sizes: ArrayLike) -> Groups:
@@ -65,7 +65,17 @@ def read_sizes(sizes: ArrayLike) -> Groups:
 class ExposedLoss(ABC):
     """Exposures are stored on the data sets, so that they follow their rows into subsets."""
 
-    def __init__(self, exposure: Mapping[Any, ArrayLike] | None = None) -> None:
+    _kind: tuple[Loss, Ties] = ("softmax", "breslow")  # That of a pickle which names none.
+
+    def __init__(
+        self,
+        exposure: Mapping[Any, ArrayLike] | None = None,
+        *,
+        loss: Loss = "softmax",
+        ties: Ties = "breslow",
+    ) -> None:
+        check_likelihood(loss, ties)
+        self._kind = loss, ties
         if exposure is not None and not isinstance(exposure, Mapping):
             raise TypeError(
                 "exposure must map each data set to its exposures, as in {train: array}; a bare "
@@ -75,6 +85,10 @@ class ExposedLoss(ABC):
         for data, values in checked:
             self._store(data, values)
         self._is_exposed = bool(checked)
+
+    @property
+    def _metric_name(self) -> str:
+        return "listwise_loss" if self._kind[0] == "softmax" else "plackett_luce_loss"
 
     def _check(self, data: Any, exposure: ArrayLike) -> Array:
         values = as_floats(exposure, "exposure", (1,)).astype(np.float32)

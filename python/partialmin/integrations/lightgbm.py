@@ -9,8 +9,8 @@ from .._base._types import Array
 from .._base._warnings import warn
 from .._inputs._arrays import as_vector
 from .._inputs._indexes import check_indexes
-from .._lists import _prepared
-from ._boosting import METRIC, ExposedLoss, Lists, derivatives, loss_of, mean_loss, read_sizes
+from .._lists._likelihoods import Likelihood
+from ._boosting import ExposedLoss, Lists, derivatives, loss_of, mean_loss, read_sizes
 
 with needs_extra("lightgbm"):
     import lightgbm
@@ -34,6 +34,10 @@ class ListwiseLoss(ExposedLoss):
     exposure : {Dataset: (n,) array-like}, optional
         For the training set and for each validation set. Subsets, and so the folds of ``cv``, get
         those of their rows. Any other data is then refused, which includes that of ``LGBMRanker``.
+    loss : {"softmax", "plackett-luce"}
+    ties : {"breslow", "efron", "exact"}
+        The likelihood, as in `partialmin.fit_ranker`. The metric is called ``listwise_loss`` or
+        ``plackett_luce_loss``.
 
     Examples
     --------
@@ -50,7 +54,7 @@ class ListwiseLoss(ExposedLoss):
     def objective(
         self, first: Any, second: Any, weight: Any = None, group: Any = None
     ) -> tuple[Array, Array]:
-        """Return the gradient, and ``2 v Y p (1 - p)``, a positive bound on the Hessian.
+        """Return the gradient, and twice the Hessian's diagonal, a positive bound on it.
 
         LightGBM passes ``(scores, dataset)``, or ``(labels, scores, weight, group)``.
         """
@@ -68,11 +72,9 @@ class ListwiseLoss(ExposedLoss):
     ) -> tuple[str, float, bool]:
         """Return the mean loss of a list. Lower is better."""
         scores, loss = self._read(first, second, weight, group)
-        return METRIC, mean_loss(loss, scores), False
+        return self._metric_name, mean_loss(loss, scores), False
 
-    def _read(
-        self, first: Any, second: Any, weight: Any, group: Any
-    ) -> tuple[Array, _prepared.ListwiseLoss]:
+    def _read(self, first: Any, second: Any, weight: Any, group: Any) -> tuple[Array, Likelihood]:
         labels, scores, data = first, second, None
         if isinstance(second, lightgbm.Dataset):
             scores, data = first, second
@@ -85,7 +87,7 @@ class ListwiseLoss(ExposedLoss):
             warn(message, UserWarning)
         lists = Lists(labels, group, self._exposure_of(data), row_weights=weight)
         # LGBMRanker passes no data set, so only the last lists that it passed are remembered.
-        return scores, loss_of(self if data is None else data, lists)
+        return scores, loss_of(self if data is None else data, lists, self._kind)
 
     def _count_rows(self, data: Any) -> int | None:
         if not isinstance(data, lightgbm.Dataset):

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._base._extras import needs_extra
 from .._base._types import Array
-from .._lists import _prepared
-from ._boosting import METRIC, ExposedLoss, Lists, derivatives, loss_of, mean_loss
+from .._lists._likelihoods import Likelihood
+from ._boosting import ExposedLoss, Lists, derivatives, loss_of, mean_loss
 
 with needs_extra("xgboost"):
     import xgboost
@@ -43,6 +43,10 @@ class ListwiseLoss(ExposedLoss):
         drops list weights without a word, so those of a matrix listed here are kept too, in
         ``label_upper_bound``. For weights alone, list the matrix with exposures of 1. Weights that
         ``cv`` has dropped are an error.
+    loss : {"softmax", "plackett-luce"}
+    ties : {"breslow", "efron", "exact"}
+        The likelihood, as in `partialmin.fit_ranker`. The metric is called ``listwise_loss`` or
+        ``plackett_luce_loss``.
 
     Examples
     --------
@@ -57,16 +61,16 @@ class ListwiseLoss(ExposedLoss):
     """
 
     def objective(self, scores: Array, data: Any) -> tuple[Array, Array]:
-        """Return the gradient, and ``2 v Y p (1 - p)``, a positive bound on the Hessian."""
+        """Return the gradient, and twice the Hessian's diagonal, a positive bound on it."""
         slopes = derivatives(self._read(data), scores)
         _avert_abort(data)
         return slopes
 
     def metric(self, scores: Array, data: Any) -> tuple[str, float]:
         """Return the mean loss of a list. Lower is better."""
-        return METRIC, mean_loss(self._read(data), scores)
+        return self._metric_name, mean_loss(self._read(data), scores)
 
-    def _read(self, data: Any) -> _prepared.ListwiseLoss:
+    def _read(self, data: Any) -> Likelihood:
         self._count_rows(data)
         sizes, weights, kept = data.get_group(), data.get_weight(), None
         if len(weights) == 0:
@@ -76,7 +80,8 @@ class ListwiseLoss(ExposedLoss):
         elif len(sizes):
             _check_weights(weights, len(sizes))
         own = weights if len(weights) else None
-        return loss_of(data, Lists(data.get_label(), sizes, self._exposure_of(data), own, kept))
+        lists = Lists(data.get_label(), sizes, self._exposure_of(data), own, kept)
+        return loss_of(data, lists, self._kind)
 
     def _check_source(self) -> None:
         """Refuses a fold that has lost the weights of the matrix that it was cut from."""

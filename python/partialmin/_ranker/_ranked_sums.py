@@ -1,0 +1,142 @@
+"""A ranker's sums under the likelihoods that only the labels' order decides.
+
+The Hessian is X' (H X), with H that of the scores. Lists are taken a block at a time.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._base._exchange import RankerSums
+from .._base._types import Array
+from .._groups._groups import Groups
+from .._lists._likelihoods import Likelihood
+from ..reference._groups._partitions import group_maxima
+
+if TYPE_CHECKING:
+    from ._lists import Lists
+
+_BLOCK_ENTRIES = 2**17
+
+
+class Pieces(NamedTuple):
+    """What a separation leaves of the lists. Each array has an entry per row."""
+
+    is_kept: Array
+    codes: Array  # Rows compete only within their piece, which lies within a list.
+
+
+def best_rows(values: Array, codes: Array, count: int) -> Array:
+    """The row of a largest value in each group, or 0 if it has none."""
+    at_peak = np.flatnonzero(values == group_maxima(values, codes, count, -np.inf)[codes])
+    rows = np.zeros(count, np.intp)
+    rows[codes[at_peak]] = at_peak
+    return rows
+
+
+def ranked_sums(
+    lists: "Lists", coef: Array, scales: Array | None, pieces: Pieces | None = None
+) -> RankerSums:
+    weights, totals = lists.all_weights(), _no_sums(lists.width)
+    for rows, members in _blocks(lists):
+        block = _block_sums(lists, rows, members, weights[members], coef, scales, pieces)
+        for name, value in block.items():
+            totals[name] += value
+    totals["hessian"] = _semidefinite(totals["hessian"], totals["gap_squares"])
+    return RankerSums(**totals)
+
+
+def _no_sums(width: int) -> dict[str, Any]:
+    return (
+        dict.fromkeys(("loglik", "exposure_term", "weight"), 0.0)
+        | {name: np.zeros(width) for name in ("gradient", "raw_squares", "gap_squares")}
+        | {name: np.zeros((width, width)) for name in ("hessian", "gradient_products")}
+    )
+
+
+def _blocks(lists: "Lists") -> Iterator[tuple[slice, Array]]:
+    """Runs of rows, and the lists that fill them."""
+    members = np.flatnonzero(lists.groups.sizes)
+    offsets = np.r_[0, np.cumsum(lists.groups.sizes[members])]
+    marks = np.arange(0, lists.n_rows, 1024 + _BLOCK_ENTRIES // lists.width)
+    cuts = np.unique(np.r_[np.searchsorted(offsets, marks), len(members)])
+    for first, last in pairwise(cuts):
+        yield slice(offsets[first], offsets[last]), members[first:last]
+
+
+def _block_sums(
+    lists: "Lists",
+    rows: slice,
+    members: Array,
+    weights: Array,
+    coef: Array,
+    scales: Array | None,
+    pieces: Pieces | None,
+) -> dict[str, Any]:
+    sizes, labels = lists.groups.sizes[members], lists.y[rows]
+    exposure = None if lists.exposure is None else lists.exposure[rows]
+    groups, is_positive = Groups.from_sizes(sizes), labels > 0
+    row_weights, starts = weights.repeat(sizes), np.cumsum(sizes) - sizes
+    counts = np.add.reduceat(is_positive, starts, dtype=float)
+    exposure_term = 0.0
+    if exposure is not None:
+        exposure_term = row_weights[is_positive] @ np.log(exposure[is_positive], dtype=float)
+    if pieces is not None:
+        groups, is_kept = Groups(pieces.codes[rows]), pieces.is_kept[rows]
+        labels, exposure = labels * is_kept, is_kept * (1.0 if exposure is None else exposure)
+    group_weights = np.zeros(groups.n_groups)
+    group_weights[groups.codes] = row_weights
+    likelihood = Likelihood(
+        labels, groups, loss=lists.loss, ties=lists.ties, exposure=exposure,
+        list_weights=group_weights,
+    )  # fmt: skip
+
+    x = np.asarray(lists.x[rows] if scales is None else lists.x[rows] * scales, float, order="C")
+    origins = _origins(likelihood, x @ coef)[groups.codes]
+    gaps = x.take(origins, axis=0)
+    np.subtract(x, gaps, out=gaps)
+    value, slopes = likelihood(scores := gaps @ coef)
+    gradients = np.add.reduceat(slopes[:, None] * gaps, starts)
+    factors = gradients
+    if lists.weights_are_counts:
+        factors = gradients / np.sqrt(np.where(weights > 0, weights, 1))[:, None]
+    # By these multiples, the squares bound the gap between any two outcomes of a choice.
+    reach = 2 * (counts.max(initial=1) if lists.ties == "exact" else 1)
+    return {
+        "loglik": -float(value),
+        "exposure_term": float(exposure_term),
+        "weight": float(weights @ counts),
+        "gradient": gradients.sum(axis=0),
+        "hessian": gaps.T @ likelihood.hvp(scores, gaps),
+        "gradient_products": factors.T @ factors,
+        "raw_squares": (weights * counts) @ x[origins[starts]] ** 2,
+        "gap_squares": reach * np.einsum("ij,ij->j", gaps, gaps),
+    }
+
+
+def _origins(likelihood: Likelihood, rough_scores: Array) -> Array:
+    """The row that each list is measured from: the one whose fate is least certain.
+
+    Any fixed row might be an outlier, which would take the digits of all the others.
+    """
+    variances = likelihood.hessian_diagonal(rough_scores)
+    merits = np.where(variances > 0, variances, -np.abs(np.nan_to_num(rough_scores)))
+    return best_rows(merits, likelihood.groups.codes, likelihood.groups.n_groups)
+
+
+def _semidefinite(products: Array, gap_squares: Array) -> Array:
+    """The Hessian from X' (H X), in which rounding has spared the columns with least curvature."""
+    if not np.isfinite(products).all():
+        return products
+    norms = np.sqrt(np.maximum(np.diag(products), 0))
+    flatness = norms / np.sqrt(np.where(gap_squares > 0, gap_squares, 1))
+    ranks = np.argsort(np.argsort(flatness))
+    hessian = np.where(ranks[:, None] >= ranks, products, products.T)
+    hessian *= np.outer(norms > 0, norms > 0)
+    divisors = np.where(norms > 0, norms, 1)
+    values, vectors = np.linalg.eigh(np.clip(hessian / divisors / divisors[:, None], -1, 1))
+    root = norms[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    square: Array = root @ root.T
+    return square
