@@ -182,6 +182,14 @@ def test_labels_of_zero_and_one_give_the_listwise_loss():
         assert_allclose(part, expected, atol=1e-13)
 
 
+def test_arrays_from_ctypes_are_read_and_written():
+    given = [0.0, 0.0], [1.0, 0.0], [2.0], [0.0, 0.0]
+    scores, labels, weights, out = (np.asarray(np.ctypeslib.as_ctypes(np.array(v))) for v in given)
+
+    assert pm.plackett_luce_loss(scores, labels, [0, 0], list_weights=weights, out=out)[1] is out
+    assert_array_equal(out, [-1, 1])
+
+
 def test_what_a_rule_cannot_take_is_refused_and_out_is_untouched():
     out = np.ones(2)
     with pytest.raises(ValueError, match="takes ties='breslow' or 'efron', got 'exact'"):

@@ -68,7 +68,8 @@ def test_the_optimum_and_its_errors_are_those_of_statsmodels(loss, ties):
     assert_allclose(peer.score(coef)[:3], 0, atol=1e-8)
     assert_allclose(fit.loglik, peer.loglike(coef))
     assert_allclose(fit.loss, np.log(exposure[y > 0]).sum() - fit.loglik)
-    assert_allclose(np.linalg.inv(fit.covariance), -peer.hessian(coef)[:3, :3], rtol=1e-5)
+    # ConditionalLogit's Hessian comes from finite differences.
+    assert_allclose(np.linalg.inv(fit.covariance), -peer.hessian(coef)[:3, :3], atol=1e-5)
 
 
 @each_rule

@@ -12,6 +12,7 @@ from .._inputs._arrays import is_sparse
 from .._inputs._frames import frame_kind
 from .._inputs._indexes import check_indexes
 from .._inputs._options import read_options
+from .._lists._likelihoods import Loss, Ties
 from ..optimize._schedules import BoldDriver, Schedule, check_schedule
 from ._errors import Cov, read_clusters, read_cov, read_row_labels
 from ._estimates import from_outcome
@@ -37,6 +38,8 @@ def fit_ranker(
     l2: ArrayLike = 0.0,
     lower: ArrayLike = -math.inf,
     upper: ArrayLike = math.inf,
+    loss: Loss = "softmax",
+    ties: Ties = "breslow",
     cov: Cov | None = None,
     clusters: ArrayLike = None,
     positions: ArrayLike = None,
@@ -68,6 +71,11 @@ def fit_ranker(
         it as that many copies, so both errors are those of the repeated rows.
     l2, lower, upper : float or (d,) array-like
         A pandas series is matched with the columns by name.
+    loss : {"softmax", "plackett-luce"}
+        The second reads `y` as a ranking, and minimises `plackett_luce_loss`.
+    ties : {"breslow", "efron", "exact"}
+        How equal positive labels share a list. With "softmax" the last two need labels of 0 and 1,
+        and "exact" is the exact conditional logit. "plackett-luce" does not take "exact".
     cov : {"classical", "robust", "cluster"}, optional
         The kind of ``stderr``, ``covariance`` and the tests: "cluster" if `clusters` is given, and
         otherwise "classical".
@@ -112,7 +120,11 @@ def fit_ranker(
     check_indexes(
         X=X, y=y, groups=groups, exposure=exposure, clusters=clusters, positions=positions
     )
-    lists = Lists(X, y, groups, exposure, list_weights, weight_type)
+    lists = Lists(X, y, groups, exposure, list_weights, weight_type, loss, ties)
+    if method != "newton" and not lists.is_listwise:
+        raise ValueError(
+            "method='flattened' takes only loss='softmax' with ties='breslow'; omit method"
+        )
     by_cluster = None if clusters is None else read_clusters(clusters, lists)
     places = None if positions is None else read_row_labels(positions, "positions", lists.n_rows)
     with np.errstate(all="ignore"):  # A step that overflows is seen, and taken back.

@@ -17,6 +17,7 @@ from .._inputs._columns import column_epsilons, read_features, read_sparse
 from .._inputs._indexes import check_indexes
 from .._inputs._relevance import check_labels
 from .._linalg._ranges import finite_peaks
+from .._lists._likelihoods import Loss, Ties, check_likelihood, check_tied_labels, is_listwise
 from ..reference._door import engine
 from ._ranked_sums import ranked_sums
 
@@ -83,7 +84,10 @@ class Lists:
         exposure: ArrayLike,
         weights: ArrayLike,
         weight_type: WeightType = "sampling",
+        loss: Loss = "softmax",
+        ties: Ties = "breslow",
     ) -> None:
+        self.loss, self.ties = loss, ties
         check_choice(weight_type, "weight_type", ("sampling", "frequency"))
         self.weights_are_counts = weight_type == "frequency"
         check_indexes(X=X, y=y, groups=groups, exposure=exposure)
@@ -100,6 +104,9 @@ class Lists:
         self.weights = read_per_group(weights, "list_weights", groups, "list")
         check_labels(self.y, self.exposure, "y")
         check_weights(self.weights, "list_weights")
+        check_likelihood(loss, ties)
+        check_tied_labels(self.y, loss, ties, "y")
+        self.is_listwise = is_listwise(loss, ties)
 
         self._as_given, self.given_groups = self.x, groups
         self._order: Array | slice = slice(None)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._base._types import Array
 from .._inputs._relevance import origin_rows
-from ..reference._door import engine
+from .._lists._likelihoods import rank_lists
 from ._lists import Lists
 from ._ranked_sums import Pieces, best_rows
 
@@ -45,7 +45,7 @@ def pairs_of(lists: Lists, units: Array, direction: Array) -> Pairs:
 
 def _chains(lists: Lists, matters: Array) -> Pairs:
     """Each positive label's first item leads the label below, and ties with its own."""
-    order, opens = engine().rank_lists(lists.y, lists.groups._partition())
+    order, opens = rank_lists(lists.y, lists.groups)
     order, opens = order[matters[order]], opens[matters[order]]
     firsts, tier = order[opens], np.cumsum(opens) - 1
     must_tie = (lists.y[order] > 0) & ~opens
@@ -55,7 +55,7 @@ def _chains(lists: Lists, matters: Array) -> Pairs:
 
 
 def _closest(lists: Lists, rows: Array, units: Array, direction: Array) -> Pairs:
-    """Each negative with its list's lowest positive, and then each positive with its top negative."""
+    """Each negative with its list's lowest positive, then each positive with its top negative."""
     codes, is_positive = lists.groups.codes, lists.y[rows] > 0
     negatives, positives = rows[~is_positive], rows[is_positive]
     positives = positives[np.isin(codes[positives], codes[negatives])]
@@ -96,7 +96,7 @@ def pieces_of(lists: Lists, pairs: Pairs, trails: Array) -> Pieces:
     # A ranking breaks in two below each label that the one beneath it trails.
     breaks = np.zeros(lists.n_rows, bool)
     breaks[pairs.ahead[trails][lists.y[behind] > 0]] = True
-    order, _ = engine().rank_lists(lists.y, lists.groups._partition())
+    order, _ = rank_lists(lists.y, lists.groups)
     pieces = np.empty(lists.n_rows, np.intp)
     pieces[order] = np.cumsum(breaks[order]) + codes
     return Pieces(is_kept, pieces)

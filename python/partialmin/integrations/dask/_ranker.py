@@ -17,6 +17,7 @@ from ..._groups._per_group import read_per_group
 from ..._inputs._arrays import check_weights, is_sparse
 from ..._inputs._frames import frame_kind
 from ..._inputs._indexes import check_indexes
+from ..._lists._likelihoods import Loss, Ties, check_likelihood, is_listwise
 from ..._ranker._errors import Cov, read_cov
 from ..._ranker._estimates import from_outcome
 from ..._ranker._fit import RankerFit
@@ -65,7 +66,7 @@ def _call(
     method: str,
     arguments: Any,
     weights: Any,
-    weight_type: WeightType,
+    model: tuple[WeightType, Loss, Ties],
     X: Any,
     y: Any,
     groups: Any,
@@ -74,7 +75,7 @@ def _call(
     # An array that has crossed the network may be unaligned, and the kernel would decline it.
     arguments = [of.copy() if isinstance(of, np.ndarray) else of for of in arguments]
     with np.errstate(all="ignore"):
-        result = getattr(Lists(X, y, groups, exposure, weights, weight_type), method)(*arguments)
+        result = getattr(Lists(X, y, groups, exposure, weights, *model), method)(*arguments)
     return fields_of(result) if isinstance(result, RankerSums) else result
 
 
@@ -85,8 +86,16 @@ def _add_sums(*parts: dict[str, Any]) -> dict[str, Any]:
 class _PartitionedLists:
     """The ranker's `Data`."""
 
-    def __init__(self, data: Partitions, list_weights: ArrayLike, weight_type: WeightType) -> None:
-        self._weight_type = weight_type
+    def __init__(
+        self,
+        data: Partitions,
+        list_weights: ArrayLike,
+        weight_type: WeightType,
+        loss: Loss,
+        ties: Ties,
+    ) -> None:
+        check_likelihood(loss, ties)
+        self._model, self.is_listwise = (weight_type, loss, ties), is_listwise(loss, ties)
         self._data, self.names, self.width = data, data.names, data.width
         self.roundings = column_roundings(data.first._meta, self.width)
         rows, lists, ranges = zip(*dask.compute(*data.map(_census)), strict=True)
@@ -115,7 +124,7 @@ class _PartitionedLists:
 
     def _reduce(self, combine: Callable[..., Any], method: str, *arguments: Any) -> Any:
         parts = [
-            self._data.apply(at, _call, method, arguments, w, self._weight_type)
+            self._data.apply(at, _call, method, arguments, w, self._model)
             for at, w in self._weights.items()
         ]
         return in_a_tree(combine, parts).compute()
@@ -146,6 +155,8 @@ def fit_ranker(
     l2: ArrayLike = 0.0,
     lower: ArrayLike = -math.inf,
     upper: ArrayLike = math.inf,
+    loss: Loss = "softmax",
+    ties: Ties = "breslow",
     cov: Cov | None = None,
     clusters: None = None,
     positions: None = None,
@@ -172,7 +183,7 @@ def fit_ranker(
             )
     cov = read_cov(cov, None)
     data = Partitions(X=X, y=y, groups=groups, exposure=exposure)
-    lists = _PartitionedLists(data, list_weights, weight_type)
+    lists = _PartitionedLists(data, list_weights, weight_type, loss, ties)
     with np.errstate(all="ignore"):
         objective = Objective(lists, lower, upper, l2)
         found = from_outcome(objective, by_newton(objective, maxiter, tol, progress), cov)
