@@ -1,7 +1,9 @@
 """How `regress` reads formulas and frames, and what it refuses."""
 
+import copy
 import datetime
 import decimal
+import pickle
 import re
 
 import numpy as np
@@ -167,7 +169,8 @@ FRAMES = {
 @pytest.mark.parametrize("kind", FRAMES)
 def test_every_kind_of_frame_gives_the_same_fit(kind):
     (build, result_type), columns = FRAMES[kind], with_holes()
-    formula = "y ~ scale(x) + C(kind, ref='flat') + C(grade) + flag + I(kind == 'barn'):z | firm + sector^day"
+    formula = "y ~ scale(x) + C(kind, ref='flat') + C(grade) + flag + I(kind == 'barn'):z"
+    formula += " | firm + sector^day"
     options = {"weights": "w", "cov": "newey-west", "unit": "firm", "time": "day", "lags": 2}
     fit, expected = (pm.regress(formula, data, **options) for data in (build(columns), columns))
 
@@ -193,6 +196,32 @@ def test_a_monotone_term_follows_the_order_of_its_labels(kind):
     fit = pm.regress(f"y ~ increasing(q{f', levels={order}' * (kind == 'listed')})", data)
     assert_allclose(fit.coef, pm.regress("y ~ increasing(grade)", DATA).coef)
     assert fit.names[-1].endswith("[T.best]")
+
+
+@pytest.mark.parametrize("term", ["I(x - x.mean())", "I(x / np.std(x))", "I(x > x.quantile(0.9))"])
+def test_a_summary_of_a_column_is_that_of_the_fitted_rows(term):
+    fit = pm.regress(f"y ~ {term}", DATA)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(DATA.head(5)), fit.fitted[:5])
+
+
+def test_the_name_of_a_term_tests_all_its_columns():
+    fit = pm.regress("y ~ x + C(grade)", DATA)
+    expected = smf.ols("y ~ x + C(grade)", DATA).fit().compare_f_test(smf.ols("y ~ x", DATA).fit())
+    assert fit.wald("C(grade)").statistic == pytest.approx(expected[0])
+
+
+def test_columns_may_be_named_by_numbers():
+    fit = pm.regress("`0` ~ log(`1`)", pd.DataFrame(DATA[["y", "area", "w"]].to_numpy()), weights=2)
+    assert_allclose(fit.coef, pm.regress("y ~ log(area)", DATA, weights="w").coef)
+
+
+def test_a_copy_keeps_the_residuals():
+    fit = pm.regress("y ~ x", DATA)
+    assert_array_equal(copy.deepcopy(fit).residuals, fit.residuals)
+
+
+def test_a_column_of_nulls_alone_predicts_nan():
+    assert np.isnan(pm.regress("y ~ x", DATA).predict({"x": [None, None]})).all()
 
 
 def test_a_missing_value_is_not_hidden_by_a_comparison():
@@ -260,6 +289,8 @@ def test_the_data_is_left_as_it_was():
         ("y ~ increasing(kind)", {}, "levels that have an order"),
         ("y ~ increasing(kind, levels=['flat', 'barn'])", {}, "does not list the level 'house'"),
         ("y ~ x:increasing(grade)", {}, "cannot be in a product"),
+        ("y ~ increasing(grade)", {"bounds": {"increasing(grade)": (None, -1)}}, "no room"),
+        ("y ~ log(lot.area)", {}, "did you mean 'lot.area'?"),
         ("y ~ x + empty", {}, "no rows are left, since all were dropped: 240 with a missing"),
         ("y ~ x | firm^year", {}, "no rows are left"),
         ("y ~ 1 | price + z ~ tax", {}, "too few instruments: 2 instrumented column(s) (price, z)"),
@@ -273,6 +304,7 @@ def test_a_fault_is_named(formula, options, message):
     data = DATA.assign(
         one=1, empty=np.nan, day=pd.to_datetime(DATA["year"].astype(str), format="%Y")
     )
+    data["lot.area"] = data["area"]
     with pytest.raises((ValueError, TypeError), match=re.escape(message)):
         pm.regress(formula, data, **options)
 

@@ -165,6 +165,12 @@ def test_the_later_of_collinear_columns_is_as_good_as_absent(backend, family):
             assert_array_equal(np.isnan(fit.predict(changed)), [False, True, False])
 
 
+@pytest.mark.parametrize("formula", ["sector ~ x | firm", "y ~ x + I(y)"])
+def test_residuals_of_exactly_zero_give_no_error(formula):
+    with pytest.warns(pm.AccuracyWarning, match="the fit is exact"):
+        assert np.isnan(pm.regress(formula, DATA).pvalues).all()
+
+
 def test_a_lower_tolerance_keeps_a_column_that_barely_varies():
     data = DATA.assign(stamp=1.7e9 + DATA["x"])
     assert pm.regress("y ~ stamp | firm", data).unidentified == ("stamp",)

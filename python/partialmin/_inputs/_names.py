@@ -33,9 +33,9 @@ def suggest(name: Hashable, known: Sequence[Hashable]) -> str:
 
     by_text = {str(label).casefold(): label for label in known}
     text = str(name).casefold()
-    near = difflib.get_close_matches(text, by_text, 1, 0.5)
     # A name with a space or a dot that was not in backticks has been cut short.
-    if near := near or [label for label in by_text if label.startswith(text)]:
+    near = [label for label in by_text if label.startswith((f"{text}.", f"{text} "))]
+    if near := near or difflib.get_close_matches(text, by_text, 1, 0.5):
         return f"did you mean {by_text[near[0]]!r}?"
     return "its names are " + ", ".join(map(repr, known[:10])) + ", ..." * (len(known) > 10)
 

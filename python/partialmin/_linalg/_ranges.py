@@ -8,7 +8,7 @@ from .._inputs._arrays import check_finite
 
 def column_peaks(x: Array) -> Array:
     peaks: Array = np.maximum(x.max(axis=0, initial=0), -x.min(axis=0, initial=0))
-    return peaks.astype(float)
+    return np.abs(peaks, dtype=float)  # Or a column of zeros could give -0, and a ratio -inf.
 
 
 def finite_peaks(x: Array, name: str, names: Names) -> Array:
@@ -17,13 +17,6 @@ def finite_peaks(x: Array, name: str, names: Names) -> Array:
     if not np.isfinite(peaks).all():
         check_finite(x, name, names)
     return peaks
-
-
-def column_squares(x: Array, weights: Array | None) -> Array:
-    squares: Array = (
-        np.einsum("ij,ij->j", x, x) if weights is None else np.einsum("i,ij,ij->j", weights, x, x)
-    )
-    return squares
 
 
 def column_norms(rows: Array) -> Array:

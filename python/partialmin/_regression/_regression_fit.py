@@ -1,8 +1,8 @@
 """The result of `regress`."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .._results._records import Record
 from .._results._status import Status
 from .._results._storage import Fields
 from .._results._summary import Summarised
+from .._results._wald import WaldTest
 from ._glm._families import FAMILIES
 
 if TYPE_CHECKING:  # They need formulaic, and `from partialmin import *` must not.
@@ -187,6 +188,16 @@ class RegressionFit(Record, Summarised, Inference):
     def _frame_kind(self) -> str | None:
         return self._setting.frame_kind
 
+    def wald(self, hypothesis: Any) -> WaldTest:
+        """As `GroupedFit.wald`. The name of a term says that all its coefficients are 0."""
+        texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+        if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
+            terms = self._predictor.columns_by_term()
+            for columns in terms.values():
+                columns[:] = [name for name in columns if name not in self.unidentified] or columns
+            hypothesis = [name for text in texts for name in terms.get(text, [text])]
+        return super().wald(hypothesis)
+
     def predict(
         self,
         data: Any,
@@ -262,6 +273,13 @@ class RegressionFit(Record, Summarised, Inference):
 
     def __repr__(self) -> str:
         return self._describe("formula", "names", "coef", "stderr", "n_rows")
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps the rows' values."""
+        return replace(self)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return replace(self)  # Nothing in it can be changed.
 
     def _store(self) -> Fields:
         return {

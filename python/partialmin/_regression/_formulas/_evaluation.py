@@ -80,12 +80,13 @@ class Evaluator:
         return found
 
     def _evaluate(self, name: str, code: str) -> Values:
-        state = self.states.setdefault(code, {"transforms": {}})
+        state = self.states.setdefault(code, {"transforms": {}, "summaries": {}})
         if "columns" not in state:
             state["columns"] = _find_columns(code, self.table)
         sources = tuple(map(self.table.column, state["columns"]))
         scope = {disguise(str(column.name)): column.as_pandas() for column in sources}
         scope |= FUNCTIONS | {"_number": _as_number}
+        scope["_as_fitted"] = functools.partial(_as_fitted, state["summaries"])
         faults: list[str] = []
         try:
             with np.errstate(all="ignore", invalid="call", call=lambda *_: faults.append(name)):
@@ -103,6 +104,12 @@ def _as_number(value: Any) -> Any:
     """As in R, a sum of booleans counts them, and a product of integers cannot wrap round."""
     is_whole = getattr(getattr(value, "dtype", None), "kind", "") in ("b", "i", "u")
     return value.astype(float) if is_whole else value
+
+
+def _as_fitted(summaries: dict[str, Any], call: str, value: Any) -> Any:
+    """In a prediction, the likes of ``x.mean()`` must be those of the fit's rows."""
+    is_summary = isinstance(value, np.generic | int | float | pd.Timestamp)
+    return summaries.setdefault(call, value) if is_summary else value
 
 
 @functools.lru_cache(1024)
@@ -136,10 +143,12 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Name(disguise(name)) if name in self._columns else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        function = node.func
+        function, text = node.func, ast.Constant(ast.unparse(node))
         self.generic_visit(node)
-        node.func = function if isinstance(function, ast.Name) else node.func
-        return node
+        if isinstance(function, ast.Name):
+            node.func = function
+            return node
+        return ast.Call(ast.Name("_as_fitted"), [text, node], [])
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)

@@ -153,7 +153,7 @@ def fit_likelihood(
 def _finish(task: Task, found: _Found) -> RegressionFit:
     solution, errors, model = found.solution, found.errors, task.model
     if solution.slopes.status is Status.INFEASIBLE:
-        raise ValueError("the bounds contradict the order that a monotone term asks for")
+        raise ValueError("bounds cannot be met by a monotone term whose levels are not identified")
     remarks = [errors.describe(), *errors._replace(rows_at_limits=()).conditions()]
     if solution.unidentified.any():
         remarks.append(

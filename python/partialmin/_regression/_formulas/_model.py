@@ -41,10 +41,8 @@ class Roles(NamedTuple):
         if clusters is not None and not ways:
             raise ValueError("clusters must name at least one column")
         keys = {}
-        for way in ways:
-            is_pair = isinstance(way, str) and way not in table
-            parts = [part.strip().strip("`") for part in way.split("^")] if is_pair else [way]
-            keys[way] = [_named(table, part, "clusters") for part in parts]
+        for way in (part for given in ways for part in _split_name(table, given, "+")):
+            keys[way] = [_named(table, part, "clusters") for part in _split_name(table, way, "^")]
         own = {
             role: name if name is None else _named(table, name, role)
             for role, name in names.items()
@@ -54,6 +52,12 @@ class Roles(NamedTuple):
     def columns(self) -> list[Column]:
         own = [self.weights, self.offset, self.unit, self.time]
         return [*filter(None, own), *(key for keys in self.clusters.values() for key in keys)]
+
+
+def _split_name(table: Table, name: Any, separator: str) -> list[Any]:
+    if not isinstance(name, str) or name in table:
+        return [name]
+    return [part.strip().strip("`") for part in name.split(separator)]
 
 
 def _named(table: Table, name: Any, role: str) -> Column:

@@ -13,7 +13,7 @@ from ..._groups._groups import Groups
 from ..._groups._shortcuts import take_labels
 from ..._results._storage import Fields
 from .._dependences import Dependences
-from ._design import Coded, Coding, fill
+from ._design import Coded, Coding, column_names, fill, term_name
 from ._evaluation import Evaluator
 from ._fitted_effects import FittedEffects, read_slopes
 from ._levels import Combinations
@@ -39,6 +39,9 @@ class Predictor:
     dispersion: float  # The variance of the noise in a row of weight 1.
     effects: FittedEffects | None
     dependences: Dependences | None
+
+    def columns_by_term(self) -> dict[str, list[str]]:
+        return {term_name(term): column_names(term) for term in self.terms}
 
     def predict(self, evaluate: Evaluator, others: list[Column], wants_variances: bool) -> NewRows:
         """A row with a missing value, here or in the `others`, has no prediction."""

@@ -60,6 +60,7 @@ class Parameters:
         ):
             low, high = _read_interval(pair, name)
             lower[span], upper[span] = np.maximum(lower[span], low), np.minimum(upper[span], high)
+        self._check_order(lower, upper)
         rows = np.flatnonzero(is_step & ((lower > -math.inf) | (upper < math.inf)))
         constraints = (self.to_coef[rows], lower[rows], upper[rows]) if len(rows) else None
         lower[is_step] = np.where(self.directions[is_step] > 0, 0, -math.inf)
@@ -68,6 +69,13 @@ class Parameters:
         return read_options(
             size, tuple(self.names), lower=lower, upper=upper, constraints=constraints, l2=strengths
         )
+
+    def _check_order(self, lower: Array, upper: Array) -> None:
+        for term, span in zip(self._terms, self._spans, strict=True):
+            if term and (direction := term[0].direction):
+                low, high = (lower, upper) if direction > 0 else (-upper, -lower)
+                if (np.maximum.accumulate(low[span]).clip(0) > high[span]).any():
+                    raise ValueError(f"bounds leaves no room for the order of {term_name(term)}")
 
     def _read_strengths(self, l2: Any) -> Array:
         """One number spares the intercept."""

@@ -72,6 +72,8 @@ class Sample:
 
     def numbers_of(self, values: Values) -> list[Array]:
         """Those of the kept rows, which must be finite."""
+        if self.size == 0:  # A column of nulls alone may be of any type.
+            return [np.zeros(0) for _ in values.parts]
         parts = [self.take(part) for part in values.numbers()]
         for part in parts:
             if not (is_finite := np.isfinite(part)).all():

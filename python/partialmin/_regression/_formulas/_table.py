@@ -116,9 +116,15 @@ class Table:
         return len(next(iter(read or self._data.values()), ()))
 
     def __contains__(self, name: Hashable) -> bool:
-        return name in self._names or name in self._index_names
+        return name in self._names or name in self._index_names or name in self._numbered
+
+    @cached_property
+    def _numbered(self) -> dict[Hashable, Hashable]:
+        """A formula can spell such names only as text."""
+        return {str(name): name for name in self._names if isinstance(name, int)}
 
     def column(self, name: Hashable, role: str = "the formula") -> Column:
+        name = name if name in self._names else self._numbered.get(name, name)
         if name not in self._columns:
             if name not in self:
                 advice = suggest(name, self.names)

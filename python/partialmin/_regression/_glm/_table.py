@@ -4,7 +4,8 @@ import numpy as np
 
 from ..._base._types import Array
 from ..._effects._block import Block
-from ..._linalg._ranges import column_peaks, column_squares, range_scales
+from ..._effects._terms import weighted_squares
+from ..._linalg._ranges import column_peaks, range_scales
 from ..._linalg._row_sums import row_blocks
 from .._block_fit import Reduced, reduce_table, tightest_tol
 from ._rows import KeptRows
@@ -60,7 +61,7 @@ class WorkingTable:
     def reduce(self, block: Block, tol: float, response_peak: float) -> Reduced:
         """Unless the table is fresh, the columns' rounding is only bounded, by their peaks."""
         if self.is_fresh:
-            squares = column_squares(self.values, block._weights)
+            squares = weighted_squares(self.values, block._weights)
         else:
             total = block.n_rows if block._weights is None else block._weights.sum()
             squares = total * (np.append(self.peaks, response_peak) * self._scales) ** 2
