@@ -61,9 +61,10 @@ public:
             for (Index at = range.begin; at < range.end; ++at) solve_one(at);
             return;
         }
-        for (Index first = range.begin; first < range.end; first += lanes_->lanes()) {
-            const Range side_by_side{first, std::min(first + lanes_->lanes(), range.end)};
-            for (unsigned left = lanes_->solve(side_by_side, workspace_); left != 0;
+        BatchLanes& lanes = *lanes_;
+        for (Index first = range.begin; first < range.end; first += lanes.lanes()) {
+            const Range side_by_side{first, std::min(first + lanes.lanes(), range.end)};
+            for (unsigned left = lanes.solve(side_by_side, workspace_); left != 0;
                  left &= left - 1) {
                 solve_one(first + std::countr_zero(left));
             }
@@ -127,8 +128,9 @@ private:
         const Numbers b = rows.b.column(0);
         if (!all_finite(b, rows.b.rows)) return false;  // Images have many such pixels.
         const Verdict verdict =
-            posed_ ? batch_.shared->solve(b, *posed_, settings, solution, workspace_)
-                   : solve_nnls(rows.a, rows.b, rows.weights, settings, solution, workspace_);
+            batch_.shared && posed_
+                ? batch_.shared->solve(b, *posed_, settings, solution, workspace_)
+                : solve_nnls(rows.a, rows.b, rows.weights, settings, solution, workspace_);
         return verdict == Verdict::answered;
     }
 
