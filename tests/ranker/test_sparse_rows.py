@@ -140,11 +140,14 @@ def test_rare_one_hot_columns_are_named_briefly():
     assert fit.status == pm.Status.UNBOUNDED
 
 
-@pytest.mark.slow
-def test_cov_brings_errors_to_a_wide_fit():
+def test_cov_brings_errors_to_a_wide_fit(monkeypatch):
+    monkeypatch.setattr("partialmin._ranker._sparse._fitting.MOST_COLUMNS_WITH_ERRORS", 7)
     X, y, lists = problem(SOFTMAX)
-    fit = pm.fit_ranker(widened(X), y, lists, cov="robust")
-    assert_allclose(fit.stderr[:8], pm.fit_ranker(X, y, lists).robust_stderr)
+    rows = scipy.sparse.csr_array(X), y, lists
+
+    assert pm.fit_ranker(*rows).covariance is None
+    fit = pm.fit_ranker(*rows, cov="robust")
+    assert_allclose(fit.stderr, pm.fit_ranker(X, y, lists).robust_stderr)
 
 
 def test_a_matrix_without_entries_has_no_identified_column():

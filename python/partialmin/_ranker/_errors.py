@@ -41,7 +41,8 @@ def read_cov(cov: Any, clusters: object) -> Cov | None:
 
 def read_row_labels(labels: ArrayLike, name: str, rows: int) -> Groups:
     """Several columns would be read as one composite label, which a regression's are not."""
-    if len(shape := getattr(labels, "shape", ())) == 2 and shape[1] > 1:
+    shape: tuple[int, ...] = getattr(labels, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
         raise ValueError(f"{name} must be one label per row, got shape {shape}")
     groups = as_groups(labels, name)
     if groups.n_rows != rows:

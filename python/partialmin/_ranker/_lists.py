@@ -91,6 +91,8 @@ class Lists:
         check_choice(weight_type, "weight_type", ("sampling", "frequency"))
         self.weights_are_counts = weight_type == "frequency"
         check_indexes(X=X, y=y, groups=groups, exposure=exposure)
+        self.x: Array
+        self.names: Names
         self.x, self.names = (read_sparse(X, "X"), None) if is_sparse(X) else read_features(X, "X")
         self.n_rows, self.width = self.x.shape
         if self.width == 0:

@@ -98,7 +98,7 @@ class SparseLists:
         """Empties the columns that vary within the lists by no more than their rounding."""
         self.squares = with_values(self.x, self.x.data**2)
         spreads = (self.masses / self.groups.sizes)[self.groups.codes] @ self.squares
-        self.is_void = ~(spreads > self.roundings**2 * self._shift_squares)
+        self.is_void: Array = ~(spreads > self.roundings**2 * self._shift_squares)
         self._shift_squares = np.where(self.is_void, 0, self._shift_squares)
         if spreads[self.is_void].any():
             self.x = without_zeros(scale_columns(self.x, ~self.is_void))

@@ -54,7 +54,7 @@ def truncated_newton(lists: SparseLists, terms: Terms) -> Iterator[Iterate]:
 
     def size_of(scores: Array) -> float:
         curved = lists.likelihood.hvp(np.zeros(lists.n_rows), scores)
-        return math.sqrt(max(scores @ curved, 0) / lists.weight)
+        return math.sqrt(max(float(scores @ curved), 0) / lists.weight)
 
     point = at(np.clip(0.0, terms.lower, terms.upper))
     if not math.isfinite(point.value):
@@ -66,7 +66,7 @@ def truncated_newton(lists: SparseLists, terms: Terms) -> Iterator[Iterate]:
         forcing = float(np.clip(math.sqrt(decrement), 0.003, 0.25))
         step, is_solved = _newton_step(lists, terms, point, gradient, forcing)
         decrement = math.sqrt(abs(gradient @ step) / lists.weight)
-        size = size_of(lists.x @ step) / max(1, np.std(point.logits - lists.log_exposure))
+        size = size_of(lists.x @ step) / max(1, float(np.std(point.logits - lists.log_exposure)))
         rounding = 1e-13 * (point.value + lists.weight * (1 + np.abs(point.logits).mean()))
         for _ in range(_MOST_HALVINGS):
             trial = at(_advance(point.coef, step, terms))

@@ -105,7 +105,7 @@ class Comparisons:
             if not (widest := gains[may_part].max(initial=0)) > 1:
                 return False
             direction[np.abs(direction) < 0.01 * _TIE * widest] = 0
-            is_blocked = (direction != 0) & ~np.where(direction > 0, self._may_rise, self._may_fall)
+            is_blocked = (direction > 0) & ~self._may_rise | (direction < 0) & ~self._may_fall
             is_tied, is_parted = np.abs(gains) <= _TIE * widest, gains > 1e-4 * widest
             if not is_tied[must_tie].all():
                 return False
