@@ -142,6 +142,7 @@ SAMPLES = {
 
 # Of the samples that use something which the earlier formats of their type could not hold.
 FIRST_FORMATS = {
+    "ranker_fit_with_positions": 3,
     "stream_with_span": 3,
     "stream_with_halflife": 3,
     "fixed_effects_with_slopes": 2,

@@ -9,6 +9,7 @@ from ... import fit_ranker, ndcg
 from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import Groups
+from ..._inputs._arrays import is_sparse
 from ..._lists._likelihoods import Loss, Ties
 from ..._ranker._errors import Cov
 from ..._ranker._lists import WeightType
@@ -117,6 +118,9 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
 
     def predict_proba(self, X: Any, groups: Any = None, exposure: Any = None) -> Array:
         """Return each item's chance of being the one chosen from its list."""
+        # Of sparse rows alone, scikit-learn's checks want a column per class or else a refusal.
+        if is_sparse(X) and groups is None and self.group_column is None:
+            raise ValueError("predict_proba needs groups for a sparse X, even if they are all one")
         rows = self._read_lists(X, groups, "predict_proba", exposure=exposure)
         return self.result_.predict_proba(*rows, exposure=exposure)
 
