@@ -37,8 +37,6 @@ def sample_calls(n_lists=12):
         "listwise_loss": ranking | {"groups": codes},
         "listwise_hessian_diagonal": ranking | {"groups": codes},
         "listwise_hvp": ranking | {"groups": codes, "vector": w},
-        "plackett_luce_loss": {name: ranking[name] for name in ranking if name != "exposure"}
-        | {"groups": codes},
         "flattened_loss": ranking | {"list_id": codes, "u": -v} | totals,
     }
 
@@ -181,7 +179,6 @@ def every_entry(n_lists=12):
         "nnls_gram": "column, column",
         "grouped_nnls": "column, group, ",
         "listwise_loss": ", row",
-        "plackett_luce_loss": ", row",
         "flattened_loss": ", row, group",
         **dict.fromkeys(["project", "demean"], "row column"),
         **dict.fromkeys(["segment_logsumexp", "optimal_u"], "group"),
@@ -195,6 +192,9 @@ def every_entry(n_lists=12):
         "FixedEffects": Entry(two_way_demean, rows | {"table": table}, "row column"),
         "Projector": Entry(projected_out, rows | {"G": rng.normal(size=(len(p), 3))}, "row column"),
         "NNLS": Entry(prepared_nnls, solver, "column, column"),
+        "plackett_luce_loss": Entry(
+            pm.plackett_luce_loss, {k: v for k, v in ranking.items() if k != "exposure"}, ", row"
+        ),
         "ListwiseLoss": Entry(prepared_loss, ranking, ", row, row"),
         "nnls_batch": Entry(
             pm.nnls_batch, batch | {"B": np.array([p, y, w])}, "problem column, problem column"

@@ -43,7 +43,7 @@ def check_tied_labels(labels: Array, loss: Loss, ties: Ties, name: str = "labels
 
 def _plain(values: Array, dtype: Any = None) -> Array:
     """Contiguous, and without the explicit byte order of arrays from ctypes, such as LightGBM's."""
-    values = np.require(values, dtype, "CA")
+    values = np.require(values, dtype, ["C", "A"])
     return values.view(values.dtype.type)
 
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from .._base._exchange import fields_of
 from .._base._types import Array
-from ..reference._groups._partitions import group_maxima
 from ._lists import Lists
 from ._pairs import Pairs, pairs_of, pieces_of, score_gaps
-from ._ranked_sums import ranked_sums
+from ._ranked_sums import best_rows, ranked_sums
 
 # Terms that cancel to this share of their size make a tie.
 _TIE = 1e-8
@@ -148,6 +147,6 @@ def clearance(lists: Lists, units: Array, direction: Array, coef: Array) -> floa
         origins[codes] = pairs.ahead
         rows, codes = np.r_[pairs.behind, pairs.ahead], np.r_[codes, codes]
         ends = leads(rows, origins[codes]), leads(origins[codes], rows)
-        ranges = sum(group_maxima(end, codes, lists.n_lists, 0) for end in ends)
-        logits = np.take(ranges, lists.groups.codes[trailing.behind])
+        own = lists.groups.codes[trailing.behind]
+        logits = np.sum([end[best_rows(end, codes, lists.n_lists)[own]] for end in ends], axis=0)
     return float(np.max((logits + _NEGLIGIBLE_LOGIT) / margins[margins > 0], initial=0))

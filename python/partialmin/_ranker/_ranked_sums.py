@@ -13,7 +13,6 @@ from .._base._exchange import RankerSums
 from .._base._types import Array
 from .._groups._groups import Groups
 from .._lists._likelihoods import Likelihood
-from ..reference._groups._partitions import group_maxima
 
 if TYPE_CHECKING:
     from ._lists import Lists
@@ -30,7 +29,9 @@ class Pieces(NamedTuple):
 
 def best_rows(values: Array, codes: Array, count: int) -> Array:
     """The row of a largest value in each group, or 0 if it has none."""
-    at_peak = np.flatnonzero(values == group_maxima(values, codes, count, -np.inf)[codes])
+    peaks = np.full(count, -np.inf)
+    np.maximum.at(peaks, codes, values)
+    at_peak = np.flatnonzero(values == peaks[codes])
     rows = np.zeros(count, np.intp)
     rows[codes[at_peak]] = at_peak
     return rows
@@ -82,7 +83,7 @@ def _block_sums(
     counts = np.add.reduceat(is_positive, starts, dtype=float)
     exposure_term = 0.0
     if exposure is not None:
-        exposure_term = row_weights[is_positive] @ np.log(exposure[is_positive], dtype=float)
+        exposure_term = float(row_weights[is_positive] @ np.log(exposure[is_positive], dtype=float))
     if pieces is not None:
         groups, is_kept = Groups(pieces.codes[rows]), pieces.is_kept[rows]
         labels, exposure = labels * is_kept, is_kept * (1.0 if exposure is None else exposure)
@@ -106,7 +107,7 @@ def _block_sums(
     reach = 2 * (counts.max(initial=1) if lists.ties == "exact" else 1)
     return {
         "loglik": -float(value),
-        "exposure_term": float(exposure_term),
+        "exposure_term": exposure_term,
         "weight": float(weights @ counts),
         "gradient": gradients.sum(axis=0),
         "hessian": gaps.T @ likelihood.hvp(scores, gaps),

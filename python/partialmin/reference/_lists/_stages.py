@@ -81,7 +81,8 @@ class Stages:
     def gradient(self) -> Array:
         alone = (self._upper * self._later)[self._tier] - self._misses
         tied = self._shares * self._picks[self._tier] - self._is_positive
-        return np.where(self._is_alone, alone, tied)
+        gradient: Array = np.where(self._is_alone, alone, tied)
+        return gradient
 
     def diagonal(self) -> Array:
         shares, tier = self._shares, self._tier
@@ -103,5 +104,7 @@ class Stages:
         leads = steps + means - _previous(_scan(self._lower, terms.T))
         pulls = unless_zero(self._coupling[:, None], leads)
         common = pulls + self._upper[:, None] * self._from_above(self._lower, -pulls)
-        products: Array = self._picks[tier, None] * (centred - means[tier]) + common[tier]
-        return shares * products
+        products: Array = shares * (
+            self._picks[tier, None] * (centred - means[tier]) + common[tier]
+        )
+        return products
