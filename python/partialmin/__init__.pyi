@@ -28,7 +28,10 @@ from ._lists._prepared import ListwiseLoss as ListwiseLoss
 from ._lists._segments import optimal_u as optimal_u
 from ._lists._segments import segment_log_softmax as segment_log_softmax
 from ._lists._segments import segment_logsumexp as segment_logsumexp
+from ._lists._segments import segment_max as segment_max
+from ._lists._segments import segment_mean as segment_mean
 from ._lists._segments import segment_softmax as segment_softmax
+from ._lists._segments import segment_sum as segment_sum
 from ._nnls._batch import nnls_batch as nnls_batch
 from ._nnls._prepared import NNLS as NNLS
 from ._nnls._single import nnls as nnls

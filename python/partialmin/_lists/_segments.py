@@ -6,10 +6,30 @@ from .._base._backend import Declined, compiled, with_entrance
 from .._base._public import public
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups, as_groups, check_covers
+from .._groups._means import group_means
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver, direct
 from ..reference._door import answer
+from ..reference._groups._partitions import group_maxima, group_sums
+
+
+@public
+def segment_sum(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
+    """Return the sum of each group."""
+    return _read_and_run("segment_sum", x, groups, as_groups(groups), None, out)
+
+
+@public
+def segment_mean(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
+    """Return the mean of each group."""
+    return group_means(x, groups, out=out)
+
+
+@public
+def segment_max(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
+    """Return the maximum of each group."""
+    return _read_and_run("segment_max", x, groups, as_groups(groups), None, out)
 
 
 @public
@@ -118,6 +138,11 @@ def _read_and_run(
     check_out(out, shape, x, {name: x, "exposure": exposure}, in_place=per_item)
 
     def run(column: Array, target: Array | None) -> Array:
+        if function == "segment_sum":
+            return group_sums(column, groups.codes, groups.n_groups)
+        if function == "segment_max":
+            with np.errstate(invalid="ignore"):
+                return group_maxima(column, groups.codes, groups.n_groups, -np.inf)
         arguments = (column, groups._partition(), exposure, direct(target, column, exposure))
         result: Array = answer(
             lambda backend: getattr(backend, function)(*arguments),
