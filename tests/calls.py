@@ -30,6 +30,7 @@ def sample_calls(n_lists=12):
         "nnls": {"A": Z, "b": s, "weights": w} | solver,
         "nnls_gram": {"H": Z.T @ Z, "c": s @ Z} | solver,
         "grouped_nnls": projection | {"p": s} | solver,
+        **{f"segment_{name}": {"x": s, "groups": codes} for name in ("sum", "mean", "max")},
         "segment_logsumexp": {"x": s, "groups": codes},
         "segment_softmax": {"x": s, "groups": codes},
         "segment_log_softmax": {"x": s, "groups": codes},
@@ -182,6 +183,7 @@ def every_entry(n_lists=12):
         "flattened_loss": ", row, group",
         **dict.fromkeys(["project", "demean"], "row column"),
         **dict.fromkeys(["segment_logsumexp", "optimal_u"], "group"),
+        **dict.fromkeys(["segment_sum", "segment_mean", "segment_max"], "group"),
     }
     entries = {
         name: Entry(getattr(pm, name), calls[name], kernels.get(name, "row")) for name in calls

@@ -15,6 +15,7 @@ void bind_entrances(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_labels(py::module_& module);
 void bind_linalg(py::module_& module);
+void bind_segment_columns(py::module_& module);
 void bind_lists(py::module_& module);
 void bind_nnls(py::module_& module);
 void bind_batch(py::module_& module);

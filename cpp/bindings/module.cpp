@@ -9,6 +9,7 @@ PYBIND11_MODULE(_partialmin, module) {
     bind_groups(module);
     bind_labels(module);
     bind_linalg(module);
+    bind_segment_columns(module);
     bind_lists(module);
     bind_nnls(module);
     bind_batch(module);

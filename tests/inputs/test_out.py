@@ -10,6 +10,7 @@ from layouts import LAYOUTS, read_only
 
 KERNELS = [name for name in NAMES if "nnls" not in name]
 PER_GROUP = ["group_means", "segment_logsumexp", "optimal_u"]
+PER_GROUP += ["segment_sum", "segment_mean", "segment_max"]
 PER_ROW = [name for name in KERNELS if name not in PER_GROUP]
 
 

@@ -2,8 +2,9 @@
 
 namespace partialmin::kernels::PARTIALMIN_ISA {
 
-constinit const Table table = {
-    PARTIALMIN_ISA_NAME, &scans,   &projection, &segments, &flattened,   &row_passes, &solvers,
-    &constrained,        &batches, &moments,    &ranker,   &coordinates, &effects,    &likelihoods};
+constinit const Table table = {PARTIALMIN_ISA_NAME, &scans,     &projection, &segments,
+                               &segment_columns,    &flattened, &row_passes, &solvers,
+                               &constrained,        &batches,   &moments,    &ranker,
+                               &coordinates,        &effects,   &likelihoods};
 
 }  // namespace partialmin::kernels::PARTIALMIN_ISA

@@ -9,6 +9,7 @@ namespace partialmin::kernels {
 struct Scans;
 struct Projection;
 struct Segments;
+struct SegmentColumns;
 struct Flattened;
 struct RowPasses;
 struct Solvers;
@@ -25,6 +26,7 @@ struct Table {
     const Scans* scans;
     const Projection* projection;
     const Segments* segments;
+    const SegmentColumns* segment_columns;
     const Flattened* flattened;
     const RowPasses* row_passes;
     const Solvers* solvers;
@@ -42,6 +44,7 @@ namespace PARTIALMIN_ISA {
 extern const Scans scans;
 extern const Projection projection;
 extern const Segments segments;
+extern const SegmentColumns segment_columns;
 extern const Flattened flattened;
 extern const RowPasses row_passes;
 extern const Solvers solvers;

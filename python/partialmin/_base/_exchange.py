@@ -56,6 +56,20 @@ class KnownLabels:
     lone_labels: Array | None
 
 
+class ColumnOp(enum.IntEnum):
+    SUM = 0
+    MAX = 1
+    LOGSUMEXP = 2
+    SOFTMAX = 3
+    LOG_SOFTMAX = 4
+    SOFTMAX_BACKWARD = 5
+    LOG_SOFTMAX_BACKWARD = 6
+
+    @property
+    def answers_per_row(self) -> bool:
+        return self >= ColumnOp.SOFTMAX
+
+
 class Metric(enum.IntEnum):
     EXPONENTIAL_NDCG = 0
     LINEAR_NDCG = 1

@@ -21,6 +21,7 @@ from .._results._solutions import (
 from ._backend import Declined
 from ._exchange import (
     Cells,
+    ColumnOp,
     KnownLabels,
     LabelledPartition,
     LevelSums,
@@ -92,6 +93,13 @@ class Backend(Protocol):
         by ``max(0, 1 - distance / width)``.
         One row of `shifts` serves all the groups, and then `offsets` may be those of `b` alone.
         """
+
+    # Segment operations.
+
+    def segment_columns(
+        self, op: ColumnOp, x: Array, upstream: _Optional, lists: Partition, out: _Optional, /
+    ) -> Array | Declined:
+        """On each column of `x`. Only a backward pass has `upstream`, of x's shape and type."""
 
     # Lists. The extension also takes an array of raw integer ids as `lists`.
 

@@ -1,35 +1,67 @@
-"""LogSumExp and softmax over ragged segments."""
-
-import numpy as np
+"""Sums, means, maxima, LogSumExp and softmax over ragged segments."""
 
 from .._base._backend import Declined, compiled, with_entrance
+from .._base._exchange import ColumnOp
 from .._base._public import public
 from .._base._types import Array, ArrayLike
 from .._groups._groups import Groups, as_groups, check_covers
-from .._groups._means import group_means
 from .._inputs._arrays import as_floats, as_optional_vector, check_weights
 from .._inputs._indexes import check_indexes
 from .._inputs._outputs import check_out, deliver, direct
 from ..reference._door import answer
-from ..reference._groups._partitions import group_maxima, group_sums
 
 
 @public
 def segment_sum(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
-    """Return the sum of each group."""
-    return _read_and_run("segment_sum", x, groups, as_groups(groups), None, out)
+    """Return the sum of each group, in the order of ``Groups.labels``.
+
+    Values are added in float64, so a long float32 group keeps its digits. An empty group gives 0.
+    The arguments are those of `segment_logsumexp`.
+
+    Examples
+    --------
+    >>> pm.segment_sum([[1, 10], [2, 20], [4, 40]], ["b", "a", "b"])
+    array([[ 2., 20.],
+           [ 5., 50.]])
+    """
+    return _evaluate(ColumnOp.SUM, x, groups, out)
 
 
 @public
 def segment_mean(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
-    """Return the mean of each group."""
-    return group_means(x, groups, out=out)
+    """Return the mean of each group, in the order of ``Groups.labels``.
+
+    This is `group_means` without weights. Finite input never overflows, and an empty group gives
+    0. The arguments are those of `segment_logsumexp`.
+
+    Examples
+    --------
+    >>> pm.segment_mean([1.0, 2.0, 4.0], pm.Groups.from_codes([2, 0, 2], 3))
+    array([2. , 0. , 2.5])
+    """
+    prepared = as_groups(groups)
+    result = compiled().group_means(x, prepared._handle, None, out)
+    if type(result) is not Declined:
+        return result
+    x = _read(x, groups, prepared, out, per_row=False)
+    arguments = (x, prepared._partition(), None, direct(out, x))
+    means = answer(lambda backend: backend.group_means(*arguments), entries=x.size)
+    return deliver(means, out, x.dtype)
 
 
 @public
 def segment_max(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None) -> Array:
-    """Return the maximum of each group."""
-    return _read_and_run("segment_max", x, groups, as_groups(groups), None, out)
+    """Return the largest value of each group, in the order of ``Groups.labels``.
+
+    An empty group gives ``-inf``, and one that holds a NaN gives NaN. The arguments are those of
+    `segment_logsumexp`.
+
+    Examples
+    --------
+    >>> pm.segment_max([1.0, 2.0, 4.0], pm.Groups.from_codes([2, 0, 2], 3))
+    array([  2., -inf,   4.])
+    """
+    return _evaluate(ColumnOp.MAX, x, groups, out)
 
 
 @public
@@ -38,11 +70,11 @@ def segment_logsumexp(x: ArrayLike, groups: ArrayLike, *, out: Array | None = No
     """Return log(sum(exp(x))) over each group, in the order of ``Groups.labels``.
 
     Finite input never overflows, and a result near 0 keeps its digits. An empty group, or one of
-    only ``-inf``, gives ``-inf``. A NaN spoils its own group and no other.
+    only ``-inf``, gives ``-inf``. A NaN spoils its own group and column only.
 
     Parameters
     ----------
-    x : (n,) or (n, d) array-like
+    x : (n,) or (n, h) array-like
         Columns are treated separately. The result is float32 if `x` is, and float64 otherwise.
     groups : Groups or (n,) labels
         Rows may come in any order, but are fastest in group order.
@@ -54,11 +86,7 @@ def segment_logsumexp(x: ArrayLike, groups: ArrayLike, *, out: Array | None = No
     >>> pm.segment_logsumexp([1000.0, 1000.0, 0.0], [0, 0, 1]).round(4)
     array([1000.6931,    0.    ])
     """
-    prepared = as_groups(groups)
-    result = compiled().segment_logsumexp(x, prepared._handle, None, out)
-    if type(result) is Declined:
-        return _read_and_run("segment_logsumexp", x, groups, prepared, None, out)
-    return result
+    return _evaluate(ColumnOp.LOGSUMEXP, x, groups, out)
 
 
 @public
@@ -74,11 +102,7 @@ def segment_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = None
     >>> pm.segment_softmax([5.0, 5.0, -np.inf, 2.0], [0, 0, 0, 1])
     array([0.5, 0.5, 0. , 1. ])
     """
-    prepared = as_groups(groups)
-    result = compiled().segment_softmax(x, prepared._handle, None, out)
-    if type(result) is Declined:
-        return _read_and_run("segment_softmax", x, groups, prepared, None, out)
-    return result
+    return _evaluate(ColumnOp.SOFTMAX, x, groups, out)
 
 
 @public
@@ -91,11 +115,7 @@ def segment_log_softmax(x: ArrayLike, groups: ArrayLike, *, out: Array | None = 
     >>> pm.segment_log_softmax([0.0, -45.0], [0, 0])
     array([-2.86251858e-20, -4.50000000e+01])
     """
-    prepared = as_groups(groups)
-    result = compiled().segment_log_softmax(x, prepared._handle, None, out)
-    if type(result) is Declined:
-        return _read_and_run("segment_log_softmax", x, groups, prepared, None, out)
-    return result
+    return _evaluate(ColumnOp.LOG_SOFTMAX, x, groups, out)
 
 
 @public
@@ -115,45 +135,41 @@ def optimal_u(
     """
     prepared = as_groups(groups)
     result = compiled().optimal_u(scores, prepared._handle, exposure, out)
-    if type(result) is Declined:
-        return _read_and_run("optimal_u", scores, groups, prepared, exposure, out)
-    return result
-
-
-def _read_and_run(
-    function: str,
-    x: ArrayLike,
-    labels: ArrayLike,
-    groups: Groups,
-    exposure: ArrayLike,
-    out: Array | None,
-) -> Array:
-    name = "scores" if function == "optimal_u" else "x"
-    check_indexes(**{name: x}, groups=labels, exposure=exposure)
-    x = as_floats(x, name, (1,) if function == "optimal_u" else (1, 2))
-    check_covers(groups, len(x), name)
-    exposure = as_optional_vector(exposure, "exposure", len(x), "item")
-    per_item = function.endswith("softmax")
-    shape = x.shape if per_item else (groups.n_groups, *x.shape[1:])
-    check_out(out, shape, x, {name: x, "exposure": exposure}, in_place=per_item)
-
-    def run(column: Array, target: Array | None) -> Array:
-        if function == "segment_sum":
-            return group_sums(column, groups.codes, groups.n_groups)
-        if function == "segment_max":
-            with np.errstate(invalid="ignore"):
-                return group_maxima(column, groups.codes, groups.n_groups, -np.inf)
-        arguments = (column, groups._partition(), exposure, direct(target, column, exposure))
-        result: Array = answer(
-            lambda backend: getattr(backend, function)(*arguments),
-            entries=len(column),
-            check=lambda: check_weights(exposure, "exposure"),
-        )
+    if type(result) is not Declined:
         return result
+    check_indexes(scores=scores, groups=groups, exposure=exposure)
+    scores = as_floats(scores, "scores", (1,))
+    check_covers(prepared, len(scores), "scores")
+    exposure = as_optional_vector(exposure, "exposure", len(scores), "item")
+    inputs = {"scores": scores, "exposure": exposure}
+    check_out(out, (prepared.n_groups,), scores, inputs, in_place=False)
+    arguments = (scores, prepared._partition(), exposure, direct(out, scores, exposure))
+    u = answer(
+        lambda backend: backend.optimal_u(*arguments),
+        entries=len(scores),
+        check=lambda: check_weights(exposure, "exposure"),
+    )
+    return deliver(u, out, scores.dtype)
 
-    if x.ndim == 1:
-        return deliver(run(x, out), out, x.dtype)
-    results = np.empty(shape, x.dtype, order="F") if out is None else out
-    for column, target in zip(x.T, np.asarray(results).T, strict=True):
-        deliver(run(column, target), target, x.dtype)
-    return results
+
+def _evaluate(op: ColumnOp, x: ArrayLike, labels: ArrayLike, out: Array | None) -> Array:
+    groups = as_groups(labels)
+    result = compiled().segment_columns(op, x, None, groups._handle, out)
+    if type(result) is not Declined:
+        return result
+    x = _read(x, labels, groups, out, per_row=op.answers_per_row)
+    arguments = (op, x, None, groups._partition(), direct(out, x))
+    values = answer(lambda backend: backend.segment_columns(*arguments), entries=x.size)
+    return deliver(values, out, x.dtype)
+
+
+def _read(
+    x: ArrayLike, labels: ArrayLike, groups: Groups, out: Array | None, *, per_row: bool
+) -> Array:
+    """`x` as floats, once it and `out` are known to fit the `groups` made from `labels`."""
+    check_indexes(x=x, groups=labels)
+    values = as_floats(x, "x", (1, 2))
+    check_covers(groups, len(values), "x")
+    shape = values.shape if per_row else (groups.n_groups, *values.shape[1:])
+    check_out(out, shape, values, {"x": values}, in_place=per_row)
+    return values

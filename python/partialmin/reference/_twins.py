@@ -28,6 +28,7 @@ from ._linalg import sum_rows as sum_rows
 from ._linalg import sum_scores as sum_scores
 from ._lists._flattened import flattened_loss as flattened_loss
 from ._lists._metrics import measure_lists as measure_lists
+from ._lists._segment_columns import segment_columns as segment_columns
 from ._lists._segments import listwise_hessian_diagonal as listwise_hessian_diagonal
 from ._lists._segments import listwise_hvp as listwise_hvp
 from ._lists._segments import listwise_loss as listwise_loss

@@ -1,0 +1,46 @@
+"""Segment operations on each column of a matrix."""
+
+import numpy as np
+
+from ..._base._exchange import ColumnOp, Partition
+from ..._base._types import Array
+from ..._inputs._outputs import deliver
+from .._groups._partitions import group_maxima, group_sums
+from ._segments import segment_log_softmax, segment_logsumexp, segment_softmax
+
+_SOFTMAX_FAMILY = {
+    ColumnOp.LOGSUMEXP: segment_logsumexp,
+    ColumnOp.SOFTMAX: segment_softmax,
+    ColumnOp.LOG_SOFTMAX: segment_log_softmax,
+}
+
+
+@np.errstate(all="ignore")
+def segment_columns(
+    op: ColumnOp, x: Array, upstream: Array | None, lists: Partition, out: Array | None
+) -> Array:
+    if x.ndim == 1:
+        return deliver(_on_vector(op, x.astype(float), upstream, lists), out, x.dtype)
+    results = np.empty_like(
+        x, shape=(len(x) if op.answers_per_row else len(lists.sizes), x.shape[1])
+    )
+    for at, column in enumerate(x.T):
+        own_upstream = None if upstream is None else upstream[:, at]
+        segment_columns(op, column, own_upstream, lists, results[:, at])
+    return deliver(results, out, x.dtype)
+
+
+def _on_vector(op: ColumnOp, x: Array, upstream: Array | None, lists: Partition) -> Array:
+    codes, count = lists.codes, len(lists.sizes)
+    if op is ColumnOp.SUM:
+        return group_sums(x, codes, count)
+    if op is ColumnOp.MAX:
+        return group_maxima(x, codes, count, -np.inf)
+    if upstream is None:
+        return _SOFTMAX_FAMILY[op](x, lists, None, None)
+    gradient: Array
+    if op is ColumnOp.SOFTMAX_BACKWARD:
+        gradient = x * (upstream - group_sums(x * upstream, codes, count)[codes])
+    else:
+        gradient = upstream - np.exp(x) * group_sums(upstream, codes, count)[codes]
+    return gradient
