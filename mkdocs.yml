@@ -10,6 +10,7 @@ nav:
       - effects.md
       - glm.md
       - inference.md
+      - segments.md
       - ranking.md
       - scoring.md
       - optimize.md

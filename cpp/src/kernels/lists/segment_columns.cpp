@@ -206,38 +206,46 @@ void add_terms(const ColumnPass& pass) {
     });
 }
 
+/// A vector of sums, rounded to T.
+template <class T>
+PARTIALMIN_INLINE Vec<T> load_sums(const double* sums) {
+    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return Vec<T>{static_cast<T>(sums[Lane])...};
+    }(std::make_integer_sequence<int, lanes<T>>{});
+}
+
+template <class T, class Op>
+void finish_exponentials(const ColumnPass& pass, Index entries, T* results) {
+    const auto* peaks = static_cast<const T*>(pass.levels);
+    for_each_vector<T>(entries, [&](Index at, int count) __attribute__((always_inline)) {
+        Array<Vec<T>, Op::sums> sums;
+        for (int k = 0; k < Op::sums; ++k) {
+            sums[k] = load_sums<T>(pass.sums + k * pass.sums_stride + at);
+        }
+        const auto finished = Op::finish(load(peaks + at), sums, Vec<T>{});
+        store_first(results + at, Op::emits ? finished.constants[0] : finished.value, count);
+    });
+}
+
 void finish(const ColumnPass& pass) {
     const ColumnOp op = pass.problem.op;
     const Index columns = pass.problem.x.columns;
     const Index entries = pass.segments * columns;
+    const MutableMatrix out =
+        answers_per_row(op) ? MutableMatrix{}
+                            : pass.problem.out.block(pass.first_segment, 0, pass.segments, columns);
+    const bool is_direct = !answers_per_row(op) && op != ColumnOp::max && is_flat(out);
     with_float_type(pass.problem.x.dtype, [&]<class T>(T) {
-        auto* levels = static_cast<T*>(pass.levels);
-        const auto round_sums = [](const double* sums, T* rounded) {
-            for (int at = 0; at < lanes<T>; at += step) {
-                store_doubles<step>(rounded + at, load(sums + at));
-            }
-        };
+        auto* results = static_cast<T*>(is_direct ? out.data : pass.levels);
         if (!needs_peaks(op)) {
-            for (Index at = 0; at < entries; at += lanes<T>)
-                round_sums(pass.sums + at, levels + at);
+            for (Index at = 0; at < entries; ++at) results[at] = static_cast<T>(pass.sums[at]);
         } else if (op != ColumnOp::max) {
-            with_formulas(op, [&]<class Op>(Op) {
-                for (Index at = 0; at < entries; at += lanes<T>) {
-                    Array<Vec<T>, Op::sums> sums;
-                    for (int k = 0; k < Op::sums; ++k) {
-                        T rounded[lanes<T>];
-                        round_sums(pass.sums + k * pass.sums_stride + at, rounded);
-                        sums[k] = load(rounded);
-                    }
-                    const auto finished = Op::finish(load(levels + at), sums, Vec<T>{});
-                    store(levels + at, Op::emits ? finished.constants[0] : finished.value);
-                }
-            });
+            with_formulas(
+                op, [&]<class Op>(Op) { finish_exponentials<T, Op>(pass, entries, results); });
         }
     });
-    if (answers_per_row(op)) return;
-    copy_matrix({pass.levels, pass.problem.x.dtype, pass.segments, columns, columns, 1},
-                pass.problem.out.block(pass.first_segment, 0, pass.segments, columns));
+    if (answers_per_row(op) || is_direct) return;
+    copy_matrix({pass.levels, out.dtype, pass.segments, columns, columns, 1}, out);
 }
 
 /// Writes formula(entry of `first`, entry of `second`, level) to each entry of `out`.

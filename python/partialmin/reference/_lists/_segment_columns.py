@@ -21,9 +21,8 @@ def segment_columns(
 ) -> Array:
     if x.ndim == 1:
         return deliver(_on_vector(op, x.astype(float), upstream, lists), out, x.dtype)
-    results = np.empty_like(
-        x, shape=(len(x) if op.answers_per_row else len(lists.sizes), x.shape[1])
-    )
+    rows = len(x) if op.answers_per_row else len(lists.sizes)
+    results = np.empty_like(x, shape=(rows, x.shape[1]))
     for at, column in enumerate(x.T):
         own_upstream = None if upstream is None else upstream[:, at]
         segment_columns(op, column, own_upstream, lists, results[:, at])
