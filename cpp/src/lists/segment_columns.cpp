@@ -79,7 +79,8 @@ public:
     }
 
 private:
-    /// Shorter rows fill no vector, so it is faster to go down each column.
+    /// Shorter rows gain nothing from going side by side, so each column may as well get the very
+    /// bits that it would get alone.
     static constexpr Index fewest_side_by_side = 4;
 
     void run_side_by_side() const {
