@@ -1,5 +1,7 @@
 """Segment operations on each column of a matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._base._exchange import ColumnOp, Partition
@@ -8,7 +10,7 @@ from ..._inputs._outputs import deliver
 from .._groups._partitions import group_maxima, group_sums
 from ._segments import segment_log_softmax, segment_logsumexp, segment_softmax
 
-_SOFTMAX_FAMILY = {
+_SOFTMAX_FAMILY: dict[ColumnOp, Callable[..., Array]] = {
     ColumnOp.LOGSUMEXP: segment_logsumexp,
     ColumnOp.SOFTMAX: segment_softmax,
     ColumnOp.LOG_SOFTMAX: segment_log_softmax,
