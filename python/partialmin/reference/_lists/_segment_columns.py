@@ -39,9 +39,9 @@ def _on_vector(op: ColumnOp, x: Array, upstream: Array | None, lists: Partition)
         return group_maxima(x, codes, count, -np.inf)
     if upstream is None:
         return _SOFTMAX_FAMILY[op](x, lists, None, None)
-    gradient: Array
-    if op is ColumnOp.SOFTMAX_BACKWARD:
-        gradient = x * (upstream - group_sums(x * upstream, codes, count)[codes])
-    else:
-        gradient = upstream - np.exp(x) * group_sums(upstream, codes, count)[codes]
+    gradient: Array = (
+        x * (upstream - group_sums(x * upstream, codes, count)[codes])
+        if op is ColumnOp.SOFTMAX_BACKWARD
+        else upstream - np.exp(x) * group_sums(upstream, codes, count)[codes]
+    )
     return gradient
