@@ -23,12 +23,14 @@ def kilobytes(field):
 
 with open("/proc/self/clear_refs", "w") as control:
     control.write("5")  # Resets the peak.
-before = kilobytes("VmRSS")
+before = kilobytes("VmRSS") - kilobytes("RssFile")
 """
 
 
 def extra_bytes_per_row(statement):
-    printed = run_python(f"{SETUP}{statement}\nprint(kilobytes('VmHWM') - before)").stdout
+    """Pages of the library's own code do not count."""
+    measure = "print(kilobytes('VmHWM') - kilobytes('RssFile') - before)"
+    printed = run_python(f"{SETUP}{statement}\n{measure}").stdout
     return 1024 * int(printed) / ROWS
 
 
