@@ -341,9 +341,13 @@ def test_dask_gives_the_answers_of_memory(lazily):
     assert_same_ranker(got, wanted)
 
 
+# Numba calls the C API, which lacks these.
+NOT_IN_C = {"segment_sum", "segment_mean", "segment_max"}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["native"], indirect=True)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in NOT_IN_C])
 def test_numba_gives_the_answers_of_python(name):
     import numba
 

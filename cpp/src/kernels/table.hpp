@@ -9,6 +9,7 @@ namespace partialmin::kernels {
 struct Scans;
 struct Projection;
 struct Segments;
+struct SegmentColumns;
 struct Flattened;
 struct RowPasses;
 struct Solvers;
@@ -26,6 +27,7 @@ struct Table {
     const Scans* scans;
     const Projection* projection;
     const Segments* segments;
+    const SegmentColumns* segment_columns;
     const Flattened* flattened;
     const RowPasses* row_passes;
     const Solvers* solvers;
@@ -44,6 +46,7 @@ namespace PARTIALMIN_ISA {
 extern const Scans scans;
 extern const Projection projection;
 extern const Segments segments;
+extern const SegmentColumns segment_columns;
 extern const Flattened flattened;
 extern const RowPasses row_passes;
 extern const Solvers solvers;

@@ -32,6 +32,7 @@ from ._lists._ranked import rank_lists as rank_lists
 from ._lists._ranked import ranked_hessian_diagonal as ranked_hessian_diagonal
 from ._lists._ranked import ranked_hvp as ranked_hvp
 from ._lists._ranked import ranked_loss as ranked_loss
+from ._lists._segment_columns import segment_columns as segment_columns
 from ._lists._segments import listwise_hessian_diagonal as listwise_hessian_diagonal
 from ._lists._segments import listwise_hvp as listwise_hvp
 from ._lists._segments import listwise_loss as listwise_loss
