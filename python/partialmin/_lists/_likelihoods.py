@@ -44,7 +44,8 @@ def check_tied_labels(labels: Array, loss: Loss, ties: Ties, name: str = "labels
 def _plain(values: Array, dtype: Any = None) -> Array:
     """Contiguous, and without the explicit byte order of arrays from ctypes, such as LightGBM's."""
     values = np.require(values, dtype, ["C", "A"])
-    return values.view(values.dtype.type)
+    plain: Array = values.view(values.dtype.type)
+    return plain
 
 
 def rank_lists(labels: Array, lists: Groups) -> tuple[Array, Array]:
