@@ -152,7 +152,9 @@ private:
         if (Py_TYPE(object.ptr()) != api_->PyArray_Type_) return {};
         const auto* array = py::detail::array_proxy(object.ptr());
         const auto* descr = py::detail::array_descriptor_proxy(array->descr);
-        const bool native_order = descr->byteorder == '=' || descr->byteorder == '|';
+        // Arrays from ctypes spell out the machine's own order.
+        constexpr char swapped = std::endian::native == std::endian::little ? '>' : '<';
+        const bool native_order = descr->byteorder != swapped;
         const bool aligned = (array->flags & Api::NPY_ARRAY_ALIGNED_) != 0;
         return native_order && aligned ? dtype_of(descr->type_num) : std::nullopt;
     }

@@ -1,9 +1,12 @@
 """How an argument lies in memory changes no result, and no input is ever modified."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import partialmin as pm
 from calls import NAMES, call, sample_calls
 from layouts import LAYOUTS
 
@@ -39,3 +42,8 @@ def test_masked_and_complex_arrays_are_refused_by_name(backend, name, spoil):
     for argument, array in arguments.items():
         with pytest.raises(TypeError, match=f"^{argument} "):
             call(name, arguments, **{argument: spoil(array)})
+
+
+def test_an_array_that_spells_out_the_native_byte_order_is_read(backend):
+    values = np.ctypeslib.as_array((ctypes.c_double * 3)(1, 3, 10))
+    assert pm.demean(values, [0, 0, 1]).tolist() == [-1, 1, 0]

@@ -41,16 +41,13 @@ def check_tied_labels(labels: Array, loss: Loss, ties: Ties, name: str = "labels
         refuse((labels != 0) & (labels != 1), labels, name, rule)
 
 
-def _plain(values: Array, dtype: Any = None) -> Array:
-    """Contiguous, and without the explicit byte order of arrays from ctypes, such as LightGBM's."""
-    values = np.require(values, dtype, ["C", "A"])
-    plain: Array = values.view(values.dtype.type)
-    return plain
+def _contiguous(values: Array, dtype: Any = None) -> Array:
+    return np.require(values, dtype, ["C", "A"])
 
 
 def rank_lists(labels: Array, lists: Groups) -> tuple[Array, Array]:
     """The rows by list and rising label, and flags there for each positive label's first."""
-    return engine().rank_lists(_plain(labels), lists._partition())
+    return engine().rank_lists(_contiguous(labels), lists._partition())
 
 
 class RankedLists:
@@ -59,10 +56,10 @@ class RankedLists:
     def __init__(self, labels: Array, lists: Groups, ties: Ties, weights: Array | None) -> None:
         self._lists, self._rule = lists, Rule[ties.upper()]
         self._order, self._opens = rank_lists(labels, lists)
-        self._weights = None if weights is None else _plain(np.array(weights, float))
+        self._weights = None if weights is None else _contiguous(np.array(weights, float))
 
     def _problem(self, scores: Array) -> tuple[Array, Array, Array, Any, Rule, Array | None]:
-        scores, lists = _plain(scores), self._lists._partition()
+        scores, lists = _contiguous(scores), self._lists._partition()
         return scores, self._order, self._opens, lists, self._rule, self._weights
 
     def losses(self, scores: Array, out: Array | None = None) -> tuple[Array, Array]:
@@ -70,7 +67,7 @@ class RankedLists:
         problem = self._problem(scores)
         target = direct(out, problem[0])
         losses, gradient = engine().ranked_loss(
-            *problem, None if target is None else _plain(target)
+            *problem, None if target is None else _contiguous(target)
         )
         if out is not None and target is not None:
             return losses, out
@@ -85,7 +82,7 @@ class RankedLists:
 
     def hvp(self, scores: Array, vectors: Array) -> Array:
         """In float64, for a vector or for each column of a matrix."""
-        columns = _plain(vectors[:, None] if vectors.ndim == 1 else vectors, float)
+        columns = _contiguous(vectors[:, None] if vectors.ndim == 1 else vectors, float)
         return engine().ranked_hvp(*self._problem(scores), columns).reshape(vectors.shape)
 
 

@@ -5,7 +5,8 @@ Compiled code calls the C API directly, so it needs neither the GIL nor Python o
 - `Groups`, `NNLS` and `StreamingGroupedNNLS` are made in Python, and passed in as arguments. Groups
   must be prepared, and a stream's labels must be integers below ``2**63``. Its times are
   numbers or `datetime64`, which stand for UTC if its other times have a zone.
-- The functions are the array kernels, `nnls`, `nnls_gram` and `grouped_nnls`. The methods are
+- The functions are `nnls`, `nnls_gram`, `grouped_nnls` and the array kernels, but for
+  `segment_sum`, `segment_mean`, `segment_max` and `plackett_luce_loss`. The methods are
   `NNLS.solve` and a stream's `add`, `remove`, `update` and `replay`. Losses are sums.
 - The solvers take every option. `constraints` is one ``LinearConstraint`` or one tuple
   ``(A, lb, ub)``, and `penalty` is dense. They return named tuples: ``(x, rnorm)``,
