@@ -42,7 +42,8 @@ def check_tied_labels(labels: Array, loss: Loss, ties: Ties, name: str = "labels
 
 
 def _contiguous(values: Array, dtype: Any = None) -> Array:
-    return np.require(values, dtype, ["C", "A"])
+    contiguous: Array = np.require(values, dtype, ["C", "A"])
+    return contiguous
 
 
 def rank_lists(labels: Array, lists: Groups) -> tuple[Array, Array]:
