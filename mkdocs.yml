@@ -11,6 +11,7 @@ nav:
       - glm.md
       - inference.md
       - ranking.md
+      - torch.md
       - scoring.md
       - optimize.md
       - ecosystem.md
