@@ -5,7 +5,6 @@ import pytest
 import torch
 
 import partialmin as pm
-import partialmin.integrations.torch as pmt
 
 jax.config.update("jax_enable_x64", True)
 
@@ -153,35 +152,6 @@ def test_tiny_exposure(race):
         {"without it": lambda: pm.listwise_loss(scores, labels, groups, exposure=usual, out=grad)},
         target=0.8,
         tolerance=1e-6,
-    )
-
-
-@pytest.mark.parametrize("variant", ["", "graded", "tensor of ids"])
-def test_torch_loss(race, variant):
-    values, relevance, lists = sample(10**5, 2, 18)
-    ids, count = torch.tensor(lists.codes.astype(np.int64)), lists.n_groups
-    scores = torch.tensor(values, requires_grad=True)
-    labels = torch.tensor(graded(relevance) if variant == "graded" else relevance)
-
-    def by_scatter():
-        lowest = torch.full((count,), -torch.inf)
-        peaks = lowest.scatter_reduce_(0, ids, scores.detach(), "amax")
-        terms = (scores - peaks.index_select(0, ids)).exp_()
-        masses = torch.zeros(count).scatter_add_(0, ids, terms)
-        totals = torch.zeros(count).scatter_add_(0, ids, labels)
-        return totals @ (peaks + masses.log()) - labels @ scores
-
-    def both_ways(forward):
-        loss = forward()
-        return loss.detach().numpy(), torch.autograd.grad(loss, scores)[0].numpy()
-
-    groups = ids if variant == "tensor of ids" else lists
-    race(
-        f"torch-loss {variant}",
-        lambda: both_ways(lambda: pmt.listwise_loss(scores, labels, groups)),
-        {"PyTorch": lambda: both_ways(by_scatter)},
-        target=None if variant else 6,
-        tolerance=1e-4,
     )
 
 

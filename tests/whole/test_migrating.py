@@ -39,9 +39,16 @@ LOG_SOFTMAX[[4, 9]] = -np.log1p([np.e, 1 / np.e])
 ON_LISTS = {
     "logsumexp(x)": np.delete(LOGSUMEXP, 4),
     "softmax(x)": np.exp(LOG_SOFTMAX),
+    "scatter_sum(x, index, dim=0, dim_size=n)": [2e8, -45, -np.inf, -np.inf, 0, -1e30],
+    "scatter_mean(x, index, dim=0, dim_size=n)": [1e8, -22.5, -np.inf, -np.inf, 0, -1e30],
+    "scatter_max(x, index, dim=0, dim_size=n)[0]": [1e8, 0, 2, -np.inf, -np.inf, -1e30],
+    "scatter_min(x, index, dim=0, dim_size=n)[0]": [1e8, -45, -np.inf, -np.inf, np.inf, -1e30],
+    "segment_csr(x, ptr)": [-1e30, 0, 2e8, -np.inf],
     "scatter_logsumexp(x, index)": np.delete(LOGSUMEXP, 4),
     "scatter_logsumexp(x, index, dim_size=n)": LOGSUMEXP,
     "scatter_softmax(x, index)": np.exp(LOG_SOFTMAX),
+    "softmax(x, index, num_nodes=n)": np.exp(LOG_SOFTMAX),
+    "softmax(x, ptr=ptr)": np.r_[1, 0.5, 0, 0.5, special.softmax(SCORES[4:])],
     "scatter_log_softmax(x, index)": LOG_SOFTMAX,
     "-(y * scatter_log_softmax(s, index)).sum()": -LABELS[LABELS > 0] @ LOG_SOFTMAX[LABELS > 0],
 }
@@ -85,6 +92,7 @@ def test_the_special_functions_of_scipy(backend, theirs, dtype, rtol):
 def test_torch_scatter(theirs, ours, dtype, rtol):
     x = torch.tensor(SCORES.astype(dtype), requires_grad=True)
     names = {"x": x, "s": x, "y": torch.tensor(LABELS), "index": torch.tensor(IDS), "n": 6}
+    names["ptr"] = torch.tensor([0, 1, 1, 4, 10])
 
     got = eval(ours, names | {"pm": pm, "pmt": pmt})
 

@@ -1,12 +1,9 @@
-"""Differentiable ranking losses for PyTorch.
+"""Differentiable segment operations, ranking losses, demeaning and NNLS for PyTorch.
 
-CPU tensors reach the compiled kernels without a copy. Other devices use plain torch operations,
-and so do calls that differentiate in labels, exposures or weights. CUDA is untested. Derivatives
-of every order are right, and everything works under ``torch.compile``, ``torch.export`` and
-``torch.func.grad``. Half-precision scores, labels, exposures and weights are widened.
-With ``fullgraph=True``, pass tensors and not arrays or series.
-Forward-mode differentiation and ``vmap`` over the scores raise on the CPU. To compile a
-``torch.func`` transform, pass a tensor of ids: PyTorch 2.13 fails on the array inside a `Groups`.
+Lists are ragged, with `groups`, or padded, with `mask`. CPU tensors reach the compiled kernels
+without a copy, and other devices use plain torch operations. CUDA is untested. Derivatives of every
+order are right, and everything works under ``torch.compile``, ``torch.export``, ``vmap``,
+``torch.func.grad`` and autocast. Forward-mode differentiation raises on the CPU.
 
 Examples
 --------
@@ -21,20 +18,34 @@ tensor([-0.5000,  0.5000,  0.0000])
 from ..._base._extras import needs_extra
 
 with needs_extra("torch"):
+    from ._demean import demean
     from ._functions import (
         flattened_loss,
         listwise_loss,
+        optimal_u,
+        plackett_luce_loss,
         segment_log_softmax,
         segment_logsumexp,
+        segment_max,
+        segment_mean,
         segment_softmax,
+        segment_sum,
     )
     from ._module import FlattenedRankingLoss
+    from ._nnls import nnls
 
 __all__ = [
     "FlattenedRankingLoss",
+    "demean",
     "flattened_loss",
     "listwise_loss",
+    "nnls",
+    "optimal_u",
+    "plackett_luce_loss",
     "segment_log_softmax",
     "segment_logsumexp",
+    "segment_max",
+    "segment_mean",
     "segment_softmax",
+    "segment_sum",
 ]

@@ -9,27 +9,34 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._base._warnings import warn
 from ..._groups._groups import Groups, as_groups
 from ..._groups._per_group import read_per_group
 from ..._inputs._arrays import as_numbers
 from ..._inputs._indexes import check_indexes
 from ..._lists._flattened import read_lists
-from ._operators import codes_of
 
 # The compiler cannot trace the readers of arrays and frames, so it breaks its graph at these.
 _check_indexes = torch.compiler.disable(check_indexes)
 
 
 @torch.compiler.disable
-def _as_tensor(value: Any, name: str) -> Tensor:
+def _from_array(value: Any, name: str) -> Tensor:
     return torch.from_numpy(np.require(as_numbers(value, name), requirements=["C", "W"]))
 
 
-def as_numpy(value: Any) -> Any:
+def moved(value: Tensor, name: str, device: torch.device) -> Tensor:
+    if device.type == "cpu" and value.device.type != "cpu":
+        warn(f"{name} is copied from {value.device} to the CPU; move it there first", UserWarning)
+    return value.to(device)
+
+
+def as_numpy(value: Any, name: str) -> Any:
     if not isinstance(value, Tensor):
         return value
+    value = moved(value, name, torch.device("cpu"))
     # NumPy has no bfloat16.
-    return (value.cpu().double() if value.is_floating_point() else value).numpy(force=True)
+    return (value.double() if value.is_floating_point() else value).numpy(force=True)
 
 
 def may_have_index(*values: Any) -> bool:
@@ -45,8 +52,13 @@ def check_pairing(**arguments: Any) -> None:
 
 
 @torch.compiler.disable
-def in_order_of_groups(list_weights: Any, groups: Groups | Tensor) -> Any:
-    return read_per_group(list_weights, "list_weights", as_groups(as_numpy(groups)), "list")
+def in_order_of_groups(list_weights: Any, groups: Any, count: int | None) -> Any:
+    """With a `count`, a tensor holds codes below it."""
+    if isinstance(groups, Tensor) and count is not None:
+        groups = Groups.from_sizes(np.zeros(count, int))
+    elif isinstance(groups, Tensor):
+        groups = as_numpy(groups.unique(), "groups")
+    return read_per_group(list_weights, "list_weights", as_groups(groups), "list")
 
 
 @torch.compiler.disable
@@ -57,56 +69,93 @@ def in_order_of_ids(list_id: Any, count: int, *terms: Any) -> tuple[Any, ...]:
     return tuple(old if new is None else new for old, new in zip(terms, read, strict=True))
 
 
-def read_scores(scores: Tensor, name: str) -> Tensor:
+def read_floats(values: Tensor, name: str) -> Tensor:
     """Half precision is widened, since sums of exponentials need the digits."""
-    if not (isinstance(scores, Tensor) and scores.is_floating_point()):
-        found = scores.dtype if isinstance(scores, Tensor) else type(scores).__name__
+    if not (isinstance(values, Tensor) and values.is_floating_point()):
+        found = values.dtype if isinstance(values, Tensor) else type(values).__name__
         raise TypeError(f"{name} must be a tensor of floats, got {found}")
-    if scores.ndim != 1:
-        raise ValueError(f"{name} must be 1-D, got shape {tuple(scores.shape)}")
-    return scores if scores.dtype == torch.float64 else scores.float()
+    return values if values.dtype == torch.float64 else values.float()
 
 
-def read_vector(value: Any, name: str, scores: Tensor, size: int | None) -> Tensor | None:
+def read_numbers(value: Any, name: str, device: torch.device) -> Tensor:
+    """In their own dtype."""
+    tensor: Tensor = value if isinstance(value, Tensor) else _from_array(value, name)
+    if tensor.is_complex():
+        raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
+    return moved(tensor, name, device)
+
+
+def read_like(value: Any, name: str, like: Tensor, *, exactly: bool = False) -> Tensor:
+    """On the device of `like`. Floats take its dtype, but float64 is kept if `exactly`."""
+    # An array is rounded before it is moved, since some devices have no float64.
+    device = like.device if isinstance(value, Tensor) else torch.device("cpu")
+    tensor = read_numbers(value, name, device)
+    if tensor.is_floating_point() and not (exactly and tensor.dtype == torch.float64):
+        tensor = tensor.to(like.dtype)
+    return tensor.to(like.device)
+
+
+def read_vector(
+    value: Any, name: str, like: Tensor, size: int | None, *, exactly: bool = False
+) -> Tensor | None:
     if value is None:
         return None
-    if not isinstance(value, Tensor):
-        value = _as_tensor(value, name)
-    if value.is_complex():
-        raise TypeError(f"{name} must hold real numbers, got {value.dtype}")
-    if value.ndim != 1 or (size is not None and value.shape[0] != size):
-        raise ValueError(f"{name} must have shape ({size or 'n'},), got {tuple(value.shape)}")
-    return value.to(scores.device, scores.dtype if value.is_floating_point() else None)
+    vector = read_like(value, name, like, exactly=exactly)
+    if vector.ndim != 1 or (size is not None and vector.shape[0] != size):
+        wanted = "n" if size is None else size
+        raise ValueError(f"{name} must have shape ({wanted},), got {tuple(vector.shape)}")
+    return vector
 
 
-def read_ids(groups: Any, name: str, scores: Tensor) -> tuple[Tensor, int | None]:
-    """The ids, and the number of lists if they come from a `Groups`."""
-    if isinstance(groups, Groups):
-        ids, count = codes_of(groups), groups.n_groups
-    elif isinstance(groups, Tensor) and not (groups.is_floating_point() or groups.is_complex()):
-        ids, count = groups, None
-    else:
-        found = groups.dtype if isinstance(groups, Tensor) else type(groups).__name__
-        raise TypeError(f"{name} must be a Groups or a tensor of integers, got {found}")
-    if ids.shape != scores.shape:
-        raise ValueError(f"{name} must have shape {tuple(scores.shape)}, got {tuple(ids.shape)}")
-    return ids.to(scores.device), count
+def needs_gradient(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled()
+
+
+def refuse_gradients(function: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if needs_gradient(value):
+            raise ValueError(f"{function} has no gradient in {name}; pass {name}.detach()")
 
 
 def kernels_serve(scores: Tensor, *constants: Tensor | None) -> bool:
-    varies = any(value is not None and value.requires_grad for value in constants)
-    return scores.device.type == "cpu" and not (varies and torch.is_grad_enabled())
+    return scores.device.type == "cpu" and not any(needs_gradient(value) for value in constants)
 
 
-def require(holds: Tensor, message: str) -> None:
-    """Waits for the device. A traced graph has no values to check."""
-    if not (torch.compiler.is_compiling() or holds.is_meta or holds.all()):
-        raise ValueError(message)
+class _Requirement(torch.autograd.Function):
+    """A Function, so that it can look at the values inside `vmap`."""
+
+    @staticmethod
+    def forward(holds: Tensor, message: str) -> Tensor:
+        verdict = holds.all()
+        if torch.compiler.is_compiling() or holds.is_meta:
+            torch._assert_async(verdict, message)
+        elif not verdict:
+            raise ValueError(message)
+        return verdict
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, dims: Any, holds: Tensor, message: str) -> tuple[Tensor, None]:
+        return require(holds, message), None
+
+
+@torch.compiler.allow_in_graph
+def require(holds: Tensor, message: str) -> Tensor:
+    """Waits for the device. A traced graph keeps the check, as an assertion."""
+    verdict: Tensor = _Requirement.apply(holds, message)
+    return verdict
+
+
+def check_weights(**arguments: Tensor | None) -> None:
+    for name, values in arguments.items():
+        if values is not None:
+            require(values.isfinite() & (values >= 0), f"{name} must be finite and non-negative")
 
 
 def check_values(labels: Tensor, exposure: Tensor | None, **others: Tensor | None) -> None:
-    for name, values in {"labels": labels, "exposure": exposure, **others}.items():
-        if values is not None:
-            require(values.isfinite() & (values >= 0), f"{name} must be finite and non-negative")
+    check_weights(labels=labels, exposure=exposure, **others)
     if exposure is not None:
         require((exposure > 0) | (labels == 0), "exposure must be positive where the label is")

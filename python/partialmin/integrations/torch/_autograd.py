@@ -1,10 +1,9 @@
-"""The operators' derivatives.
+"""The derivatives of the operators on lists.
 
-A backward pass scales the slopes that the operator returned. Those are outputs too, so a second
-derivative arrives as a gradient for them, and is taken from the portable form of the loss.
+A loss's backward pass scales the slopes that the operator returned. Those are outputs too, so a
+second derivative arrives as a gradient for them, and is taken from the portable form of the loss.
 """
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,63 +11,22 @@ import torch
 from torch import Tensor
 
 from . import _operators, _portable
-
-Gradients = tuple[Tensor | None, ...]
-
-
-def _differentiable(operator: Any, rule: Callable[..., Gradients]) -> Callable[..., Tensor]:
-    """`rule(inputs, slopes, *upstream)` gives the gradients of the leading inputs."""
-
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        ctx.set_materialize_grads(False)
-        ctx.constants = [None if isinstance(value, Tensor) else value for value in inputs]
-        tensors = [value if isinstance(value, Tensor) else None for value in inputs]
-        ctx.save_for_backward(*tensors, *output[1:])
-
-    def backward(ctx: Any, *upstream: Tensor | None) -> Gradients:
-        saved, count = ctx.saved_tensors, len(ctx.constants)
-        pairs = zip(saved, ctx.constants, strict=False)
-        inputs = [constant if tensor is None else tensor for tensor, constant in pairs]
-        gradients = rule(inputs, saved[count:], *upstream)
-        return *gradients, *[None] * (count - len(gradients))
-
-    def forward(*inputs: Any) -> Any:
-        return operator(*inputs)
-
-    # Function.apply would otherwise work this out on every call.
-    forward.__signature__ = inspect.signature(forward)  # type: ignore[attr-defined]
-
-    # torch.func cannot use what is registered on an operator, so there is a Function too.
-    torch.library.register_autograd(operator, backward, setup_context=setup_context)
-    methods = {
-        "forward": staticmethod(forward),
-        "setup_context": staticmethod(setup_context),
-        "backward": staticmethod(backward),
-    }
-    function: Any = type(operator.name().partition("::")[2], (torch.autograd.Function,), methods)
-
-    # After a graph break, Dynamo would trace each frame below this one, down to the NumPy calls.
-    apply = torch.compiler.disable(function.apply)
-
-    # Traced by autograd itself: Dynamo's version of a Function would lose second derivatives.
-    @torch.compiler.allow_in_graph
-    def value(*inputs: Any) -> Tensor:
-        return apply(*inputs)[0]
-
-    return value  # type: ignore[no-any-return]
+from ._wrapping import Gradients, as_columns, differentiable
 
 
 def _codes(ids: Tensor, count: int | None) -> Tensor:
-    return _operators.factorize(ids) if count is None else ids
+    return _factorize(ids) if count is None else ids
 
 
 def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:
     return second if first is None else first if second is None else first + second
 
 
-def _list_sums(values: Tensor, codes: Tensor, count: int | None) -> Tensor:
+def list_sums(values: Tensor, ids: Tensor, count: int | None) -> Tensor:
     """For each item, the sum over its list."""
-    return _portable.segment_sum(values, codes, count or codes.shape[0])[codes]
+    codes = _codes(ids, count)
+    room = codes.shape[0] if count is None else count
+    return reduce(values, codes, room, "sum").index_select(0, codes)
 
 
 def _curvature(total: Callable[..., Tensor], point: Gradients, vectors: Gradients) -> Gradients:
@@ -78,44 +36,70 @@ def _curvature(total: Callable[..., Tensor], point: Gradients, vectors: Gradient
     return products
 
 
-def _logsumexp_rule(inputs: Any, slopes: Any, of_value: Any, of_softmax: Any) -> Gradients:
-    (softmax,), codes = slopes, _codes(*inputs[1:])
-    scale = None if of_value is None else of_value.index_select(0, codes)
-    if of_softmax is not None:
-        scale = _sum(scale, of_softmax - _list_sums(softmax * of_softmax, codes, inputs[2]))
-    return (None if scale is None else softmax * scale,)
+def _sum_or_mean_rule(inputs: Any, outputs: Any, of_value: Tensor) -> Gradients:
+    _, ids, count, kind = inputs
+    codes = _codes(ids, count)
+    spread = of_value.index_select(0, codes)
+    if kind == "sum":
+        return (spread,)
+    sizes = list_sums(torch.ones_like(codes, dtype=spread.dtype), codes, count or codes.shape[0])
+    return (spread / _portable.across(sizes, spread),)
 
 
-def _softmax_rule(inputs: Any, slopes: Any, of_value: Any, of_softmax: Any) -> Gradients:
-    (_, ids, count, log), (softmax,) = inputs, slopes
-    of_softmax, of_log = (of_softmax, of_value) if log else (_sum(of_softmax, of_value), None)
-    of_log = _sum(of_log, None if of_softmax is None else softmax * of_softmax)
-    if of_log is None:
-        return (None,)
-    return (of_log - softmax * _list_sums(of_log, _codes(ids, count), count),)
+def _max_rule(inputs: Any, outputs: Any, of_value: Tensor) -> Gradients:
+    x, codes, peaks = inputs[0].detach(), _codes(*inputs[1:]), outputs[0].detach()
+    is_top = (x == peaks.index_select(0, codes)) & (x != -torch.inf)
+    ties = reduce(is_top.to(x.dtype), codes, peaks.shape[0], "sum").clamp(min=1)
+    shares = of_value / torch.where(peaks.isnan(), peaks, ties)
+    return (torch.where(is_top | x.isnan(), shares.index_select(0, codes), 0),)
 
 
-def _listwise_rule(inputs: Any, slopes: Any, of_loss: Any, of_grad: Any) -> Gradients:
-    scores, labels, ids, count, exposure, weights, reduction = inputs
-    if of_loss is not None and reduction == "none":
-        of_loss = of_loss.index_select(0, _codes(ids, count))
-    gradient = None if of_loss is None else of_loss * slopes[0]
-    if of_grad is None:
-        return (gradient,)
-    codes = _codes(ids, count).long()
-    room = weights.shape[0] if weights is not None else count or codes.shape[0]
-    divisor = (count or codes.max() + 1) if reduction == "mean" else 1
-
-    def total(scores: Tensor) -> Tensor:
-        arguments = (labels.to(scores.dtype), codes, room, exposure, weights)
-        return _portable.listwise(scores, *arguments).sum() / divisor
-
-    return (_sum(gradient, _curvature(total, (scores,), (of_grad,))[0]),)
+def _logsumexp_rule(inputs: Any, outputs: Any, of_value: Any, of_softmax: Any) -> Gradients:
+    (_, ids, count), (_, softmax) = inputs, outputs
+    first = None if of_value is None else softmax * of_value.index_select(0, _codes(ids, count))
+    if of_softmax is None:
+        return (first,)
+    return (_sum(first, _normalize_backward(softmax, of_softmax, ids, count, False)),)
 
 
-def _flattened_rule(inputs: Any, slopes: Any, of_loss: Any, *of_slopes: Any) -> Gradients:
+def _normalize_rule(inputs: Any, outputs: Any, of_value: Tensor) -> Gradients:
+    return (_normalize_backward(outputs[0], of_value, *inputs[1:]),)
+
+
+def _normalize_backward_rule(inputs: Any, outputs: Any, vector: Tensor) -> Gradients:
+    """The derivatives of p (g - sum(p g)) in p and g, or of g - p sum(g) in log(p) and g."""
+    value, upstream, ids, count, log = inputs
+    softmax = value.exp() if log else value
+    mean = list_sums(softmax * vector, ids, count)
+    if log:
+        return -vector * softmax * list_sums(upstream, ids, count), vector - mean
+    centred = upstream - list_sums(softmax * upstream, ids, count)
+    return vector * centred - upstream * mean, softmax * (vector - mean)
+
+
+def _list_loss_rule(portable: Callable[..., Tensor]) -> Callable[..., Gradients]:
+    def rule(inputs: Any, outputs: Any, of_loss: Any, of_grad: Any) -> Gradients:
+        scores, labels, ids, count, option, weights, reduction = inputs
+        if of_loss is not None and reduction == "none":
+            of_loss = of_loss.index_select(0, _codes(ids, count))
+        gradient = None if of_loss is None else of_loss * outputs[1]
+        if of_grad is None:
+            return (gradient,)
+        codes = _codes(ids, count).long()
+        room = weights.shape[0] if weights is not None else count or codes.shape[0]
+        divisor = (count or codes.max() + 1) if reduction == "mean" else 1
+
+        def total(scores: Tensor) -> Tensor:
+            return portable(scores, labels, codes, room, option, weights).sum() / divisor
+
+        return (_sum(gradient, _curvature(total, (scores,), (of_grad,))[0]),)
+
+    return rule
+
+
+def _flattened_rule(inputs: Any, outputs: Any, of_loss: Any, *of_slopes: Any) -> Gradients:
     scores, u, labels, ids, sizes, totals, exposure, weights, linear_above, reduction = inputs
-    by_score, by_u = (None if of_loss is None else of_loss * slope for slope in slopes)
+    by_score, by_u = (None if of_loss is None else of_loss * slope for slope in outputs[1:])
     per_item = reduction == "none"
     if any(vector is not None for vector in of_slopes):
         labels = labels.to(scores.dtype)
@@ -144,7 +128,17 @@ def _flattened_rule(inputs: Any, slopes: Any, of_loss: Any, *of_slopes: Any) -> 
     return by_score, by_u
 
 
-logsumexp = _differentiable(_operators.logsumexp, _logsumexp_rule)
-softmax = _differentiable(_operators.softmax, _softmax_rule)
-listwise = _differentiable(_operators.listwise, _listwise_rule)
-flattened = _differentiable(_operators.flattened, _flattened_rule)
+_COLUMNS = as_columns(1)
+reduce = differentiable(_operators.reduce, _sum_or_mean_rule, _COLUMNS, reads_first_input=False)
+maximum = differentiable(_operators.maximum, _max_rule, _COLUMNS, reads_value=True)
+logsumexp = differentiable(_operators.logsumexp, _logsumexp_rule, _COLUMNS, reads_first_input=False)
+normalize = differentiable(
+    _operators.normalize, _normalize_rule, _COLUMNS, reads_first_input=False, reads_value=True
+)
+_normalize_backward = differentiable(
+    _operators.normalize_backward, _normalize_backward_rule, as_columns(2)
+)
+listwise = differentiable(_operators.listwise, _list_loss_rule(_portable.listwise))
+plackett_luce = differentiable(_operators.plackett_luce, _list_loss_rule(_portable.plackett_luce))
+flattened = differentiable(_operators.flattened, _flattened_rule)
+_factorize = differentiable(_operators.factorize, lambda *unused: ())

@@ -14,7 +14,7 @@ from ..._inputs._indexes import check_indexes
 from ..._inputs._outputs import check_reduction
 from ..._inputs._relevance import check_labels
 from ..._lists._segments import optimal_u
-from ._arguments import as_numpy, in_order_of_ids
+from ._arguments import as_numpy, in_order_of_ids, refuse_gradients
 from ._functions import flattened_loss
 
 
@@ -49,7 +49,9 @@ class FlattenedRankingLoss(torch.nn.Module):
         super().__init__()
         check_reduction(reduction)
         check_indexes(labels=labels, list_id=list_id, exposure=exposure)
-        labels, lists, exposure, weights = map(as_numpy, (labels, list_id, exposure, list_weights))
+        refuse_gradients("FlattenedRankingLoss", list_weights=list_weights)
+        labels, lists = as_numpy(labels, "labels"), as_numpy(list_id, "list_id")
+        exposure, weights = as_numpy(exposure, "exposure"), as_numpy(list_weights, "list_weights")
         if not isinstance(lists, Groups):
             ids = as_integers(lists, "list_id")
             lists = Groups.from_codes(ids, ids.max(initial=-1) + 1)

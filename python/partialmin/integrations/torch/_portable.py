@@ -1,4 +1,4 @@
-"""The losses in plain torch operations, for any device and any order of derivative.
+"""The functions of lists in plain torch operations, for any device and any order of derivative.
 
 Masked values are replaced before they are used, since 0 * inf in a backward pass is NaN.
 """
@@ -8,10 +8,43 @@ from torch import Tensor
 
 
 def segment_sum(values: Tensor, codes: Tensor, count: int) -> Tensor:
-    return values.new_zeros(count).index_add(0, codes, values)
+    return values.new_zeros(count, *values.shape[1:]).index_add(0, codes, values)
 
 
-def _with_exposure(scores: Tensor, exposure: Tensor | None) -> Tensor:
+def across(vector: Tensor, like: Tensor) -> Tensor:
+    """A vector with an entry per row, shaped to broadcast against `like`."""
+    return vector if like.ndim == 1 else vector[:, None]
+
+
+def sizes(codes: Tensor, sums: Tensor) -> Tensor:
+    """What to divide each list's `sums` by for a mean, which is 0 for an empty list."""
+    return across(segment_sum(torch.ones_like(codes), codes, sums.shape[0]).clamp(min=1), sums)
+
+
+def _greatest(x: Tensor, codes: Tensor, count: int, least: float) -> Tensor:
+    start = x.new_full((count, *x.shape[1:]), least)
+    return start.scatter_reduce(0, across(codes, x).expand(x.shape), x, "amax")
+
+
+def segment_max(x: Tensor, codes: Tensor, count: int) -> Tensor:
+    # An item at -inf has no gradient.
+    return _greatest(torch.where(x == -torch.inf, -torch.inf, x), codes, count, -torch.inf)
+
+
+def demean(z: Tensor, codes: Tensor, count: int, weights: Tensor | None) -> Tensor:
+    weights = across(z.new_ones(z.shape[0]) if weights is None else weights.to(z.dtype), z)
+    totals = segment_sum(weights, codes, count)[codes]
+    shares = weights / torch.where(totals == 0, 1, totals)
+
+    def means(values: Tensor) -> Tensor:
+        return segment_sum(_times(shares, values), codes, count)[codes]
+
+    # The second pass removes the rounding of the first, so a large level costs no digits.
+    centred = z - means(z).detach()
+    return centred - means(centred)
+
+
+def with_exposure(scores: Tensor, exposure: Tensor | None) -> Tensor:
     if exposure is None:
         return scores
     unseen = exposure == 0
@@ -19,8 +52,7 @@ def _with_exposure(scores: Tensor, exposure: Tensor | None) -> Tensor:
 
 
 def _peaks(x: Tensor, codes: Tensor, count: int) -> Tensor:
-    lowest = x.new_full((count,), torch.finfo(x.dtype).min)
-    return lowest.scatter_reduce(0, codes, x.detach(), "amax")
+    return _greatest(x.detach(), codes, count, torch.finfo(x.dtype).min)
 
 
 def _gaps(x: Tensor, peaks: Tensor) -> Tensor:
@@ -62,12 +94,56 @@ def listwise(
     weights: Tensor | None,
 ) -> Tensor:
     """Each list's loss."""
-    logits = _with_exposure(scores, exposure)
+    logits, labels = with_exposure(scores, exposure), labels.to(scores.dtype)
     peaks = _peaks(logits, codes, count)[codes]
     log_mass = _log_mass(_gaps(logits, peaks), codes, count)
     rewards = segment_sum(_times(labels, _gaps(scores, peaks)), codes, count)
     finite_mass = torch.where(log_mass == -torch.inf, 0, log_mass)
     losses = _times(segment_sum(labels, codes, count), finite_mass) - rewards
+    return losses if weights is None else _times(weights, losses)
+
+
+def _running_masses(x: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+    """For sorted codes: each list's maximum so far, and its sum so far of exp(x - maximum).
+
+    Each round doubles the reach of the sums, so the time is n log n.
+    """
+    peaks = x.detach().clamp(min=torch.finfo(x.dtype).min)
+    masses, positions = _gaps(x, peaks).exp(), torch.arange(x.shape[0], device=x.device)
+    reach = 1
+    while reach < x.shape[0]:
+        is_joined = (codes.roll(reach) == codes) & (positions >= reach)
+        earlier = torch.where(is_joined, peaks.roll(reach), -torch.inf)
+        joint = torch.maximum(peaks, earlier)
+        carried = torch.where(is_joined, masses.roll(reach), 0) * _gaps(earlier, joint).exp()
+        peaks, masses, reach = joint, masses * _gaps(peaks, joint).exp() + carried, 2 * reach
+    return peaks, masses
+
+
+def plackett_luce(
+    scores: Tensor, labels: Tensor, codes: Tensor, count: int, ties: str, weights: Tensor | None
+) -> Tensor:
+    """Each list's loss. Sorted by label, an item is picked from its run of ties and all before."""
+    order = labels.argsort(stable=True)
+    order = order[codes[order].argsort(stable=True)]
+    scores, labels, codes = scores[order], labels[order], codes[order]
+    positions = torch.arange(scores.shape[0], device=scores.device)
+    opens_list = (codes != codes.roll(1)) | (positions == 0)
+    opens_run = opens_list | (labels != labels.roll(1))
+    first = torch.where(opens_run, positions, 0).cummax(0).values
+    tied = segment_sum(torch.ones_like(first), first, scores.shape[0])[first]
+
+    running_peaks, masses = _running_masses(scores, codes)
+    peaks, has_lower = running_peaks[first + tied - 1], ~opens_list[first]
+    lower_peaks = torch.where(has_lower, running_peaks[first - 1], -torch.inf)
+    lower = torch.where(has_lower, masses[first - 1], 0) * _gaps(lower_peaks, peaks).exp()
+    gaps = _gaps(scores, peaks)
+    level = segment_sum(gaps.exp(), first, scores.shape[0])[first]
+    if ties == "efron":
+        level = level * (first + tied - positions) / tied
+    # 1 is taken from the winner's own term, so that its tiny loss keeps its digits.
+    log_mass = torch.where(lower + level == 0, 0, lower + (level - 1)).log1p()
+    losses = segment_sum(torch.where(labels > 0, log_mass - gaps, 0), codes, count)
     return losses if weights is None else _times(weights, losses)
 
 
@@ -87,7 +163,7 @@ def flattened(
         sizes = segment_sum(torch.ones_like(scores), ids, u.shape[0])
     total = (segment_sum(labels, ids, u.shape[0]) if totals is None else totals)[ids]
     weight = torch.ones_like(total) if weights is None else weights[ids]
-    argument = _with_exposure(u[ids] + scores, exposure)
+    argument = with_exposure(u[ids] + scores, exposure)
     idle = (weight * total == 0) & ~argument.detach().exp().isfinite()
     argument = torch.where(idle, 0, argument)
     if linear_above is None:
