@@ -70,6 +70,14 @@ class ColumnOp(enum.IntEnum):
         return self >= ColumnOp.SOFTMAX
 
 
+class Rule(enum.IntEnum):
+    """How equal labels share a list."""
+
+    BRESLOW = 0
+    EFRON = 1
+    EXACT = 2
+
+
 class Metric(enum.IntEnum):
     EXPONENTIAL_NDCG = 0
     LINEAR_NDCG = 1
