@@ -10,6 +10,7 @@ nav:
       - effects.md
       - glm.md
       - inference.md
+      - segments.md
       - ranking.md
       - choices.md
       - torch.md

@@ -1,5 +1,7 @@
 """Segment operations on each column of a matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._base._exchange import ColumnOp, Partition
@@ -8,7 +10,7 @@ from ..._inputs._outputs import deliver
 from .._groups._partitions import group_maxima, group_sums
 from ._segments import segment_log_softmax, segment_logsumexp, segment_softmax
 
-_SOFTMAX_FAMILY = {
+_SOFTMAX_FAMILY: dict[ColumnOp, Callable[..., Array]] = {
     ColumnOp.LOGSUMEXP: segment_logsumexp,
     ColumnOp.SOFTMAX: segment_softmax,
     ColumnOp.LOG_SOFTMAX: segment_log_softmax,
@@ -21,9 +23,8 @@ def segment_columns(
 ) -> Array:
     if x.ndim == 1:
         return deliver(_on_vector(op, x.astype(float), upstream, lists), out, x.dtype)
-    results = np.empty_like(
-        x, shape=(len(x) if op.answers_per_row else len(lists.sizes), x.shape[1])
-    )
+    rows = len(x) if op.answers_per_row else len(lists.sizes)
+    results = np.empty_like(x, shape=(rows, x.shape[1]))
     for at, column in enumerate(x.T):
         own_upstream = None if upstream is None else upstream[:, at]
         segment_columns(op, column, own_upstream, lists, results[:, at])
