@@ -12,6 +12,8 @@ from figures import save
 
 NODES, EDGES, HEADS, STEPS = 5000, 80_000, 8, 40
 torch.manual_seed(0)
+torch.set_num_threads(1)  # So that the race is the same on any machine.
+pm.set_num_threads(1)
 
 # Each edge reports its target's hidden value, with noise that the edge's features betray.
 target = torch.randint(NODES, (EDGES,))

@@ -54,6 +54,7 @@ def demean(
     Examples
     --------
     >>> import torch
+    >>> from partialmin.integrations.torch import demean
     >>> demean(torch.tensor([1.0, 3.0, 10.0]), torch.tensor([0, 0, 1]))
     tensor([-1.,  1.,  0.])
     """

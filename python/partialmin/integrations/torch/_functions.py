@@ -44,6 +44,7 @@ def segment_sum(x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | Non
     Examples
     --------
     >>> import torch
+    >>> from partialmin.integrations.torch import segment_sum
     >>> segment_sum(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([2, 0, 2]), n_groups=3)
     tensor([2., 0., 5.])
     """

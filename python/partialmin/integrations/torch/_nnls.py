@@ -48,6 +48,7 @@ def nnls(
     Examples
     --------
     >>> import torch
+    >>> from partialmin.integrations.torch import nnls
     >>> B = torch.tensor([3.0, -4.0], requires_grad=True)
     >>> nnls(2 * torch.eye(2), B).sum().backward()
     >>> B.grad

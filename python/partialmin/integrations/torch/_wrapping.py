@@ -80,7 +80,7 @@ def differentiable(
         return operator(*inputs)
 
     def vmap(info: Any, dims: Dims, *inputs: Any) -> tuple[Any, int]:
-        return batching(function.apply, info.batch_size, dims, inputs), 0
+        return batching(wrapper.apply, info.batch_size, dims, inputs), 0
 
     # Function.apply would otherwise work this out on every call.
     forward.__signature__ = inspect.signature(forward)  # type: ignore[attr-defined]
@@ -89,15 +89,15 @@ def differentiable(
     torch.library.register_autograd(operator, backward, setup_context=setup_context)
     steps: list[Callable[..., Any]] = [forward, setup_context, backward, vmap]
     methods = {step.__name__: staticmethod(step) for step in steps}
-    function: Any = type(operator.name().partition("::")[2], (torch.autograd.Function,), methods)
+    wrapper: Any = type(operator.name().partition("::")[2], (torch.autograd.Function,), methods)
 
     # After a graph break, Dynamo would trace each frame below this one, down to the NumPy calls.
-    apply = torch.compiler.disable(function.apply)
+    apply = torch.compiler.disable(wrapper.apply)
 
     # Traced by autograd itself: Dynamo's version of a Function would lose second derivatives.
     @torch.compiler.allow_in_graph
     def value(*inputs: Any) -> Tensor:
         output = apply(*inputs)
-        return output[0] if isinstance(output, tuple) else output  # type: ignore[no-any-return]
+        return output[0] if isinstance(output, tuple) else output
 
     return value  # type: ignore[no-any-return]
