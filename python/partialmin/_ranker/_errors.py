@@ -10,6 +10,7 @@ from .._groups._groups import Groups, as_groups
 from .._inputs._relevance import origin_rows
 from .._linalg._rank import Directions
 from .._linalg._sandwich import sandwich
+from .._lists._likelihoods import Likelihood
 from ._lists import Lists
 from ._objective import Objective, Point
 
@@ -40,7 +41,8 @@ def read_cov(cov: Any, clusters: object) -> Cov | None:
 
 def read_row_labels(labels: ArrayLike, name: str, rows: int) -> Groups:
     """Several columns would be read as one composite label, which a regression's are not."""
-    if len(shape := getattr(labels, "shape", ())) == 2 and shape[1] > 1:
+    shape: tuple[int, ...] = getattr(labels, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
         raise ValueError(f"{name} must be one label per row, got shape {shape}")
     groups = as_groups(labels, name)
     if groups.n_rows != rows:
@@ -81,7 +83,11 @@ def cluster_products(lists: Lists, clusters: Clusters, coef: Array, units: Array
     codes = lists.groups.codes
     gaps = lists.x * units
     gaps -= gaps[origin_rows(lists.y, codes, lists.n_lists)][codes]
-    _, slopes = lists.likelihood(gaps @ (coef / units))
+    likelihood = Likelihood(
+        lists.y, lists.groups, loss=lists.loss, ties=lists.ties, exposure=lists.exposure,
+        list_weights=lists.weights,
+    )  # fmt: skip
+    _, slopes = likelihood(gaps @ (coef / units))
     gradients = summing(slopes, clusters.codes) @ gaps
     products: Array = gradients.T @ gradients
     return products

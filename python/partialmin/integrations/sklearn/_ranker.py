@@ -9,6 +9,7 @@ from ... import fit_ranker, ndcg
 from ..._base._public import public
 from ..._base._types import Array, ArrayLike
 from ..._groups._groups import Groups
+from ..._lists._likelihoods import Loss, Ties
 from ..._ranker._errors import Cov
 from ..._ranker._lists import WeightType
 from ._inputs import GroupsMixin, finite_in_its_words, read_target
@@ -22,7 +23,7 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
     ----------
     group_column, if_no_groups
         As in `GroupedNNLS`. The groups are the lists, and new ones need no special treatment.
-    l2, lower, upper, max_iter, tol, weight_type, cov
+    l2, lower, upper, max_iter, tol, weight_type, loss, ties, cov
         As in `partialmin.fit_ranker`, whose `clusters` and `positions` are arguments of `fit`.
     k : int, optional
         How many places of each list `score` counts.
@@ -49,6 +50,8 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
 
     # For estimators that were stored without these.
     weight_type: WeightType = "sampling"
+    loss: Loss = "softmax"
+    ties: Ties = "breslow"
     cov: Cov | None = None
 
     def __init__(
@@ -63,11 +66,13 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
         k: int | None = None,
         if_no_groups: str = "warn",
         weight_type: WeightType = "sampling",
+        loss: Loss = "softmax",
+        ties: Ties = "breslow",
         cov: Cov | None = None,
     ) -> None:
         self.group_column, self.if_no_groups, self.k = group_column, if_no_groups, k
         self.l2, self.lower, self.upper, self.max_iter, self.tol = l2, lower, upper, max_iter, tol
-        self.weight_type, self.cov = weight_type, cov
+        self.weight_type, self.loss, self.ties, self.cov = weight_type, loss, ties, cov
 
     def fit(
         self,
@@ -87,6 +92,8 @@ class ListwiseRanker(GroupsMixin, BaseEstimator):
                 read_target(y),
                 groups,
                 **rows,
+                loss=self.loss,
+                ties=self.ties,
                 cov=self.cov,
                 list_weights=list_weights,
                 weight_type=self.weight_type,
