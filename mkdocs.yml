@@ -13,6 +13,7 @@ nav:
       - segments.md
       - ranking.md
       - choices.md
+      - torch.md
       - scoring.md
       - optimize.md
       - ecosystem.md
