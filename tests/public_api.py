@@ -83,6 +83,8 @@ def breaks(stored, current):
         return []
     if current is None:
         return ["it is no longer callable"]
+    # A parameter that was required may gain a default.
+    current = [bare if (bare := own.partition("=")[0]) in stored else own for own in current]
     positional = [parameter for parameter in stored if parameter.startswith("POSITIONAL")]
     faults = [f"it lacks {parameter}" for parameter in stored if parameter not in current]
     if current[: len(positional)] != positional:

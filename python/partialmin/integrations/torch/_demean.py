@@ -32,7 +32,7 @@ from ._wrapping import Gradients, as_columns, differentiable
 @public
 def demean(
     Z: Tensor,
-    groups: Any,
+    groups: Any = None,
     *,
     weights: Any = None,
     mask: Any = None,

@@ -27,7 +27,9 @@ from ._layout import Layout, read_layout, read_ranking
 
 
 @public
-def segment_sum(x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | None = None) -> Tensor:
+def segment_sum(
+    x: Tensor, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
+) -> Tensor:
     """Return the sum of each group, as `partialmin.segment_sum` does. An empty one gives 0.
 
     Parameters
@@ -54,7 +56,7 @@ def segment_sum(x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | Non
 
 @public
 def segment_mean(
-    x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | None = None
+    x: Tensor, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Tensor:
     """Return the mean of each group, or 0 if it is empty, with the arguments of `segment_sum`."""
     rows, lists = _read(x, groups, mask, n_groups, 0)
@@ -70,7 +72,9 @@ def segment_mean(
 
 
 @public
-def segment_max(x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | None = None) -> Tensor:
+def segment_max(
+    x: Tensor, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
+) -> Tensor:
     """Return the maximum of each group, or -inf if it is empty.
 
     Tied maxima share the gradient equally, and an item at ``-inf`` has none. The arguments are
@@ -84,7 +88,7 @@ def segment_max(x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | Non
 
 @public
 def segment_logsumexp(
-    x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | None = None
+    x: Tensor, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Tensor:
     """Return log(sum(exp(x))) over each group, as `partialmin.segment_logsumexp` does.
 
@@ -96,7 +100,7 @@ def segment_logsumexp(
 
 @public
 def segment_softmax(
-    x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | None = None
+    x: Tensor, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Tensor:
     """Return exp(x) / sum(exp(x)) within each group, as `partialmin.segment_softmax` does.
 
@@ -110,7 +114,7 @@ def segment_softmax(
 
 @public
 def segment_log_softmax(
-    x: Tensor, groups: Any, *, mask: Any = None, n_groups: int | None = None
+    x: Tensor, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Tensor:
     """Return the logarithm of `segment_softmax`, accurate even where that rounds to 0 or 1."""
     rows, lists = _read(x, groups, mask, n_groups, -torch.inf)
@@ -124,7 +128,7 @@ def segment_log_softmax(
 @public
 def optimal_u(
     scores: Tensor,
-    groups: Any,
+    groups: Any = None,
     *,
     exposure: Any = None,
     mask: Any = None,
@@ -147,7 +151,7 @@ def optimal_u(
 def listwise_loss(
     scores: Tensor,
     labels: Any,
-    groups: Any,
+    groups: Any = None,
     *,
     exposure: Any = None,
     list_weights: Any = None,
@@ -180,7 +184,7 @@ def listwise_loss(
 def plackett_luce_loss(
     scores: Tensor,
     labels: Any,
-    groups: Any,
+    groups: Any = None,
     *,
     ties: Literal["breslow", "efron"] = "breslow",
     list_weights: Any = None,

@@ -8,13 +8,14 @@ from torch import Tensor
 
 from ..._base._public import public
 from ..._base._types import Reduction
+from ..._base._warnings import warn
 from ..._groups._groups import Groups
 from ..._inputs._arrays import as_integers, as_optional_vector, as_vector, check_weights
 from ..._inputs._indexes import check_indexes
 from ..._inputs._outputs import check_reduction
 from ..._inputs._relevance import check_labels
 from ..._lists._segments import optimal_u
-from ._arguments import as_numpy, in_order_of_ids, refuse_gradients
+from ._arguments import as_numpy, in_order_of_ids, needs_gradient
 from ._functions import flattened_loss
 
 
@@ -49,7 +50,11 @@ class FlattenedRankingLoss(torch.nn.Module):
         super().__init__()
         check_reduction(reduction)
         check_indexes(labels=labels, list_id=list_id, exposure=exposure)
-        refuse_gradients("FlattenedRankingLoss", list_weights=list_weights)
+        if needs_gradient(list_weights):
+            warn(
+                "FlattenedRankingLoss keeps a copy of list_weights, which get no gradient",
+                UserWarning,
+            )
         labels, lists = as_numpy(labels, "labels"), as_numpy(list_id, "list_id")
         exposure, weights = as_numpy(exposure, "exposure"), as_numpy(list_weights, "list_weights")
         if not isinstance(lists, Groups):
