@@ -6,7 +6,7 @@ from support import run_python
 
 
 @pytest.mark.parametrize(
-    "extra", ["cvxpy", "dask", "lightgbm", "numba", "sklearn", "torch", "xgboost"]
+    "extra", ["cvxpy", "dask", "jax", "lightgbm", "numba", "sklearn", "torch", "xgboost"]
 )
 def test_a_missing_library_is_named_with_its_extra(extra):
     printed = run_python(f"""
