@@ -12,6 +12,7 @@ nav:
       - inference.md
       - segments.md
       - ranking.md
+      - choices.md
       - scoring.md
       - optimize.md
       - ecosystem.md

@@ -20,6 +20,7 @@ struct Ranker;
 struct Coordinates;
 struct Effects;
 struct Likelihoods;
+struct Ranked;
 
 struct Table {
     const char* isa;
@@ -37,6 +38,7 @@ struct Table {
     const Coordinates* coordinates;
     const Effects* effects;
     const Likelihoods* likelihoods;
+    const Ranked* ranked;
 };
 
 #ifdef PARTIALMIN_ISA
@@ -55,6 +57,7 @@ extern const Ranker ranker;
 extern const Coordinates coordinates;
 extern const Effects effects;
 extern const Likelihoods likelihoods;
+extern const Ranked ranked;
 extern const Table table;
 }  // namespace PARTIALMIN_ISA
 #endif
