@@ -15,6 +15,7 @@ nav:
       - choices.md
       - scoring.md
       - optimize.md
+      - jax.md
       - ecosystem.md
       - embedding.md
       - migrating.md

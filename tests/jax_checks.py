@@ -8,6 +8,14 @@ from numpy.testing import assert_allclose
 import partialmin as pm
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_compilation():
+    """Compiling is what takes the time here."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture(params=["native", "numpy"], ids=["kernels", "plain"])
 def path(request):
     """In float64, on the kernels and on the plain JAX that other platforms run."""
@@ -26,10 +34,7 @@ def differences(function, point, direction, step):
 
 
 def check_derivatives(function, expected, *point, step=1e-3):
-    """The value, both modes and the second derivative, against differences of NumPy's `expected`.
-
-    They are all in one program, since compiling is what takes the time.
-    """
+    """The value, both modes and the second derivative, against differences of `expected`."""
     rng, value = np.random.default_rng(0), expected(*point)
     direction = tuple(rng.normal(size=np.shape(x)) for x in point)
     mix = rng.normal(size=np.shape(value))

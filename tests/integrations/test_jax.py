@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
 import partialmin.integrations.jax as pmj
-from jax_checks import check_derivatives, path, value_and_gradient  # noqa: F401
+from jax_checks import check_derivatives, path, quick_compilation, value_and_gradient  # noqa: F401
 
 INF, NAN = np.inf, np.nan
 RNG = np.random.default_rng(0)
@@ -166,7 +166,9 @@ def test_losses_keep_their_digits_on_extreme_scores(name):
     def losses(scores):
         return getattr(pmj, name)(scores, labels, EXTREME_IDS, n_groups=5, reduction="none")
 
-    value, (gradient,) = jax.jit(lambda s: (losses(s), jax.vjp(losses, s)[1](jnp.ones(5))))(EXTREMES)
+    value, (gradient,) = jax.jit(lambda s: (losses(s), jax.vjp(losses, s)[1](jnp.ones(5))))(
+        EXTREMES
+    )
 
     groups = pm.Groups.from_codes(EXTREME_IDS, 5)
     expected, slopes = getattr(pm, name)(EXTREMES, labels, groups, reduction="none")
@@ -218,5 +220,7 @@ def test_a_row_of_no_weight_gives_the_true_gradient_or_nan():
 
     gradient = jax.jit(jax.grad(loss))(X, weights)
 
-    assert_allclose(gradient[:, 0], mix[:, 0] @ pm.demean(np.eye(11), effects, weights=weights), atol=1e-5)
+    assert_allclose(
+        gradient[:, 0], mix[:, 0] @ pm.demean(np.eye(11), effects, weights=weights), atol=1e-5
+    )
     assert np.isnan(gradient[:, 1]).all()

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
 import partialmin.integrations.jax as pmj
-from jax_checks import check_derivatives, path  # noqa: F401
+from jax_checks import check_derivatives, path, quick_compilation  # noqa: F401
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(7, 4)), RNG.normal(size=(2, 3, 7))
@@ -82,7 +82,9 @@ def test_a_variable_on_its_bound_counts_as_held():
 def test_dependent_free_columns_get_the_least_norm_derivative():
     column, units = A[:, 0], np.array([1, 1000])
 
-    jacobian = jax.jit(jax.jacrev(lambda b: pmj.nnls(np.outer(column, units), b, lower=None)))(B[0, 0])
+    jacobian = jax.jit(jax.jacrev(lambda b: pmj.nnls(np.outer(column, units), b, lower=None)))(
+        B[0, 0]
+    )
 
     assert_allclose(jacobian, np.outer(0.5 / units, column) / (column @ column), rtol=1e-4)
 

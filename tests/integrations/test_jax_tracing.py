@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
 import partialmin.integrations.jax as pmj
-from jax_checks import path  # noqa: F401
+from jax_checks import path, quick_compilation  # noqa: F401
 from support import run_python
 
 RNG = np.random.default_rng(0)
@@ -27,7 +27,9 @@ SEGMENTS = [name for name in pmj.__all__ if name.startswith("segment")] + ["deme
 
 def of_lists(scores, labels, ids):
     """Every function on lists, each as a number."""
-    squares = [(jnp.tanh(getattr(pmj, name)(scores, ids, n_groups=3)) ** 2).sum() for name in SEGMENTS]
+    squares = [
+        (jnp.tanh(getattr(pmj, name)(scores, ids, n_groups=3)) ** 2).sum() for name in SEGMENTS
+    ]
     losses = [
         pmj.listwise_loss(scores, labels, ids, n_groups=3),
         pmj.plackett_luce_loss(scores, labels, ids, n_groups=3),
@@ -49,7 +51,10 @@ def in_numpy(scores, labels, ids):
 
 def numeric_jacobian(scores, *rest):
     steps = 1e-6 * np.eye(len(scores))
-    return np.transpose([in_numpy(scores + h, *rest) - in_numpy(scores - h, *rest) for h in steps]) / 2e-6
+    return (
+        np.transpose([in_numpy(scores + h, *rest) - in_numpy(scores - h, *rest) for h in steps])
+        / 2e-6
+    )
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..._base._scalars import as_number, check_choice
+from ..._base._scalars import as_number
 from ..._base._types import Reduction
 from ..._groups._groups import Groups
 from ..._inputs._arrays import as_integers, as_vector, check_weights
@@ -14,6 +14,7 @@ from ..._inputs._indexes import check_indexes
 from ..._inputs._outputs import check_reduction
 from ..._inputs._relevance import check_labels
 from ..._lists import _flattened, _listwise, _plackett_luce
+from ..._lists._likelihoods import check_likelihood
 from . import _plain_losses
 from ._arguments import (
     Items,
@@ -71,7 +72,7 @@ def plackett_luce_loss(
     Only the order of the labels counts, so a derivative in them is an error.
     """
     check_reduction(reduction)
-    check_choice(ties, "ties", ("breslow", "efron"))
+    check_likelihood("plackett-luce", ties)
     scores, items = read_items(scores, "scores", groups, mask, n_groups, labels=labels)
     labels = items.per_item(labels, "labels", 0)
     check_concrete(check_weights, labels, "labels")
@@ -114,6 +115,7 @@ def flattened_loss(
     count, lists = scores.size, items.lists
     if items.mask is not None:
         count, per_list = items.mask.sum(), _for_padded_lists(per_list, items.mask)
+        u = jnp.where(items.mask.any(1), u, 0)
     if not is_traced(lists.codes):
         known = {name: None if is_traced(value) else value for name, value in per_list.items()}
         _flattened.check_values(
@@ -125,7 +127,7 @@ def flattened_loss(
 
     is_summed = reduction != "none" and items.mask is None
     loss = Loss(_flattened_kernel, _plain_losses.flattened, (linear_above,), is_summed, False)
-    own_u = items.flat(lists.spread(u.astype(items.dtype)).reshape(items.shape), 0)
+    own_u = lists.spread(u.astype(items.dtype))
     value = evaluate(loss, (items.flat(scores, -jnp.inf), own_u), lists, data)
     if not is_summed:
         value = items.shaped(value, 0)
@@ -146,8 +148,10 @@ def _read_labels(items: Items, labels: Any, exposure: Any) -> dict[str, Any]:
 
 def _in_same_order(labels: Any) -> Any:
     """Ranks in place of labels that JAX could cut to 32 bits, which would make false ties."""
-    if is_traced(labels) or np.array_equal(labels.astype(np.float32), labels.astype(np.longdouble)):
-        return labels if is_traced(labels) else labels.astype(np.float32)
+    if is_traced(labels):
+        return labels
+    if labels.max(initial=0) < 2**24 and np.array_equal(single := labels.astype("f4"), labels):
+        return single
     return np.where(labels > 0, np.unique(labels, return_inverse=True)[1] + 1, 0).astype(np.int32)
 
 

@@ -21,7 +21,7 @@ from ..._nnls._batch._blocks import solve_in_blocks
 from . import _active_set
 from ._arguments import is_traced, read_floats, read_numbers
 from ._callbacks import kernel_or_plain
-from ._derivatives import displacement
+from ._derivatives import nan_unless
 from ._faces import Problem, face_of, with_ridge
 
 # For each argument, the axes of one problem's part, and a value that no check refuses.
@@ -102,7 +102,9 @@ def _over_the_batch(function: Callable[..., Array], rank: int, *arguments: Any) 
     inner = partial(_over_the_batch, function, rank - 1)
     axes = jax.tree.map(lambda array: None if len(array) == 1 else 0, arguments)
     arguments = jax.tree.map(lambda array: array[0] if len(array) == 1 else array, arguments)
-    result: Array = jax.vmap(inner, axes, axis_size=None if jax.tree.leaves(axes) else 1)(*arguments)
+    result: Array = jax.vmap(inner, axes, axis_size=None if jax.tree.leaves(axes) else 1)(
+        *arguments
+    )
     return result
 
 
@@ -139,14 +141,15 @@ def _change_in_x(x: Array, problem: Problem, change: Problem) -> Array:
         forced += face.pivot * (change.total - forced.sum())
 
     # A = Q T + E. E is 0, but has a part in the higher derivatives.
-    shift = displacement(problem.A)
+    shift = problem.A - lax.stop_gradient(problem.A)
     inside, outside = (triangle + q.T @ shift) @ moves, shift - q @ (q.T @ shift)
     curvature = inside.T @ inside + moves.T @ (outside.T @ outside + jnp.diag(problem.l2)) @ moves
     push = change.b - change.A @ x - problem.A @ forced
     others = (problem.b - problem.A @ x) @ change.A - change.l2 * x - problem.l2 * forced
     pull = (push @ q) @ inside + (push @ outside + others) @ moves
     # The curvature is the identity but for rounding, whatever the condition of A.
-    return forced + moves @ (jnp.linalg.inv(curvature + jnp.diag(~face.is_move)) @ pull)
+    step = moves @ (jnp.linalg.inv(curvature + jnp.diag(~face.is_move)) @ pull)
+    return nan_unless(jnp.isfinite(x).all(), forced + step)
 
 
 _solve_all = jax.jit(_solve, static_argnums=0)

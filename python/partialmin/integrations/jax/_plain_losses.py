@@ -84,7 +84,9 @@ def plackett_luce(scores: Array, lists: Lists, ties: str, *, labels: Array, weig
 
         gone = (last_tied - places).astype(scores.dtype) / over_ties(jnp.ones_like(scores))
         surprises += jnp.log1p(-gone * over_ties(jnp.exp(-surprises)))
-    losses = jax.ops.segment_sum(jnp.where(labels > 0, surprises, 0), codes, lists.count, mode="clip")
+    losses = jax.ops.segment_sum(
+        jnp.where(labels > 0, surprises, 0), codes, lists.count, mode="clip"
+    )
     return lists.checked(nan_unless(is_valid, _weighted(weights, losses)))
 
 
