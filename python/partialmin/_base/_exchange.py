@@ -56,6 +56,14 @@ class KnownLabels:
     lone_labels: Array | None
 
 
+class Rule(enum.IntEnum):
+    """How equal labels share a list."""
+
+    BRESLOW = 0
+    EFRON = 1
+    EXACT = 2
+
+
 class ColumnOp(enum.IntEnum):
     SUM = 0
     MAX = 1
@@ -68,14 +76,6 @@ class ColumnOp(enum.IntEnum):
     @property
     def answers_per_row(self) -> bool:
         return self >= ColumnOp.SOFTMAX
-
-
-class Rule(enum.IntEnum):
-    """How equal labels share a list."""
-
-    BRESLOW = 0
-    EFRON = 1
-    EXACT = 2
 
 
 class Metric(enum.IntEnum):

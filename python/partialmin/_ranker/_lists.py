@@ -17,7 +17,9 @@ from .._inputs._columns import column_epsilons, read_features, read_sparse
 from .._inputs._indexes import check_indexes
 from .._inputs._relevance import check_labels
 from .._linalg._ranges import finite_peaks
+from .._lists._likelihoods import Loss, Ties, check_likelihood, check_tied_labels, is_listwise
 from ..reference._door import engine
+from ._ranked_sums import ranked_sums
 
 WeightType: TypeAlias = Literal["sampling", "frequency"]
 
@@ -59,6 +61,7 @@ class Data(Protocol):
     n_lists: int
     width: int
     roundings: Array
+    is_listwise: bool  # Whether the likelihood is that of `listwise_loss`.
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
         """Over about one list in `every`. None if such a sample would save no time."""
@@ -81,10 +84,15 @@ class Lists:
         exposure: ArrayLike,
         weights: ArrayLike,
         weight_type: WeightType = "sampling",
+        loss: Loss = "softmax",
+        ties: Ties = "breslow",
     ) -> None:
+        self.loss, self.ties = loss, ties
         check_choice(weight_type, "weight_type", ("sampling", "frequency"))
         self.weights_are_counts = weight_type == "frequency"
         check_indexes(X=X, y=y, groups=groups, exposure=exposure)
+        self.x: Array
+        self.names: Names
         self.x, self.names = (read_sparse(X, "X"), None) if is_sparse(X) else read_features(X, "X")
         self.n_rows, self.width = self.x.shape
         if self.width == 0:
@@ -98,6 +106,9 @@ class Lists:
         self.weights = read_per_group(weights, "list_weights", groups, "list")
         check_labels(self.y, self.exposure, "y")
         check_weights(self.weights, "list_weights")
+        check_likelihood(loss, ties)
+        check_tied_labels(self.y, loss, ties, "y")
+        self.is_listwise = is_listwise(loss, ties)
 
         self._as_given, self.given_groups = self.x, groups
         self._order: Array | slice = slice(None)
@@ -125,6 +136,8 @@ class Lists:
         return np.ones(self.n_lists) if self.weights is None else self.weights.astype(float)
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
+        if not self.is_listwise:
+            return ranked_sums(self, coef, scales) if every == 1 else None
         sums = engine().ranker_sums(
             self.x,
             self.y,

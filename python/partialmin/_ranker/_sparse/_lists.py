@@ -38,6 +38,7 @@ class SparseLists:
 
     def __init__(self, source: Lists, x: Sparse, roundings: Array, l2: Array) -> None:
         self.source, self.width, self.roundings = source, x.shape[1], roundings
+        self.is_listwise = source.is_listwise
         codes, weights = source.groups.codes, source.all_weights()
         counts = (weights > 0)[codes]
         if source.exposure is not None:
@@ -97,7 +98,7 @@ class SparseLists:
         """Empties the columns that vary within the lists by no more than their rounding."""
         self.squares = with_values(self.x, self.x.data**2)
         spreads = (self.masses / self.groups.sizes)[self.groups.codes] @ self.squares
-        self.is_void = ~(spreads > self.roundings**2 * self._shift_squares)
+        self.is_void: Array = ~(spreads > self.roundings**2 * self._shift_squares)
         self._shift_squares = np.where(self.is_void, 0, self._shift_squares)
         if spreads[self.is_void].any():
             self.x = without_zeros(scale_columns(self.x, ~self.is_void))
@@ -144,8 +145,7 @@ class SparseLists:
 
     def _hessian(self, logits: Array) -> Array:
         codes, sizes = self.groups.codes, self.groups.sizes
-        is_softmax = self.source.loss == "softmax" and self.source.ties == "breslow"
-        if is_softmax or np.count_nonzero(self.y) == self.n_lists:
+        if self.is_listwise or np.count_nonzero(self.y) == self.n_lists:
             chances, roots = segment_softmax(logits, self.groups), np.sqrt(self.masses)[codes]
             rows = scale_rows(self.x, roots * np.sqrt(chances))
             return inner_products(rows, rows) - self.gradient_products(roots * chances, codes)

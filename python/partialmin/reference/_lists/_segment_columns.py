@@ -1,5 +1,7 @@
 """Segment operations on each column of a matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._base._exchange import ColumnOp, Partition
@@ -8,7 +10,7 @@ from ..._inputs._outputs import deliver
 from .._groups._partitions import group_maxima, group_sums
 from ._segments import segment_log_softmax, segment_logsumexp, segment_softmax
 
-_SOFTMAX_FAMILY = {
+_SOFTMAX_FAMILY: dict[ColumnOp, Callable[..., Array]] = {
     ColumnOp.LOGSUMEXP: segment_logsumexp,
     ColumnOp.SOFTMAX: segment_softmax,
     ColumnOp.LOG_SOFTMAX: segment_log_softmax,
@@ -37,9 +39,9 @@ def _on_vector(op: ColumnOp, x: Array, upstream: Array | None, lists: Partition)
         return group_maxima(x, codes, count, -np.inf)
     if upstream is None:
         return _SOFTMAX_FAMILY[op](x, lists, None, None)
-    gradient: Array
-    if op is ColumnOp.SOFTMAX_BACKWARD:
-        gradient = x * (upstream - group_sums(x * upstream, codes, count)[codes])
-    else:
-        gradient = upstream - np.exp(x) * group_sums(upstream, codes, count)[codes]
+    gradient: Array = (
+        x * (upstream - group_sums(x * upstream, codes, count)[codes])
+        if op is ColumnOp.SOFTMAX_BACKWARD
+        else upstream - np.exp(x) * group_sums(upstream, codes, count)[codes]
+    )
     return gradient
