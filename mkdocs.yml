@@ -16,6 +16,7 @@ nav:
       - torch.md
       - scoring.md
       - optimize.md
+      - jax.md
       - ecosystem.md
       - embedding.md
       - migrating.md
