@@ -25,6 +25,8 @@ FIRST, SECOND, OPTION = "POSITIONAL_OR_KEYWORD a", "POSITIONAL_OR_KEYWORD b", "K
     [
         ([FIRST, SECOND, OPTION, "KEYWORD_ONLY d=None"], False),
         ([FIRST, SECOND, "POSITIONAL_OR_KEYWORD d=1", OPTION], False),
+        ([FIRST, f"{SECOND}=None", OPTION], False),
+        ([FIRST, SECOND, "KEYWORD_ONLY c"], True),
         ([SECOND, FIRST, OPTION], True),
         ([FIRST, SECOND], True),
         ([FIRST, SECOND, "KEYWORD_ONLY c=1"], True),
