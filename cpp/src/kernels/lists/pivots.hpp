@@ -141,20 +141,27 @@ private:
         has_empty_list_ = shortest == 0;
     }
 
-    /// What spills past a list is overwritten by the next.
+    /// Marks the first row of each later list, and counts the marks, eight rows to a product. A
+    /// wide store for each list would straddle the cache's words, which costs twice as much.
     void number_rows() {
-        constexpr int per_store = vector_bytes == 16 ? 16 : 32;
-        static_assert(most_short_vectors * width <= 2 * per_store);
+        constexpr Word each_byte = 0x0101010101010101;
         const int lists = lists_;
-        const bool needs_two = longest_ > per_store;
-        Vec<std::uint8_t, per_store> number{};
-#pragma GCC unroll 4
-        for (int list = 0; list < lists; ++list, number += 1) {
-            std::uint8_t* own = list_of_ + starts_[list];
-            store(own, number);
-            if (needs_two) store(own + per_store, number);
+        const int end = rows_ + vector_bytes / 2;
+        for (int row = 0; row < end; row += vector_bytes) {
+            store(list_of_ + row, Vec<std::uint8_t, vector_bytes>{});
         }
-        store(list_of_ + rows_, number - 1);
+#pragma GCC unroll 4
+        for (int list = 1; list < lists; ++list) list_of_[starts_[list]] = 1;
+        Word before = 0;
+#pragma GCC unroll 4
+        for (int row = 0; row < end; row += sizeof(Word)) {
+            Word counts = 0;
+            std::memcpy(&counts, list_of_ + row, sizeof counts);
+            counts *= each_byte;
+            const Word numbers = before + counts;
+            std::memcpy(list_of_ + row, &numbers, sizeof numbers);
+            before += (counts >> 56) * each_byte;
+        }
     }
 
     void take_known_positives(Index first_row) {
