@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..._base._public import public
 from ..._effects import _projection
 from ..._effects._block import Block
 from ..._effects._calls import as_block
@@ -29,6 +30,7 @@ from ._lists import Lists
 from ._operations import by_row, list_sums
 
 
+@public
 def demean(
     Z: Any,
     groups: Any = None,

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..._base._public import public
 from ..._base._scalars import as_number
 from ..._base._types import Reduction
 from ..._groups._groups import Groups
@@ -31,6 +32,7 @@ from ._lists import Lists
 from ._loss_rules import Loss, evaluate
 
 
+@public
 def listwise_loss(
     scores: Any,
     labels: Any,
@@ -56,6 +58,7 @@ def listwise_loss(
     return value / max(items.lists.count, 1) if reduction == "mean" else value
 
 
+@public
 def plackett_luce_loss(
     scores: Any,
     labels: Any,
@@ -86,6 +89,7 @@ def plackett_luce_loss(
     return value / max(items.lists.count, 1) if reduction == "mean" else value
 
 
+@public
 def flattened_loss(
     scores: Any,
     labels: Any,

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..._base._backend import is_native
+from ..._base._public import public
 from ..._base._warnings import ConvergenceWarning, warn
 from ..._nnls._batch._arguments import read_batch
 from ..._nnls._batch._blocks import solve_in_blocks
@@ -29,6 +30,7 @@ _AXES = {"A": 2, "B": 1, "lower": 1, "upper": 1, "l2": 1, "total": 0}
 _HARMLESS = {"A": 0.0, "B": 0.0, "lower": -math.inf, "upper": math.inf, "l2": 0.0, "total": 0.0}
 
 
+@public
 def nnls(
     A: Any, B: Any, *, lower: Any = 0.0, upper: Any = math.inf, total: Any = None, l2: Any = 0.0
 ) -> Array:

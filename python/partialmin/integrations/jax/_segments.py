@@ -5,12 +5,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from ..._base._public import public
 from ..._inputs._arrays import check_weights
 from . import _operations
 from ._arguments import check_concrete, read_items
 from ._derivatives import are_weights, nan_unless
 
 
+@public
 def segment_sum(
     x: Any, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Array:
@@ -37,6 +39,7 @@ def segment_sum(
     return _per_list(_operations.segment_sum, 0, x, groups, mask, n_groups)
 
 
+@public
 def segment_mean(
     x: Any, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Array:
@@ -49,6 +52,7 @@ def segment_mean(
     return means * _operations.by_row(dilution, means)
 
 
+@public
 def segment_max(
     x: Any, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Array:
@@ -59,6 +63,7 @@ def segment_max(
     return _per_list(_operations.segment_max, -jnp.inf, x, groups, mask, n_groups)
 
 
+@public
 def segment_logsumexp(
     x: Any, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Array:
@@ -66,6 +71,7 @@ def segment_logsumexp(
     return _per_list(_operations.logsumexp, -jnp.inf, x, groups, mask, n_groups)
 
 
+@public
 def segment_softmax(
     x: Any, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Array:
@@ -73,6 +79,7 @@ def segment_softmax(
     return _per_item(_operations.softmax, 0, x, groups, mask, n_groups)
 
 
+@public
 def segment_log_softmax(
     x: Any, groups: Any = None, *, mask: Any = None, n_groups: int | None = None
 ) -> Array:
@@ -80,6 +87,7 @@ def segment_log_softmax(
     return _per_item(_operations.log_softmax, -jnp.inf, x, groups, mask, n_groups)
 
 
+@public
 def optimal_u(
     scores: Any,
     groups: Any = None,
