@@ -19,12 +19,13 @@ PARTIALMIN_INLINE bool is_flat(const BasicMatrix<Void>& matrix) {
 template <class T>
 PARTIALMIN_INLINE void gather_lines(const T* from, Index from_line, Index stride, T* to,
                                     Index to_line, Index lines, Index length) {
+    constexpr int width = lanes<T> < 4 ? lanes<T> : 4;
     for (Index line = 0; line < lines; ++line, from += from_line, to += to_line) {
         Index at = 0;
-        for (; at + 4 <= length; at += 4) {
-            const T* source = from + at * stride;
-            store(to + at,
-                  Vec<T, 4>{*source, source[stride], source[2 * stride], source[3 * stride]});
+        for (; at + width <= length; at += width) {
+            Vec<T, width> values{};
+            for (int lane = 0; lane < width; ++lane) values[lane] = from[(at + lane) * stride];
+            store(to + at, values);
         }
         for (; at < length; ++at) to[at] = from[at * stride];
     }
