@@ -73,6 +73,11 @@ class Directions:
         whitening: Array = self._vectors[:, kept] / self._values[kept] / self._norms[:, None]
         return whitening
 
+    def pseudoinverse(self) -> Array:
+        """Of the columns, if they were given as rows."""
+        inverse: Array = self.whitening() @ self.basis.T
+        return inverse
+
     def dependent(self) -> Array:
         """A flag for every column that the others explain."""
         kept = self._is_kept

@@ -28,8 +28,7 @@ class Dependences(NamedTuple):
             np.flatnonzero(~is_unidentified),
             np.eye(len(scales))[:, :-1][:, is_unidentified],
         )
-        directions = Directions.of_rows(root[:, kept])
-        mixtures[kept] = -directions.whitening() @ directions.basis.T @ root @ mixtures
+        mixtures[kept] = -Directions.of_rows(root[:, kept]).pseudoinverse() @ root @ mixtures
         missed, mixtures = column_peaks(rest @ mixtures), (mixtures * scales[:, None])[:-1]
         total = len(rest) if reduced.block.weights is None else reduced.block.weights.sum()
         typical = reduced.norms[:-1] / np.sqrt(total)

@@ -72,7 +72,7 @@ def fit_two_stages(
     exogenous = exogenous[:, :-1][:, ~is_useless]
 
     fitted, directions = observed.copy(), Directions.of_rows(reduced.root @ exogenous)
-    stages = directions.whitening() @ directions.basis.T @ reduced.root[:, instrumented]
+    stages = directions.pseudoinverse() @ reduced.root[:, instrumented]
     fitted[:, instrumented] = exogenous @ stages
     kept = fitted * np.append(~is_absent, True)
     is_lost = _later_collinear_of(reduced, kept, reduced.norms @ observed, tol) & ~is_absent

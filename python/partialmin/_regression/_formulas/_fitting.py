@@ -85,7 +85,7 @@ def fit_gaussian(task: Task, ticks: Iterator[int]) -> RegressionFit:
 
     residuals = reduced.removal.residuals @ (np.append(-solution.slopes.x, 1) / reduced.scales)
     rnorm, within = np.float64(solution.slopes.rnorm), column_norms(reduced.root)[-1]
-    has_within = bool(levels) and within > reduced.noise[-1]
+    within = within if within > reduced.noise[-1] else math.nan
     return _finish(
         task,
         _Found(
@@ -99,11 +99,7 @@ def fit_gaussian(task: Task, ticks: Iterator[int]) -> RegressionFit:
             loglik=None if is_staged else _gaussian_loglik(rnorm, len(target), model.weights),
             dispersion=float(rnorm**2 / errors.residual_dof) if errors.residual_dof else math.nan,
             r2=float(1 - (rnorm / _spread(target, model.weights, model.spans_constant)) ** 2),
-            within_r2=float(1 - (rnorm / within) ** 2)
-            if has_within
-            else math.nan
-            if levels
-            else None,
+            within_r2=float(1 - (rnorm / within) ** 2) if levels else None,
             first_stages=dict(zip(names[size:], stages, strict=True)),
         ),
     )
