@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 
 CPP_FILES := $(shell find cpp examples tests -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: demo test test-all bench docs lint format sanitize emulate package soak clean
+.PHONY: demo test test-all bench docs tutorials lint format sanitize emulate package soak clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-demo
@@ -27,6 +27,11 @@ bench: $(VENV)/built $(VENV)/has-bench
 
 docs: $(VENV)/has-docs
 	$(BIN)/mkdocs build --strict
+
+# Redraws the manual's pictures, and copies the tutorials' code and output into their pages.
+tutorials: $(VENV)/built $(VENV)/has-test
+	cd docs && $(BIN)/python ../examples/partial_minimisation.py
+	cd docs/figures && $(BIN)/python ../../tests/tutorials.py
 
 sanitize: $(VENV)/has-build $(VENV)/has-test
 	.ci/sanitize

@@ -1,21 +1,32 @@
 site_name: partialmin
-site_description: Fast, exact kernels for partial minimisation
+site_description: Group means, constrained least squares and ranking losses, fast and accurate
+use_directory_urls: false # So that site/index.html works without a server.
 nav:
-  - index.md
-  - Guides:
+  - Overview: index.md
+  - partial-minimisation.md
+  - Tutorials:
+      - tutorials/panel_data.md
+      - tutorials/unmixing.md
+      - tutorials/ranking_and_choice.md
+      - tutorials/tight_loop.md
+  - Least squares:
       - least-squares.md
       - batches.md
       - streams.md
+  - Regression:
       - regression.md
       - effects.md
       - glm.md
       - inference.md
-      - segments.md
+  - Ranking:
       - ranking.md
       - choices.md
-      - torch.md
+      - segments.md
+  - Other tools:
       - scoring.md
       - optimize.md
+  - With other libraries:
+      - torch.md
       - jax.md
       - ecosystem.md
       - embedding.md
@@ -24,10 +35,19 @@ nav:
       - api.md
       - integrations.md
       - conventions.md
+      - glossary.md
       - mathematics.md
-  - benchmarks.md
-  - architecture.md
-theme: readthedocs
+      - benchmarks.md
+      - architecture.md
+theme:
+  name: material
+  font: false # The reader's own fonts, so that no page loads anything from elsewhere.
+  features: [content.code.copy, navigation.footer, navigation.sections]
+extra_css: [style.css]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
 validation:
   omitted_files: warn
   anchors: warn
