@@ -45,7 +45,8 @@ theme:
   features: [content.code.copy, navigation.footer, navigation.sections]
 extra_css: [style.css]
 markdown_extensions:
-  - pymdownx.highlight
+  - def_list
+  - pymdownx.highlight: { pygments_lang_class: true }
   - pymdownx.superfences
   - toc: { permalink: true, toc_depth: 3 }
 validation:
@@ -59,12 +60,16 @@ plugins:
           paths: [python]
           options:
             docstring_style: numpy
-            extensions: [.ci/griffe_exports.py]
-            # Arguments are described in groups, and by reference to other functions.
-            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
-            filters: ["!^_"]
+            extensions: [dataclasses, .ci/griffe_reference.py]
+            filters: ["!^_", "^__call__$"]
+            heading_level: 3
             inherited_members: true
+            line_length: 90
+            merge_init_into_class: true
+            separate_signature: true
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
+            show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -21,7 +21,7 @@ grades = np.unique(sales["Overall.Cond"])
 for (name, fit), style in zip(fits.items(), ["o:", "s-"], strict=True):
     premiums = np.r_[0, fit.coef[:-1]]
     print(f"{name}: {np.sum(np.diff(premiums) < 0)} better grade(s) cost less; R2 {fit.r2:.4f}")
-    axes.plot(grades, 100 * np.expm1(premiums), style, label=name)
-axes.set(xlabel="Overall condition", ylabel="Premium over the worst grade (%)", title="Ames, 2010")
+    axes.plot(grades, 100 * np.expm1(premiums - premiums[grades == 5]), style, label=name)
+axes.set(xlabel="Overall condition", ylabel="Price against grade 5 (%)", title="Ames, 2010")
 axes.legend()
 save(figure, "monotone_prices")

@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from public_api import INTEGRATIONS
 from support import run_python
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES_WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text()]
 
 
@@ -58,8 +59,24 @@ def test_the_docstrings_of_an_integration(library):
 
 @pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.name)
 def test_page(backend, page):
-    # A closing fence would otherwise count as expected output.
-    check_examples(page.read_text().replace("```", "\n"), page.name, {})
+    # A page shows blank lines as they are printed, but doctest would end the output at the first.
+    blocks = [block.replace("\n\n", "\n") for block in page.read_text().split("```")[1::2]]
+    check_examples("\n".join(blocks), page.name, {})
+
+
+def test_the_reference_lists_every_public_name_once():
+    page = (ROOT / "docs/api.md").read_text()
+
+    listed = re.findall(r"^::: partialmin\.(\w+)$", page, re.MULTILINE)
+
+    assert sorted(listed) == sorted(set(pm.__all__) - {"__version__"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_that_a_page_names_exist(page):
+    paths = re.findall(r"`(examples/[^`]*)`", page.read_text())
+
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 @pytest.mark.slow
