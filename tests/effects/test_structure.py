@@ -111,3 +111,14 @@ def test_a_well_connected_panel_needs_no_probes(monkeypatch):
     monkeypatch.delattr("partialmin._effects._block.Block._count_null_vectors")
     effects = pm.FixedEffects(panel("easy", 46_000, shuffled=True))
     assert (effects.rank, effects.rank_is_exact) == (4600 + 200 + 10 - 2, True)
+
+
+def test_effects_are_extended_by_their_factors_and_not_nested():
+    effects, third = pm.FixedEffects(LABELS), np.arange(80) % 3
+
+    extended = pm.FixedEffects([*effects.factors, third])
+
+    assert_allclose(pm.demean(Z, extended), pm.demean(Z, np.c_[LABELS, third]))
+    for nested in ([effects], [effects, third], [third, effects], effects):
+        with pytest.raises(TypeError, match=r"got a FixedEffects; .*effects\.factors"):
+            pm.FixedEffects(nested)

@@ -9,6 +9,7 @@ import numpy as np
 from .._base._exchange import Intercepts
 from .._base._public import public
 from .._base._types import EPSILON, Array, ArrayLike, Names
+from .._groups._derived import take_rows
 from .._groups._groups import Groups
 from .._groups._tables import Factors, read_factors
 from .._results._storage import Fields
@@ -17,7 +18,6 @@ from ._iterative import Solvers
 from ._levels import (
     connect_levels,
     split_levels,
-    take_rows,
     weigh_levels,
 )
 from ._slope_predictions import LocalEffects

@@ -36,10 +36,3 @@ def connect_levels(factors: Sequence[Groups], weights: Array | None) -> list[Arr
 def split_levels(stacked: Array, factors: Sequence[Groups]) -> list[Array]:
     ends = accumulate((factor.n_groups for factor in factors), initial=0)
     return [stacked[start:end] for start, end in pairwise(ends)]
-
-
-def take_rows(factor: Groups, rows: Array) -> Groups:
-    """With all its labels, even those that are left without a row."""
-    taken = Groups._labelled(factor.codes[rows], factor.labels)
-    taken._has_names, taken._is_zoned = factor._has_names, factor._is_zoned
-    return taken

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._base._exchange import LevelSums, Partition
 from .._base._types import Array
+from .._groups._derived import take_rows
 from .._groups._groups import Groups
 from ..reference._door import engine
-from ._levels import take_rows
 
 
 class Term(NamedTuple):

@@ -1,6 +1,6 @@
 """Rows sorted into groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -237,24 +237,6 @@ def as_groups(groups: ArrayLike, name: str = "groups") -> Groups:
     if isinstance(groups, Groups):
         return groups
     return Groups.__new__(Groups)._factorize(groups, name)
-
-
-def number_pairs(first: Array, stride: int, second: Array) -> tuple[Groups, Array]:
-    """A cell for each distinct pair, and each cell's ``first * stride + second``, in order."""
-    keys = np.multiply(first, stride, dtype=np.int64)
-    keys += second
-    if (keys[1:] > keys[:-1]).all():  # As in a sorted panel.
-        return Groups.from_codes(np.arange(len(keys), dtype=np.int32), len(keys)), keys
-    cells = as_groups(keys)
-    return cells, cells.labels
-
-
-def intersect(factors: Sequence[Groups]) -> Groups:
-    """A group for each combination that has a row. Numbering pair by pair lets no code overflow."""
-    joint = factors[0]
-    for factor in factors[1:]:
-        joint = number_pairs(joint.codes, factor.n_groups, factor.codes)[0]
-    return joint
 
 
 def check_covers(groups: Groups, rows: int, name: str) -> None:

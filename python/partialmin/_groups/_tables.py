@@ -39,7 +39,7 @@ def _holds_arrays(value: object) -> bool:
         return False
     first = value[0]
     is_sized = hasattr(first, "__len__") and not isinstance(first, str | bytes)
-    return is_sized or isinstance(first, Groups)
+    return is_sized or isinstance(first, Groups | PreparedBlock)
 
 
 def refuse_list_of_arrays(groups: ArrayLike) -> None:
@@ -83,6 +83,12 @@ def read_factors(table: ArrayLike, name: str, weights: ArrayLike = None) -> Fact
     if not columns:
         raise ValueError(f"{name} must hold at least one factor, but has no columns")
     titles = [_describe(names, at, name) for at in range(len(columns))]
+    for title, column in zip(titles, columns, strict=True):
+        if isinstance(column, PreparedBlock):
+            raise TypeError(
+                f"{title} must be labels or a Groups, got a {type(column).__name__}; "
+                "to extend a FixedEffects, list its factors: [*effects.factors, another]"
+            )
     check_indexes(**dict(zip(titles, columns, strict=True)), weights=weights)
     groups = tuple(map(as_groups, columns, titles))
     for title, factor in zip(titles, groups, strict=True):

@@ -17,6 +17,15 @@ def read_features(value: ArrayLike, name: str) -> tuple[Array, Names]:
     return x[:, None] if x.ndim == 1 else x, _frames.column_names(value)
 
 
+def read_features_in_place(value: Any, name: str) -> tuple[Array | tuple[Array, ...], Names]:
+    """A pandas frame of floats stays as its columns: gathering them takes longer than a sum."""
+    is_pandas = value.ndim == 2 and hasattr(value, "iloc") and value.shape[1] > 0
+    floats = {np.dtype(np.float32), np.dtype(np.float64)}
+    if not (is_pandas and set(value.dtypes) <= floats and value.columns.is_unique):
+        return read_features(value, name)
+    return tuple(as_floats(column, name, (1,)) for _, column in value.items()), tuple(value.columns)
+
+
 def column_epsilons(X: ArrayLike, width: int) -> Array:
     """Each column's machine epsilon as given.
 

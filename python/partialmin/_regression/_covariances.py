@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 from .._base._scalars import as_count
 from .._base._types import Array, ArrayLike, Names
+from .._groups._derived import take_rows
 from .._groups._groups import Groups, as_groups
 from .._groups._tables import is_table, read_factors
 from .._inputs._indexes import check_indexes
@@ -34,15 +35,11 @@ class Scheme:
 
     def take(self, rows: Array) -> Self:
         """For the flagged rows. Labels that lose all their rows count for nothing."""
-
-        def kept(groups: Groups) -> Groups:
-            return Groups._labelled(groups.codes[rows], groups.labels)
-
         return replace(
             self,
-            clusters=tuple(map(kept, self.clusters)),
-            unit=None if self.unit is None else kept(self.unit),
-            time=None if self.time is None else kept(self.time),
+            clusters=tuple(take_rows(of, rows) for of in self.clusters),
+            unit=None if self.unit is None else take_rows(self.unit, rows),
+            time=None if self.time is None else take_rows(self.time, rows),
         )
 
 

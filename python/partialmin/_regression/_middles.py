@@ -14,7 +14,8 @@ import numpy as np
 from .._base._types import Array
 from .._base._warnings import AccuracyWarning, warn
 from .._effects._nesting import live_sizes
-from .._groups._groups import Groups, intersect, number_pairs
+from .._groups._derived import intersect, number_pairs
+from .._groups._groups import Groups
 from .._linalg._rank import Directions
 from ._covariances import Scheme
 from ._scores import Influence, Rows, Windows

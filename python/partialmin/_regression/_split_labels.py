@@ -10,7 +10,7 @@ from .._base._types import Array
 from .._groups._groups import Groups, as_groups
 
 
-def take_labels(labels: Any, rows: Array) -> Any:
+def take_in_kind(labels: Any, rows: Array) -> Any:
     """From an array or a pandas series, and as the same kind of thing."""
     if isinstance(labels, np.ndarray):
         return labels[rows]
@@ -19,7 +19,7 @@ def take_labels(labels: Any, rows: Array) -> Any:
 
 def distinct_labels(labels: Any, groups: Groups) -> Any:
     """`groups.labels` in the type of `labels`, which keeps a time zone or a categorical's order."""
-    return take_labels(labels, groups._handle.first_rows)
+    return take_in_kind(labels, groups._handle.first_rows)
 
 
 def concatenate_labels(parts: Sequence[Any]) -> Any:

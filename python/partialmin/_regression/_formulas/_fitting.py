@@ -124,13 +124,7 @@ def fit_likelihood(
 ) -> RegressionFit:
     model, sample = task.model, task.model.sample
     outcome = np.asarray(model.outcome, float)
-    is_valid = (outcome >= 0) & (outcome <= 1) if family.is_logit else outcome >= 0
-    rule = (
-        "lie between 0 and 1 in a logit model"
-        if family.is_logit
-        else "be non-negative in a Poisson model"
-    )
-    sample.refuse(~is_valid, outcome, model.formula.outcome.name, rule)
+    family.check_outcome(outcome, model.formula.outcome.name, sample.refuse)
     block, levels, epsilons, z = model.block(), model.levels(), model.epsilons(), model.matrix()
     model.release_values()
     found = fit_glm(

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..._base._types import Array
-from ..._groups._groups import Groups, as_groups, intersect
+from ..._groups._derived import intersect
+from ..._groups._groups import Groups, as_groups
 from ..._groups._shortcuts import take_labels
 from ..._inputs._label_matching import check_same_kind, check_same_zoning, positions_in
 from ._table import Column

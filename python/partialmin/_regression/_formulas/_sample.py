@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._base._types import Array
-from ..._groups._groups import Groups, as_groups, intersect
+from ..._groups._derived import intersect, take_rows_and_their_labels
+from ..._groups._groups import Groups, as_groups
 from ..._groups._shortcuts import take_labels
 from ._evaluation import Values
 from ._table import Column
@@ -45,7 +46,9 @@ class Sample:
         if self.size == 0 and not self._may_be_empty:
             counts = "; ".join(f"{len(rows)} {why}" for why, rows in self.dropped.items())
             raise ValueError(f"no rows are left, since all were dropped: {counts}")
-        self._groups = {key: _subset(groups, stays) for key, groups in self._groups.items()}
+        self._groups = {
+            key: take_rows_and_their_labels(of, stays) for key, of in self._groups.items()
+        }
 
     def drop_missing(self, flags_by_name: dict[str, Array]) -> None:
         """Must come first."""
@@ -87,9 +90,3 @@ class Sample:
                 f"{name} must {rule}, but is {kept[first][0]} in row {self.positions(first)[0]} "
                 f"({np.count_nonzero(is_bad)} such in all); leave such rows out, or change it"
             )
-
-
-def _subset(groups: Groups, stays: Array) -> Groups:
-    """Without the labels that have no row left."""
-    kept = as_groups(groups.codes[stays])
-    return kept._adopt(kept._handle, groups.labels[kept.labels], groups._is_zoned)

@@ -1,11 +1,14 @@
 """What tells a Poisson model from a logit one, apart from the kernels' formulas."""
 
 import abc
+from collections.abc import Callable
 
 import numpy as np
 
 from ..._base._types import Array
-from ..._inputs._arrays import refuse
+
+# Raises for the first flagged value, given the flags, the values, their name and the rule.
+Refuse = Callable[[Array, Array, str, str], None]
 
 
 class Family(abc.ABC):
@@ -19,7 +22,7 @@ class Family(abc.ABC):
         """The mean outcome, for values of the linear predictor."""
 
     @abc.abstractmethod
-    def check_outcome(self, y: Array, name: str) -> None: ...
+    def check_outcome(self, y: Array, name: str, refuse: Refuse) -> None: ...
 
     @abc.abstractmethod
     def first_guess(self, y: Array, weights: Array | None) -> Array:
@@ -42,10 +45,10 @@ class _Poisson(Family):
         means: Array = np.exp(eta)
         return means
 
-    def check_outcome(self, y: Array, name: str) -> None:
+    def check_outcome(self, y: Array, name: str, refuse: Refuse) -> None:
         if not (y.min(initial=0) >= 0 and y.max(initial=0) < np.inf):
-            is_valid = (y >= 0) & (y < np.inf)
-            refuse(~is_valid, y, name, "be finite and non-negative in a Poisson model")
+            refuse(~np.isfinite(y), y, name, "be finite")
+            refuse(y < 0, y, name, "be non-negative in a Poisson model")
 
     def first_guess(self, y: Array, weights: Array | None) -> Array:
         guess: Array = y + (np.average(y, weights=weights) or 1.0)
@@ -63,7 +66,7 @@ class _Logit(Family):
         means: Array = expit(eta)
         return means
 
-    def check_outcome(self, y: Array, name: str) -> None:
+    def check_outcome(self, y: Array, name: str, refuse: Refuse) -> None:
         if not (y.min(initial=0) >= 0 and y.max(initial=0) <= 1):
             refuse(~((y >= 0) & (y <= 1)), y, name, "lie between 0 and 1 in a logit model")
 

@@ -40,7 +40,8 @@ class GLMSolution(NamedTuple):
     # Of the last step. Its block has the working weights, and its effects are those of the
     # features as they were given, and of the working response less the offset.
     reduced: Reduced
-    lost: LostDirection | None  # If rows were dropped, and some column is unidentified.
+    # If rows were dropped and some column is unidentified, but none was left out as collinear.
+    lost: LostDirection | None
 
 
 @np.errstate(all="ignore")
@@ -84,7 +85,7 @@ def fit_glm(
     deviance, saturated = engine().glm_judge(
         family.is_logit, rows.y, rows.block.weights, newton.eta, means
     )
-    lost = newton.lost_direction() if ledger.dropped else None
+    lost = newton.lost_direction() if ledger.dropped and collinear_tol is None else None
     del newton
     if scheme is not None:
         kept = scheme if rows.positions is None else scheme.take(ledger.is_kept)

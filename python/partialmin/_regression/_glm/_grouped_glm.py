@@ -9,7 +9,7 @@ from ..._base._types import ArrayLike
 from ..._effects._calls import as_block, of_one_factor
 from ..._groups._groups import as_groups
 from ..._groups._tables import is_block
-from ..._inputs._arrays import as_optional_vector, as_target, check_finite
+from ..._inputs._arrays import as_optional_vector, as_target, check_finite, refuse
 from ..._inputs._columns import column_epsilons, read_features
 from ..._inputs._frames import frame_kind
 from ..._inputs._indexes import check_indexes
@@ -84,7 +84,7 @@ def grouped_glm(
     check_indexes(**by_row, clusters=clusters, unit=unit, time=time)
     z, names = read_features(Z, "Z")
     check_finite(z, "Z", names)
-    FAMILIES[family].check_outcome(y := as_target(y, "y", len(z), "Z"), "y")
+    FAMILIES[family].check_outcome(y := as_target(y, "y", len(z), "Z"), "y", refuse)
     offset = None if offset is None else read_offset(offset, len(z))
     weights = as_optional_vector(weights, "weights", len(z), "row")
     limits = {"lower": lower, "upper": upper, "constraints": constraints}

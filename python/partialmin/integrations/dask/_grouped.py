@@ -7,20 +7,19 @@ import dask.array
 import numpy as np
 
 from ..._base._public import public
-from ..._base._types import ArrayLike, Names
+from ..._base._types import ArrayLike
 from ..._base._warnings import warn
 from ..._groups._groups import Groups
 from ..._groups._tables import is_table
 from ..._inputs import _frames
 from ..._inputs._arrays import as_floats, as_optional_vector, as_target
-from ..._inputs._columns import column_epsilons, read_features
+from ..._inputs._columns import column_epsilons, read_features, read_features_in_place
 from ..._inputs._indexes import check_indexes
 from ..._inputs._options import read_options
 from ..._regression._covariances import OVER_TIME, check_cov
 from ..._regression._errors_in_parts import ScoreSums, errors_of_parts, merge_scores, sum_scores
 from ..._regression._grouped_fit import GroupedFit
 from ..._regression._mergeable import (
-    Features,
     GroupSummary,
     merge,
     solve_summary,
@@ -33,22 +32,12 @@ from ..._regression._standard_errors import Sandwich, warn_if_vanishing
 from ..._results._status import warn_not_converged
 from ._partitions import Partitions, in_a_tree, is_frame
 
-_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
-
-
-def _read_in_place(Z: Any) -> tuple[Features, Names]:
-    """Gathering the columns of a pandas frame would take longer than summing them."""
-    is_frame_of_floats = Z.ndim == 2 and hasattr(Z, "iloc") and Z.shape[1] > 0
-    if not (is_frame_of_floats and set(Z.dtypes) <= _FLOATS and Z.columns.is_unique):
-        return read_features(Z, "Z")
-    return tuple(as_floats(column, "Z", (1,)) for _, column in Z.items()), tuple(Z.columns)
-
 
 def _summarise(
     Z: Any, groups: Any, p: Any = None, weights: Any = None, clusters: Any = None
 ) -> GroupSummary | None:
     check_indexes(Z=Z, p=p, groups=groups, weights=weights, clusters=clusters)
-    z, names = read_features(Z, "Z") if p is None else _read_in_place(Z)
+    z, names = read_features(Z, "Z") if p is None else read_features_in_place(Z, "Z")
     p = None if p is None else as_target(p, "p", len(Z), "Z")
     weights = as_optional_vector(weights, "weights", len(Z), "row")
     epsilons = column_epsilons(Z, 1 if Z.ndim == 1 else Z.shape[1])

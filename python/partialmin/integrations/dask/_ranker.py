@@ -24,7 +24,7 @@ from ..._ranker._fit import RankerFit
 from ..._ranker._lists import Lists, WeightType, column_roundings
 from ..._ranker._newton import NEWTON_LIMITS, by_newton
 from ..._ranker._objective import Objective, read_limits
-from ..._regression._split_labels import concatenate_labels, distinct_labels, take_labels
+from ..._regression._split_labels import concatenate_labels, distinct_labels, take_in_kind
 from ._partitions import Partitions, in_a_tree
 
 
@@ -39,7 +39,7 @@ def _census(X: Any, y: Any, groups: Any, exposure: Any = None) -> tuple[int, int
     if (rows := Lists(X, y, lists, exposure, None).n_rows) == 0:
         return 0, 0, None
     ends = np.argsort(lists.labels, kind="stable")[[0, -1]]
-    return rows, lists.n_groups, take_labels(groups, lists._handle.first_rows[ends])
+    return rows, lists.n_groups, take_in_kind(groups, lists._handle.first_rows[ends])
 
 
 def _overlap(ranges: Sequence[Any]) -> bool:
