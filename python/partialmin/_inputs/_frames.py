@@ -123,6 +123,8 @@ def like(template: object, values: Array) -> Any:
 
 def frame_kind(value: Any) -> str | None:
     """The library of a frame or series, as Narwhals names it."""
+    if (library := _plain_frames.library_of(value)) is not None:
+        return library
     frame = as_frame(value, "the data")
     return None if frame is None else str(frame.implementation.value)
 

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import numbers
 from collections.abc import Hashable
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._base._types import Array
 from .._base._warnings import warn
 
 _INEXACT = (float, np.floating)
+_TIMELESS = {str, bytes, int, float, bool, tuple}
 
 
 def positions_in(known: Array, wanted: Array) -> Array:
@@ -31,8 +33,8 @@ def positions_in(known: Array, wanted: Array) -> Array:
 
 
 def _look_up(known: list[Hashable], wanted: list[Hashable]) -> Array:
-    positions = {label: position for position, label in enumerate(known)}
-    return np.array([positions.get(label, -1) for label in wanted], np.intp)
+    positions = dict(zip(known, count()))
+    return np.fromiter(map(positions.get, wanted, repeat(-1)), np.intp, len(wanted))
 
 
 def _are_numbers(*labels: Array) -> bool:
@@ -53,6 +55,8 @@ def as_hashables(labels: Array) -> list[Hashable]:
     """Equal labels become equal and hash alike, whatever their type or unit was."""
     if labels.dtype.kind not in "mMO":
         return list(labels.tolist())
+    if labels.dtype.kind == "O" and set(map(type, plain := labels.tolist())) <= _TIMELESS:
+        return list(plain)
     return [_as_hashable(label) for label in labels]
 
 

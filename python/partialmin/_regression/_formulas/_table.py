@@ -26,10 +26,18 @@ class Column:
         """With nulls as NaN. None if it holds anything else, or is categorical."""
         if (plain := _plain_frames.numbers(self.native)) is not None:
             return plain
+        if self._is_pandas_labels:
+            return None
         try:
             return _frames.to_numbers(self._series, f"column {self.name!r}")
         except TypeError:
             return None
+
+    @property
+    def _is_pandas_labels(self) -> bool:
+        """Narwhals takes longer to tell than a small fit takes."""
+        kind = getattr(self.native, "dtype", None)
+        return isinstance(kind, pd.StringDtype | pd.CategoricalDtype) and len(self.native) > 0
 
     @cached_property
     def _series(self) -> Any:
@@ -39,7 +47,9 @@ class Column:
     def is_missing(self) -> Array | None:
         """None if no entry is."""
         flags: Array
-        if self.numbers is None:
+        if self._is_pandas_labels:
+            flags = np.asarray(self.native.array.isna())
+        elif self.numbers is None:
             flags = np.asarray(self._series.is_null().to_numpy())
         elif self.numbers.dtype.kind == "f":
             flags = np.isnan(self.numbers)
@@ -89,7 +99,7 @@ class Table:
     def __init__(self, data: Any) -> None:
         self._data, self._index_names = data, ()
         self._columns: dict[Hashable, Column] = {}
-        self.kind: str | None = _plain_frames.library_of(data)
+        self.kind: str | None = None
         if isinstance(data, Mapping):
             self._names = list(data)
         elif isinstance(data, pd.DataFrame):

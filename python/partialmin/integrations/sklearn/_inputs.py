@@ -12,7 +12,7 @@ from ..._base._scalars import check_choice
 from ..._base._types import Array
 from ..._base._warnings import warn
 from ..._groups._groups import Groups
-from ..._inputs import _frames
+from ..._inputs import _frames, _plain_frames
 from ..._inputs._arrays import as_array, as_numbers, as_optional_vector, is_sparse
 from ..._inputs._indexes import check_indexes
 
@@ -55,7 +55,9 @@ def read_columns(estimator: Any, X: Any, reset: bool, y: Any = "no_validation") 
 
 
 def read_target(y: Any) -> Array:
-    values = check_array(unmasked(y, "y"), ensure_2d=False, ensure_all_finite=False, input_name="y")
+    plain = _plain_frames.numbers(y)  # scikit-learn inspects a series for longer than a fit takes.
+    y = unmasked(y, "y") if plain is None or plain.ndim != 1 else plain
+    values = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
     target: Array = column_or_1d(values, warn=True)
     return target
 
