@@ -105,8 +105,9 @@ def test_effects_scaling(note, kind, shuffled):
     small, medium, large = time_in_turns({n: call(n) for n in (10**5, 10**6, 10**7)}).values()
     note(
         f"effects-{kind}{' shuffled' * shuffled}: time for ten times the rows, "
-        "from 1e5 and from 1e6 (target: 13x or less)",
+        "from 1e5 and from 1e6",
         f"{medium / small:.1f}x, {large / medium:.1f}x",
+        target="13x or less",
     )
 
 
@@ -160,6 +161,6 @@ def test_unit_trends(race, shuffled):
     race(
         f"unit-trends{' shuffled' * shuffled}",
         lambda: pm.demean(Z, pm.FixedEffects([worker, year], slopes={0: 2000 + year})),
-        {"lsmr": by_lsmr},
+        {"SciPy lsmr": by_lsmr},
         tolerance=0.01,
     )

@@ -124,7 +124,9 @@ def test_dask(note, client, n_partitions):
     medians = {name: np.median(taken) for name, taken in times.items()}
     ratio = min(medians["group-by sums"], medians["group-by means"]) / medians["ours"]
     note(
-        f"Dask, {n_partitions * 10**6:.0e} x 8 in 100,000 groups",
-        ", ".join(f"{name} {format_time(taken)}" for name, taken in medians.items())
-        + f": {ratio:.1f}x{' against a target of 5x' * (n_partitions == 100)}",
+        f"Grouped NNLS on Dask, {n_partitions * 10**6:,} rows in 100,000 groups",
+        f"{format_time(medians['ours'])}, which is {ratio:.1f}x as fast as Dask's own group-by; "
+        f"{format_time(medians['with clustered errors'])} with clustered errors. Making the rows "
+        f"takes {format_time(medians['making the rows'])} of each",
+        target="5x" if n_partitions == 100 else None,
     )

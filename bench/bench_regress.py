@@ -67,7 +67,7 @@ def test_regress(race, family, variant, target):
 def test_small_regress(note, family):
     frame = worker_frame(family, 1000)
     (seconds,) = time_in_turns({"ours": lambda: fit(FORMULA, frame, family)}).values()
-    note(f"regress, {family}, 1,000 rows (target: 10 ms)", format_time(seconds))
+    note(f"`regress` of 1,000 rows, {family}", format_time(seconds), target="10 ms")
 
 
 AT_SCALE = """
@@ -91,6 +91,7 @@ def test_regress_at_scale(note, request, family):
     printed = subprocess.check_output(command, cwd=request.config.rootpath.parent / "tests")
     seconds, multiple = map(float, printed.split())
     note(
-        f"regress, {family}, 1e7 rows x 10: time, and further memory over the data's (target: 3x)",
-        f"{format_time(seconds)}, {multiple:.1f}x",
+        f"`regress` of 1e7 rows and 10 columns, {family}",
+        f"{format_time(seconds)}, and {multiple:.1f} times the frame's size in further memory",
+        target="3 times",
     )

@@ -248,9 +248,11 @@ def test_tick_percentiles(note, tmp_path):
         loop(pm.StreamingGroupedNNLS(FEATURES, window=WINDOW), *rows, times, clock)
         figures[name] = np.percentile(times[WINDOW:] / 1000, [50, 99, 99.9])
     figures["C++"] = map(float, run(build("examples/embedding", tmp_path) / "ticks").split()[-3:])
-    for name, percentiles in figures.items():
-        listed = ", ".join(f"{figure:.2f}" for figure in percentiles)
-        note(f"Tick from {name}: median, 99% and 99.9%, with the clock's own cost", f"{listed} µs")
+    for name, (median, slow, slower) in figures.items():
+        note(
+            f"An update from {name}, with the clock's own cost",
+            f"median {median:.2f} µs, 99% within {slow:.2f} µs, 99.9% within {slower:.2f} µs",
+        )
 
 
 def test_slowest_tick(note):
@@ -266,8 +268,9 @@ def test_slowest_tick(note):
         time_each_tick(stream, Z, p, groups, times, time.perf_counter_ns)
     least = runs.min(axis=0)[WINDOW:] / 1000
     note(
-        "The slowest tick as outliers and a stormy spell leave the window (target: 50 medians)",
-        f"{least.max():.1f} µs, {least.max() / np.median(least):.0f} medians",
+        "The slowest update, when outliers leave the window and it recomputes its sums",
+        f"{least.max():.0f} µs, or {least.max() / np.median(least):.0f} times the median",
+        target="50 times",
     )
 
 
@@ -318,4 +321,8 @@ def test_ten_million_ticks_do_not_drift(note, memory):
     fresh = pm.grouped_nnls(Z[-kept:], p[-kept:], groups[-kept:], weights=weights)
     error = np.abs(coef - fresh.coef).max() / fresh.coef.max()
     assert error < 1e-8
-    note(f"Error after 1e7 ticks near 1e6, with an outlier of 1e15, {memory}", f"{error:.0e}")
+    ((option, value),) = memory.items()
+    note(
+        f"The relative error after 1e7 updates near 1e6 and an outlier of 1e15, `{option}={value}`",
+        f"{error:.0e}",
+    )

@@ -14,6 +14,7 @@ os.sched_setaffinity(0, {max(CORES)})
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 
+import manual  # noqa: E402
 import partialmin as pm  # noqa: E402
 import report  # noqa: E402
 from racing import Outcome, check_agreement, on_instruction_set, time_in_turns  # noqa: E402
@@ -56,7 +57,7 @@ def race(benchmark):
         times = {contender: time / per_call for contender, time in times.items()}
         gain = gain_from_two_threads(ours) if threaded and len(CORES) > 1 else None
         own, on_avx2 = times.pop("ours"), times.pop("avx2", None)
-        outcomes.append(Outcome(name, own, times, target, gain, on_avx2))
+        outcomes.append(Outcome(name.strip(), own, times, target, gain, on_avx2))
         benchmark.extra_info.update(outcomes[-1]._asdict())
         benchmark(ours)
 
@@ -66,7 +67,7 @@ def race(benchmark):
 @pytest.fixture
 def note():
     """Report a figure that is not a race."""
-    return lambda what, figure: notes.append([what, figure])
+    return lambda what, figure, target=None: notes.append((what, figure, target))
 
 
 @pytest.fixture
@@ -83,13 +84,13 @@ def sweep():
 
 def pytest_terminal_summary(terminalreporter, exitstatus, config):
     tables = {
-        "results": outcomes and report.format_table(outcomes),
+        "results": outcomes and report.format_outcomes(outcomes),
         "sweeps": sweeps and report.format_sweeps(sweeps),
-        "other figures": notes and report.as_markdown([["What", "Figure"], *notes]),
+        "other figures": notes and report.format_notes(notes),
     }
     for name, table in tables.items():
         if table:
             terminalreporter.section(f"{name}: {pm.info()}")
             terminalreporter.write_line(table)
     if config.getoption("--write-docs") and exitstatus == 0:
-        report.write_docs(tables, outcomes, sweeps)
+        manual.rewrite(outcomes, notes)

@@ -23,6 +23,17 @@ class Outcome(NamedTuple):
     two_thread_gain: float | None
     ours_on_avx2: float | None
 
+    @property
+    def speedups(self):
+        """Each peer's time over ours, the fastest peer first."""
+        return {
+            name: self.peers[name] / self.ours for name in sorted(self.peers, key=self.peers.get)
+        }
+
+    @property
+    def ratio(self):
+        return min(self.peers.values()) / self.ours
+
 
 def as_arrays(answer):
     return [np.array(part, float) for part in (answer if isinstance(answer, tuple) else [answer])]
