@@ -3,6 +3,13 @@ file(READ python/partialmin/_version.py version_file)
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_file}")
 project(partialmin VERSION ${version} LANGUAGES CXX)
 
+if(WIN32 AND NOT MINGW)
+    message(FATAL_ERROR
+        "On Windows, partialmin must be compiled by MinGW-w64, since MSVC lacks the vector "
+        "extensions that the kernels use. Put its g++ on PATH, and set the environment variables "
+        "CXX=g++ and CMAKE_GENERATOR=Ninja.")
+endif()
+
 # A parent project shares the names of targets, functions and options, so ours have a prefix.
 option(PARTIALMIN_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -29,6 +36,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     add_compile_options(--param=ggc-min-heapsize=524288)
 endif()
 
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # On Windows, GCC aligns the stack to 16 bytes, yet spills wider vectors with aligned moves.
+    add_compile_options(-Wa,-muse-unaligned-vector-move)
+endif()
+
 find_package(Threads REQUIRED)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
@@ -36,6 +48,11 @@ list(REMOVE_ITEM core_sources ${kernel_sources})
 add_library(partialmin_core OBJECT ${core_sources})
 target_include_directories(partialmin_core PUBLIC cpp/include cpp/src)
 target_link_libraries(partialmin_core PUBLIC Threads::Threads)
+if(MINGW)
+    target_compile_definitions(partialmin_core PUBLIC PARTIALMIN_EXPORTS)
+    # Windows has none of the compiler's runtime libraries.
+    target_link_options(partialmin_core INTERFACE -static)
+endif()
 
 # Parsing headers takes longer than compiling most drivers, so each family's are compiled together.
 set_target_properties(partialmin_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -57,7 +74,10 @@ function(partialmin_add_kernels isa)
 endfunction()
 
 partialmin_add_kernels(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# Ask the compiler: on macOS, CMAKE_SYSTEM_PROCESSOR names the host whatever the target is.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" PARTIALMIN_TARGETS_X86_64)
+if(PARTIALMIN_TARGETS_X86_64)
     partialmin_add_kernels(avx2 -mavx2 -mfma)
     partialmin_add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
     # Each kernel would spend half a second on this header. ccache cannot cache with one precompiled.
@@ -104,20 +124,24 @@ if(is_wheel AND CMAKE_SYSTEM_NAME STREQUAL Linux)
     target_link_options(partialmin_loader PRIVATE LINKER:--no-as-needed)
     target_link_libraries(partialmin_loader PRIVATE partialmin_stand_in)
     install(TARGETS partialmin_loader LIBRARY DESTINATION lib)
-else()
+elseif(NOT is_wheel)
     set_target_properties(partialmin PROPERTIES SOVERSION ${soversion})
 endif()
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(partialminConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS partialmin EXPORT partialmin_targets LIBRARY DESTINATION lib)
+install(TARGETS partialmin EXPORT partialmin_targets
+        LIBRARY DESTINATION lib ARCHIVE DESTINATION lib RUNTIME DESTINATION bin)
 install(DIRECTORY cpp/include/ DESTINATION include)
 install(EXPORT partialmin_targets FILE partialminConfig.cmake NAMESPACE partialmin::
         DESTINATION lib/cmake/partialmin)
 install(FILES ${PROJECT_BINARY_DIR}/partialminConfigVersion.cmake DESTINATION lib/cmake/partialmin)
 
 if(is_wheel)
-    find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+    if(NOT CMAKE_CROSSCOMPILING)
+        set(interpreter Interpreter)
+    endif()
+    find_package(Python 3.11 REQUIRED COMPONENTS ${interpreter} Development.Module)
     find_package(pybind11 CONFIG REQUIRED)
     file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
     # threadpoolctl finds a library by its file name, so this one is distinctive.

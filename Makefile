@@ -37,6 +37,19 @@ emulate: $(VENV)/built $(VENV)/has-test
 package: $(VENV)/has-package
 	.ci/package
 
+.PHONY: windows macos workflows
+
+# Without ARGS, the hard cases and the tests of threads, layouts and pickles.
+windows: $(VENV)/has-build
+	.ci/windows $(or $(ARGS),tests/whole/test_hard_cases.py tests/base/test_threads.py \
+	    tests/inputs/test_layouts.py tests/results/test_storage.py)
+
+macos: $(VENV)/has-build $(VENV)/has-macos
+	.ci/macos
+
+workflows: $(VENV)/has-wheels
+	.ci/workflows
+
 # Too long and too large for CI: about 15 minutes and 18 GB.
 soak: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest tests/*/soak_*.py $(ARGS)

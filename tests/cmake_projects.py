@@ -1,5 +1,6 @@
 """Building a C or C++ project against the installed package, outside the source tree."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,15 @@ CMAKE = (sys.executable, "-m", "cmake")
 
 
 def run(*command):
-    process = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600)
+    # Windows has no rpath, and looks for a DLL on PATH.
+    path = os.pathsep.join([os.environ["PATH"], os.path.join(pm.cmake_prefix(), "bin")])
+    process = subprocess.run(
+        list(map(str, command)),
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
     assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout
 

@@ -156,7 +156,7 @@ private:
         constexpr char swapped = std::endian::native == std::endian::little ? '>' : '<';
         const bool native_order = descr->byteorder != swapped;
         const bool aligned = (array->flags & Api::NPY_ARRAY_ALIGNED_) != 0;
-        return native_order && aligned ? dtype_of(descr->type_num) : std::nullopt;
+        return native_order && aligned ? dtype_of(array->descr) : std::nullopt;
     }
 
     /// NumPy puts anything in the stride of an axis that has one entry.
@@ -171,13 +171,18 @@ private:
         return py::reinterpret_steal<py::object>(object);
     }
 
-    /// By number, since the descriptors of unpickled arrays are copies.
-    static std::optional<Dtype> dtype_of(int number) {
+    /// By number, since the descriptors of unpickled arrays are copies. One type may have two
+    /// numbers: on Windows, C's long is an int, and there and on Apple's chips long double is
+    /// double.
+    static std::optional<Dtype> dtype_of(PyObject* descriptor) {
+        const auto* descr = py::detail::array_descriptor2_proxy(descriptor);
+        const int number = descr->type_num;
         if (number == Api::NPY_DOUBLE_) return Dtype::float64;
         if (number == Api::NPY_FLOAT_) return Dtype::float32;
         if (number == Api::NPY_INT64_ || number == Api::NPY_LONGLONG_) return Dtype::int64;
-        if (number == Api::NPY_INT32_) return Dtype::int32;
+        if (number == Api::NPY_INT32_ || number == Api::NPY_INT_) return Dtype::int32;
         if (number == Api::NPY_BOOL_ || number == Api::NPY_UINT8_) return Dtype::uint8;
+        if (number == Api::NPY_LONGDOUBLE_ && descr->elsize == 8) return Dtype::float64;
         return {};
     }
 

@@ -93,7 +93,7 @@ public:
     void read(Index first, std::span<std::string_view> texts) const {
         auto at = std::ranges::upper_bound(starts_, first) - starts_.begin() - 1;
         for (; !texts.empty(); ++at) {
-            const Index count = std::min(std::ssize(texts), starts_[at + 1] - first);
+            const Index count = std::min<Index>(std::ssize(texts), starts_[at + 1] - first);
             const arrow::Chunk& chunk = chunks_[at];
             read_chunk_(chunk, chunk.offset + first - starts_[at], texts.first(count));
             texts = texts.subspan(count);

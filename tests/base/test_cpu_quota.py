@@ -2,11 +2,14 @@
 
 import math
 import os
+import sys
 
 import pytest
 
 from partialmin._base import _threads
 from partialmin._base._cpu_quota import cpu_quota
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="writes POSIX paths")
 
 V2 = "cgroup2 cgroup2 rw,nsdelegate"
 V1 = "cgroup cgroup rw,cpu,cpuacct"

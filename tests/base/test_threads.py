@@ -1,5 +1,6 @@
 """The pool, Python's threads, fork and Ctrl-C."""
 
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import partialmin as pm
 from calls import NAMES, call, sample_calls
 from support import run_python
+
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +67,7 @@ def test_a_long_call_lets_other_python_threads_run():
         worker.join()
 
 
+@forks
 @pytest.mark.slow
 def test_threads_may_race_to_make_the_first_call():
     run_python("""
@@ -86,6 +90,7 @@ def test_threads_may_race_to_make_the_first_call():
     """)
 
 
+@forks
 def test_a_forked_child_can_use_threads():
     run_python("""
         import os, signal
@@ -102,7 +107,7 @@ def test_a_forked_child_can_use_threads():
 
 def test_a_signal_ends_a_long_solve_and_the_next_call_works():
     run_python("""
-        import signal, traceback
+        import signal, threading, traceback
         import numpy as np, partialmin as pm
 
         def interrupt(*_):
@@ -111,8 +116,8 @@ def test_a_signal_ends_a_long_solve_and_the_next_call_works():
         # Overlapping windows make a problem of many minutes from little memory.
         noise = np.random.default_rng(0).normal(size=10**7)
         A = np.lib.stride_tricks.sliding_window_view(noise, 3000)
-        signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        signal.signal(signal.SIGINT, interrupt)
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         try:
             pm.nnls(A, noise[: len(A)])
             raise SystemExit("the solve was not interrupted")
@@ -123,6 +128,7 @@ def test_a_signal_ends_a_long_solve_and_the_next_call_works():
     """)
 
 
+@forks
 def test_a_fork_beside_a_busy_stream_gives_the_child_a_whole_one():
     run_python("""
         import os, signal, threading, warnings
@@ -150,7 +156,7 @@ def test_a_fork_beside_a_busy_stream_gives_the_child_a_whole_one():
 
 def test_a_signal_ends_a_wide_add_and_leaves_the_stream_as_it_was():
     run_python("""
-        import pickle, signal, traceback
+        import pickle, signal, threading, traceback
         import numpy as np, partialmin as pm
 
         def interrupt(*_):
@@ -161,8 +167,8 @@ def test_a_signal_ends_a_wide_add_and_leaves_the_stream_as_it_was():
         stream = pm.StreamingGroupedNNLS(1500)
         stream.add(Z[:2], noise[:2], 0)
         before = pickle.dumps(stream)
-        signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        signal.signal(signal.SIGINT, interrupt)
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         try:
             stream.add(Z, noise[: len(Z)], np.zeros(len(Z), int))
             raise SystemExit("the add was not interrupted")

@@ -16,7 +16,11 @@ function(add_program name source)
     target_link_libraries(${name} PRIVATE partialmin::partialmin Threads::Threads)
 endfunction()
 
-foreach(name allocations api sized_options statuses streams)
+# A program's own `new` does not replace a DLL's.
+if(NOT WIN32)
+    set(watchers allocations statuses)
+endif()
+foreach(name api sized_options streams threads ${watchers})
     add_program(${name} ${name}.cpp)
 endforeach()
 

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,13 @@ from cmake_projects import ROOT, build, configure, run
 from partialmin import _partialmin
 
 pytestmark = pytest.mark.slow  # They compile programs.
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="is about sonames")
+replaces_new = pytest.mark.skipif(sys.platform == "win32", reason="cannot replace a DLL's new")
+LIBRARIES = {
+    "linux": ["lib/libpartialmin.so", "lib/libpartialmin.so.1"],
+    "darwin": ["lib/libpartialmin.dylib"],
+    "win32": ["bin/libpartialmin.dll"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +50,11 @@ def test_the_cpp_example_finds_the_planted_coefficients(examples):
 
 
 @pytest.mark.parametrize(
-    "name", ["api", "released_api", "sized_options", "statuses", "streams", "terms"]
+    "name",
+    [
+        *["api", "released_api", "sized_options", "streams", "terms", "threads"],
+        pytest.param("statuses", marks=replaces_new),
+    ],
 )
 def test_each_function_gives_the_known_answer(programs, name):
     passed, _, total, *_ = run(programs / name).split()
@@ -50,6 +62,7 @@ def test_each_function_gives_the_known_answer(programs, name):
     assert passed == total != "0"
 
 
+@replaces_new
 def test_warm_calls_allocate_nothing(programs):
     control, *counts = (line.split() for line in run(programs / "allocations").splitlines())
 
@@ -58,6 +71,7 @@ def test_warm_calls_allocate_nothing(programs):
     assert [name for name, count in counts if count != "0"] == []
 
 
+@on_linux
 @pytest.mark.parametrize(
     ("name", "needed"),
     [
@@ -76,14 +90,15 @@ def test_the_library_and_the_extension_export_every_function():
     headers = ("tests/embedding/released", "cpp/include")
     text = "".join((ROOT / folder / "partialmin/partialmin.h").read_text() for folder in headers)
     names = set(re.findall(r"PM_API [^(#]*\b(pm_\w+)\(", text))
-    lib = Path(pm.cmake_prefix()) / "lib"
+    libraries = [Path(pm.cmake_prefix()) / name for name in LIBRARIES[sys.platform]]
 
     assert {"pm_nnls", "pm_nnls_sized", "pm_groups_codes"} <= names
-    for path in (lib / "libpartialmin.so", lib / "libpartialmin.so.1", _partialmin.__file__):
+    for path in (*libraries, _partialmin.__file__):
         library = ctypes.CDLL(str(path))
         assert [name for name in names if not hasattr(library, name)] == []
 
 
+@on_linux
 def test_the_package_holds_one_copy_of_the_library():
     files = (Path(pm.cmake_prefix()) / "lib").glob("libpartialmin.so*")
     loader, library = sorted(file.stat().st_size for file in files)
@@ -91,6 +106,7 @@ def test_the_package_holds_one_copy_of_the_library():
     assert loader < library / 10
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems add flags of their own")
 @pytest.mark.parametrize(
     ("language", "source", "flags"), [("C", "app.c", []), ("CXX", "app.cpp", ["-std=gnu++20"])]
 )

@@ -47,3 +47,11 @@ def test_masked_and_complex_arrays_are_refused_by_name(backend, name, spoil):
 def test_an_array_that_spells_out_the_native_byte_order_is_read(backend):
     values = np.ctypeslib.as_array((ctypes.c_double * 3)(1, 3, 10))
     assert pm.demean(values, [0, 0, 1]).tolist() == [-1, 1, 0]
+
+
+@pytest.mark.parametrize("floats", [np.double, np.longdouble])
+@pytest.mark.parametrize("integers", [np.intc, np.long, np.longlong])
+def test_each_c_type_is_read_whatever_its_size_on_this_system(backend, floats, integers):
+    values, labels = np.array([1, 3, 10], floats), np.array([0, 0, 1], integers)
+
+    assert pm.demean(values, labels, weights=labels + 1).tolist() == [-1, 1, 0]

@@ -9,12 +9,12 @@ from support import run_python
 def test_the_pool_is_seen_and_limited(imports):
     printed = run_python(
         f"""
-        import os, numpy as np, {imports}
+        import psutil, numpy as np, {imports}
 
         def threads_started_by_a_large_call():
-            before = len(os.listdir("/proc/self/task"))
+            before = psutil.Process().num_threads()
             partialmin.demean(np.ones((10**6, 4)), np.arange(10**6) % 10)
-            return len(os.listdir("/proc/self/task")) - before
+            return psutil.Process().num_threads() - before
 
         pools = threadpoolctl.threadpool_info()
         print(*[pool["num_threads"] for pool in pools if pool["user_api"] == "partialmin"])

@@ -188,12 +188,12 @@ def test_progress_shows_a_bar_and_changes_nothing(capsys):
 def test_ctrl_c_ends_a_long_batch():
     process = run_python(
         """
-        import signal, numpy as np, partialmin as pm
+        import signal, threading, numpy as np, partialmin as pm
         A = np.exp(-np.outer(np.linspace(0, 1, 32), np.geomspace(0.1, 30, 120)))
         B = np.broadcast_to(A.mean(axis=1), (10**6, 32))
         out = np.zeros((len(B), 120))
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         try:
             pm.nnls_batch(A, B, l2=1, out=out)
         except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import pickle
 import signal
+import threading
 
 import numpy as np
 import pandas as pd
@@ -134,13 +135,14 @@ def test_ctrl_c_ends_a_replay_and_leaves_the_stream_as_it_was(isa, memory):
     before = pickle.dumps(stream)
     block = np.broadcast_to(Z[0], (rows, 24)), np.resize(p, rows), np.resize(groups, rows)
 
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    ctrl_c = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        ctrl_c.start()
         with pytest.raises(KeyboardInterrupt):
             stream.replay(*block, time=time)
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+        ctrl_c.cancel()
+        signal.signal(signal.SIGINT, previous)
 
     assert pickle.dumps(stream) == before

@@ -14,7 +14,7 @@ from support import run_python
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES_WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text()]
+PAGES_WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text("utf-8")]
 
 
 def docstrings(module):
@@ -59,7 +59,7 @@ def test_the_docstrings_of_an_integration(library):
 @pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.name)
 def test_page(backend, page):
     # A closing fence would otherwise count as expected output.
-    check_examples(page.read_text().replace("```", "\n"), page.name, {})
+    check_examples(page.read_text("utf-8").replace("```", "\n"), page.name, {})
 
 
 @pytest.mark.slow

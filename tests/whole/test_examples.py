@@ -20,4 +20,4 @@ def test_example(script, tmp_path):
 
     assert process.returncode == 0, process.stderr
     assert process.stdout
-    assert any(tmp_path.glob("figures/*.png")) == ("save(figure" in script.read_text())
+    assert any(tmp_path.glob("figures/*.png")) == ("save(figure" in script.read_text("utf-8"))

@@ -14,7 +14,7 @@ import partialmin as pm
 import partialmin.integrations.torch as pmt
 from formula_data import panel
 
-PAGE = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/migrating.md").read_text("utf-8")
 SECTIONS = dict(re.findall(r"^## From (\S+)\n(.*?)(?=^## |\Z)", PAGE, re.DOTALL | re.MULTILINE))
 
 

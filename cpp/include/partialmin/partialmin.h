@@ -10,7 +10,13 @@
 /* NOLINTBEGIN(modernize-*, performance-enum-size): this is C. */
 #include <stdint.h>
 
+#ifndef _WIN32
 #define PM_API __attribute__((visibility("default")))
+#elif defined(PARTIALMIN_EXPORTS)
+#define PM_API __declspec(dllexport)
+#else
+#define PM_API __declspec(dllimport)
+#endif
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,6 +1,8 @@
 #pragma once
 
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 #include "base/views.hpp"
 

@@ -1,6 +1,8 @@
 #include "base/thread_pool.hpp"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -111,8 +113,10 @@ std::atomic<int> thread_count{1};
 /// Never destroyed, since its threads may outlive main(). A forked child has none of those
 /// threads, and may find the mutex locked, so it abandons the pool and makes another.
 std::atomic<Pool*> shared_pool{nullptr};
+#ifndef _WIN32
 [[maybe_unused]] const int fork_handler =
     pthread_atfork(nullptr, nullptr, [] { shared_pool = nullptr; });
+#endif
 
 Pool& pool() {
     Pool* existing = shared_pool;

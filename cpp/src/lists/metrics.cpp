@@ -87,7 +87,7 @@ void measure_share(Measure measure, const RankedRows& given, Range own, double* 
         if (runs % 64 == 0) check_interrupt();
         const Index* beyond =
             std::upper_bound(offsets + first + 1, offsets + own.end + 1, offsets[first] + run_rows);
-        const Index last = std::max(first + 1, beyond - offsets - 1);
+        const Index last = std::max<Index>(first + 1, beyond - offsets - 1);
         const Range rows{offsets[first], offsets[last]};
 
         const Workspace::Scope scope(workspace);

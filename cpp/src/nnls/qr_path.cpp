@@ -75,7 +75,7 @@ private:
         double heaviest = 0;
         for (Index first = 0; rows_.weights && first < rows_.a.rows; first += 256) {
             std::array<double, 256> weights{};
-            const Index count = std::min(std::ssize(weights), rows_.a.rows - first);
+            const Index count = std::min<Index>(std::ssize(weights), rows_.a.rows - first);
             active_kernels().scans->to_doubles(rows_.weights.skip(first), count, weights.data());
             heaviest = std::max(heaviest, *std::max_element(weights.begin(), weights.end()));
         }

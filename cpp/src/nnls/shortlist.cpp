@@ -139,7 +139,7 @@ private:
         }
         Index* end = std::remove_if(candidates_, candidates_ + candidates,
                                     [&](Index j) { return is_listed_[j]; });
-        Index* best_end = candidates_ + std::min(end - candidates_, batch / 4);
+        Index* best_end = candidates_ + std::min<Index>(end - candidates_, batch / 4);
         std::partial_sort(candidates_, best_end, end, is_better);
         std::for_each(candidates_, best_end, [&](Index j) { add(j); });
     }

@@ -17,6 +17,14 @@ _LOOP_PROBES = {
     "omp": ("omp_get_level", ctypes.c_int),
     "tbb": ("_ZN3tbb6detail2r115current_contextEv", ctypes.c_void_p),
 }
+if sys.platform == "win32":
+    _LOOP_PROBES = {
+        "omp": ("omp_in_parallel", ctypes.c_int),
+        "tbb": (
+            "?current_context@r1@detail@tbb@@YAPEAVtask_group_context@d1@23@XZ",
+            ctypes.c_void_p,
+        ),
+    }
 
 
 @register_jitable
@@ -32,11 +40,17 @@ def raise_error(status: int, message: str) -> None:
     raise RuntimeError(message)
 
 
+def _library_of(layer: str) -> str | None:
+    if sys.platform == "win32":  # There, a library does not offer the symbols of those it loads.
+        return {"omp": "vcomp140.dll", "tbb": "tbb12.dll"}[layer]
+    return sys.modules[f"numba.np.ufunc.{layer}pool"].__file__
+
+
 def _is_sharing_a_loop() -> bool:
     try:
         layer = numba.threading_layer()
         name, result = _LOOP_PROBES[layer]
-        pool = ctypes.CDLL(sys.modules[f"numba.np.ufunc.{layer}pool"].__file__)
+        pool = ctypes.CDLL(_library_of(layer))
         return bool(ctypes.CFUNCTYPE(result)((name, pool))())
     except (ValueError, KeyError, AttributeError):  # No loop has run yet, or there is no probe.
         return False
