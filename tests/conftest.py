@@ -6,6 +6,8 @@ from partialmin import _partialmin
 from partialmin._base._backend import Declined
 from partialmin.reference import _door
 
+pytest_plugins = ["missing_libraries"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -16,7 +16,7 @@ public:
     std::optional<ConstraintOptions> read(py::handle given, Index size) {
         if (PyList_CheckExact(given.ptr())) {
             for (Index at = 0; at < PyList_GET_SIZE(given.ptr()); ++at) {
-                if (!append(PyList_GET_ITEM(given.ptr(), at), size)) return {};
+                if (!append(item_of(given.ptr(), at), size)) return {};
             }
         } else if (!append(given, size)) {
             return {};

@@ -1,6 +1,8 @@
 // Ordinary spellings of a small problem, which Python would take many solves' time to convert.
 #pragma once
 
+#include <pybind11/critical_section.h>
+
 #include "arguments.hpp"
 #include "base/dispatch.hpp"
 
@@ -8,12 +10,21 @@ namespace partialmin::bindings {
 
 /// The length of a plain list or tuple, or 0.
 inline Index length_of_list(PyObject* object) {
-    return PyList_CheckExact(object) || PyTuple_CheckExact(object) ? Py_SIZE(object) : 0;
+    if (PyList_CheckExact(object)) return PyList_GET_SIZE(object);
+    return PyTuple_CheckExact(object) ? PyTuple_GET_SIZE(object) : 0;
+}
+
+/// None if another thread has shortened the list meanwhile.
+inline py::object item_of(PyObject* list, Index at) {
+    const py::scoped_critical_section no_writer(list);
+    return py::reinterpret_borrow<py::object>(
+        at < length_of_list(list) ? PySequence_Fast_GET_ITEM(list, at) : Py_None);
 }
 
 /// False unless it is a list of so many floats or integers. A float32 would lose its precision's
 /// mark.
 inline bool read_list(PyObject* list, Index size, double* values) {
+    const py::scoped_critical_section no_writer(list);
     if (length_of_list(list) != size) return false;
     for (Index at = 0; at < size; ++at) {
         PyObject* item = PySequence_Fast_GET_ITEM(list, at);
@@ -27,13 +38,13 @@ inline bool read_list(PyObject* list, Index size, double* values) {
 
 /// Null unless it is a list of numbers, or of lists of as many numbers each.
 inline py::object floats_of_list(PyObject* list, Index rows) {
-    const Index columns = length_of_list(PySequence_Fast_GET_ITEM(list, 0));
+    const Index columns = length_of_list(item_of(list, 0).ptr());
     py::object array =
         Array::create(Dtype::float64, rows, columns > 0 ? std::optional(columns) : std::nullopt);
     auto* values = Array::data_of<double>(array);
     bool is_read = length_of_list(list) == rows && (columns > 0 || read_list(list, rows, values));
     for (Index row = 0; is_read && columns > 0 && row < rows; ++row) {
-        is_read = read_list(PySequence_Fast_GET_ITEM(list, row), columns, values + row * columns);
+        is_read = read_list(item_of(list, row).ptr(), columns, values + row * columns);
     }
     return is_read ? array : py::object();
 }

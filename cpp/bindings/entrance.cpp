@@ -69,7 +69,7 @@ PyObject* find_attribute(PyObject* self, PyObject* name) {
 }
 
 /// Wrappers last as long as the process, as the extension does, so they are never freed.
-PyTypeObject* wrapper_type() {
+PyTypeObject* make_wrapper_type() {
     static PyMemberDef members[] = {
         {"__vectorcalloffset__", T_PYSSIZET, offsetof(Wrapper, call), READONLY, nullptr},
         {"__dictoffset__", T_PYSSIZET, offsetof(Wrapper, attributes), READONLY, nullptr},
@@ -92,16 +92,17 @@ PyTypeObject* wrapper_type() {
                                Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
                                    Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                                slots};
-    static PyObject* type = nullptr;
-    if (type == nullptr) type = PyType_FromSpec(&spec);
+    PyObject* type = PyType_FromSpec(&spec);
     if (type == nullptr) throw py::error_already_set();
     return reinterpret_cast<PyTypeObject*>(type);
 }
 
+PyTypeObject* wrapper_type = nullptr;  // Made at import.
+
 py::object wrap(py::handle name, py::handle function) {
     const auto found = std::ranges::find(entrances(), name.cast<std::string_view>(), &Listed::name);
     require(found != entrances().end());
-    PyObject* object = PyType_GenericAlloc(wrapper_type(), 0);
+    PyObject* object = PyType_GenericAlloc(wrapper_type, 0);
     if (object == nullptr) throw py::error_already_set();
     Wrapper& wrapper = Wrapper::of(object);
     wrapper.call = call_wrapper;
@@ -125,6 +126,7 @@ bool is_native() {
 }
 
 void bind_entrances(py::module_& module) {
+    wrapper_type = make_wrapper_type();
     define<wrap, "name, function">(module, "entrance");
 }
 

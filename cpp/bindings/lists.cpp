@@ -198,9 +198,9 @@ py::object measure(py::handle scores_object, py::handle labels_object, py::handl
 /// The Partition of a Groups. Anything else is offered as it is.
 py::object lists_behind(py::handle groups) {
     using Groups = Record<"partialmin._groups._groups", "Groups">;
-    const py::handle partition =
-        Groups::holds(groups) ? Groups::slot_of<"_handle">(groups) : nullptr;
-    return py::reinterpret_borrow<py::object>(partition ? partition : groups);
+    py::object partition =
+        Groups::holds(groups) ? Groups::current<"_handle">(groups) : py::object();
+    return partition ? std::move(partition) : py::reinterpret_borrow<py::object>(groups);
 }
 
 py::object unless_declined(py::object outcome) {
@@ -222,7 +222,6 @@ py::object enter_segments(PublicCall& call) {
 
 template <SegmentOp Op>
 py::object enter_listwise(PublicCall& call) {
-    static PyObject* const sum = PyUnicode_InternFromString("sum");
     const py::handle scores = call.next<"scores">();
     const py::handle labels = call.next<"labels">();
     const py::handle groups = call.next<"groups">();
@@ -230,7 +229,7 @@ py::object enter_listwise(PublicCall& call) {
     const py::handle exposure = call.keyword<"exposure">();
     const py::handle weights = call.keyword<"list_weights">();
     const py::handle out = call.keyword<"out">();
-    const py::handle reduction = call.keywords.take<"reduction">(sum);
+    const py::handle reduction = call.keywords.take<"reduction">(interned<"sum">());
     if (call.has_more() || !is_native()) return {};
     return unless_declined(listwise<Op>(scores, labels, lists_behind(groups), vector, exposure,
                                         weights, reduction, Py_None, out));

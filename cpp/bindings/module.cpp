@@ -1,6 +1,6 @@
 #include "bindings.hpp"
 
-PYBIND11_MODULE(_partialmin, module) {
+PYBIND11_MODULE(_partialmin, module, pybind11::mod_gil_not_used()) {
     using namespace partialmin::bindings;
     module.doc() = "The compiled half of partialmin. Private: call it through the package.";
     Array::load_numpy();

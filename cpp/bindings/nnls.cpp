@@ -72,35 +72,49 @@ py::object solver_create(Keywords given, py::handle a_object, py::handle weights
     return verdict == Verdict::answered ? make_handle(std::move(solver)) : declined(verdict);
 }
 
+/// Returns work(solver, workspace). Short calls take turns, with or without a GIL. A long one
+/// gives up its turn as it starts, so that another call finds the solver in use.
+template <class Work>
+auto with_solver(py::handle handle, pm_solver& shared, Index cost, const Work& work) {
+    const py::scoped_critical_section turn(handle);
+    return in_core(cost, [&](Workspace& workspace) { return work(*shared.lease(), workspace); });
+}
+
 py::object solver_solve(py::handle handle, py::handle given_b, py::handle out) {
     pm_solver* shared = behind<pm_solver>(handle);
     const Floats b(given_b);
     if (shared == nullptr || !b.array) return wrong_form();
-    const auto solver = shared->lease();
-    const Index size = solver->columns();
+    const PreparedSolver& shape = shared->without_lease();
+    const Index size = shape.columns();
     Arguments arguments;
     py::object x = arguments.answer(out, size);
-    const Numbers target = arguments.vector(b.array, solver->rows());
+    const Numbers target = arguments.vector(b.array, shape.rows());
     if (arguments.declined()) return wrong_form();
 
-    Answer answer(size, solver->constraint_count(), std::move(x));
-    const Index cost = System::cost_of({nullptr, Dtype::float64, solver->rows(), size});
-    return answer.result(in_core(cost, [&](Workspace& workspace) {
-        if (out.is_none()) return solver->solve(target, answer.solution, workspace);
+    Answer answer(size, shape.constraint_count(), std::move(x));
+    const auto solve = [&](PreparedSolver& solver, Workspace& workspace) {
+        if (out.is_none()) return solver.solve(target, answer.solution, workspace);
         // A refusal must leave `out` as it was.
         double* out_data = std::exchange(answer.solution.x, workspace.take<double>(size));
-        const Verdict verdict = solver->solve(target, answer.solution, workspace);
+        const Verdict verdict = solver.solve(target, answer.solution, workspace);
         if (verdict == Verdict::answered) std::copy_n(answer.solution.x, size, out_data);
         return verdict;
-    }));
+    };
+    const Index cost = System::cost_of({nullptr, Dtype::float64, shape.rows(), size});
+    return answer.result(with_solver(handle, *shared, cost, solve));
 }
 
 py::object solver_start(py::handle handle) {
-    const auto solver = required_behind<pm_solver>(handle).lease();
-    if (solver->start() == nullptr) return py::none();
-    py::object start = Array::create(Dtype::float64, solver->columns());
-    std::copy_n(solver->start(), solver->columns(), Array::data_of<double>(start));
-    return start;
+    auto& shared = required_behind<pm_solver>(handle);
+    const Index size = shared.without_lease().columns();
+    py::object start = Array::create(Dtype::float64, size);
+    const bool has_start =
+        with_solver(handle, shared, size, [&](PreparedSolver& solver, Workspace&) {
+            if (solver.start() != nullptr)
+                std::copy_n(solver.start(), size, Array::data_of<double>(start));
+            return solver.start() != nullptr;
+        });
+    return has_start ? std::move(start) : py::none();
 }
 
 /// What an entrance makes of a binding's outcome.
@@ -136,7 +150,7 @@ py::object enter_solve(PublicCall& call) {
     const py::handle b = call.next<"b">();
     const py::handle out = call.keyword<"out">();
     if (!self || call.has_more()) return {};
-    const auto handle = py::reinterpret_borrow<py::object>(Solver::slot_of<"_handle">(self));
+    const py::object handle = Solver::current<"_handle">(self);
     return handle ? reported("NNLS.solve", solver_solve(handle, b, out)) : py::object();
 }
 

@@ -1,9 +1,11 @@
 // The package's own Python objects, which the extension makes and reads by name.
 #pragma once
 
+#include <pybind11/critical_section.h>
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
+#include <atomic>
 #include <string_view>
 
 #include "base/verdict.hpp"
@@ -21,11 +23,23 @@ struct Name {
     char text[Size]{};
 };
 
+/// What `kept` holds, which find() fills on the first use. Threads that race to do so find the
+/// same. A static's own guard could deadlock: whoever waits at it holds up the GIL or the
+/// collector.
+template <class T, class Find>
+T found_once(std::atomic<T>& kept, const Find& find) {
+    T found = kept.load(std::memory_order_acquire);
+    if (found == T{}) [[unlikely]] {
+        found = find();
+        kept.store(found, std::memory_order_release);
+    }
+    return found;
+}
+
 template <Name Word>
 PyObject* interned() {
-    static PyObject* text = nullptr;
-    if (text == nullptr) text = PyUnicode_InternFromString(Word.text);
-    return text;
+    static constinit std::atomic<PyObject*> text;
+    return found_once(text, [] { return PyUnicode_InternFromString(Word.text); });
 }
 
 inline constexpr Name backend_module = "partialmin._base._backend";
@@ -42,10 +56,8 @@ Py_ssize_t offset_of_slot(py::handle descriptor);
 /// An attribute of a module, or an attribute of that, looked up on its first use.
 template <Name Module, Name... Path>
 py::handle attribute() {
-    // The GIL guards this. A static's own guard could deadlock, since importing releases the GIL.
-    static PyObject* found = nullptr;
-    if (found == nullptr) found = import_attribute(Module.text, {Path.text...});
-    return found;
+    static constinit std::atomic<PyObject*> found;
+    return found_once(found, [] { return import_attribute(Module.text, {Path.text...}); });
 }
 
 template <Name Module, Name Enum, Name Member>
@@ -98,9 +110,18 @@ public:
     /// A field of an instance of this class or of a subclass. Null if it has not been set.
     template <Name Field>
     static PyObject*& slot_of(py::handle object) {
-        static Py_ssize_t offset = 0;
-        if (offset == 0) offset = offset_of_slot(attribute<Module, Type, Field>());
+        static constinit std::atomic<Py_ssize_t> kept;
+        const Py_ssize_t offset =
+            found_once(kept, [] { return offset_of_slot(attribute<Module, Type, Field>()); });
         return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object.ptr()) + offset);
+    }
+
+    /// The same, for a field that another thread may replace at any time.
+    template <Name Field>
+    static py::object current(py::handle object) {
+        PyObject*& slot = slot_of<Field>(object);
+        const py::scoped_critical_section no_writer(object);
+        return py::reinterpret_borrow<py::object>(slot);
     }
 
 private:

@@ -23,7 +23,7 @@ public:
         if (time.is_none() || !is_ready || Owner::slot_of<"_is_dated">(self_) == Py_False) {
             return py::reinterpret_borrow<py::object>(time);
         }
-        const py::handle kind = Owner::slot_of<"_time_kind">(self_);
+        const py::object kind = Owner::current<"_time_kind">(self_);
         return attribute<"partialmin._regression._stream_clock", "spell_plainly">()(time, kind);
     }
 

@@ -38,5 +38,6 @@ def __dir__() -> list[str]:
 
 import_module("._base._threads", __name__)  # This reads the environment, and may have to complain.
 import_module("._base._released_paths", __name__)
-with suppress(ImportError):  # Whoever sets a limit cannot know to import this first.
+# Whoever sets a limit cannot know to import this first. The library may be missing or broken.
+with suppress(Exception):
     import_module(".integrations._threadpoolctl", __name__)

@@ -37,6 +37,9 @@ public:
 
     Lease lease() { return Lease(*this); }
 
+    /// For reading what no holder of a lease changes.
+    [[nodiscard]] const T& without_lease() const { return value_; }
+
 private:
     T value_;
     std::atomic<bool> in_use_ = false;

@@ -5,11 +5,13 @@ import os
 
 from ._backend import extension
 from ._cpu_quota import cpu_quota
+from ._locks import fork_safe_lock
 from ._public import public
 from ._scalars import as_count
 
 MOST_THREADS = 1024
 _count = 1
+_lock = fork_safe_lock()  # Keeps `_count` equal to the extension's.
 
 
 def thread_count() -> int:
@@ -25,8 +27,9 @@ def set_num_threads(n: int) -> None:
     calls always stay on the caller's thread.
     """
     global _count
-    _count = as_count(n, "the number of threads", least=1, most=MOST_THREADS)
-    extension.set_num_threads(_count)
+    with _lock:
+        _count = as_count(n, "the number of threads", least=1, most=MOST_THREADS)
+        extension.set_num_threads(_count)
 
 
 def _default_threads() -> int:

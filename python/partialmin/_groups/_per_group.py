@@ -1,10 +1,10 @@
 """Arguments with one entry per group, which a pandas index may name."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
+from .._base._extras import if_imported
 from .._base._types import Array, ArrayLike
 from .._inputs._arrays import as_vector
 from .._inputs._label_matching import check_same_zoning, positions_in
@@ -24,7 +24,7 @@ def order_of_groups(
     value: Any, name: str, labels: Array, has_names: bool = True, is_zoned: bool | None = None
 ) -> Array | None:
     """Where each label is in the index of a series, or None if it is to be read by position."""
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if pandas is None or not isinstance(value, pandas.Series) or is_default(value.index):
         return None
     order = _find(labels, value.index, name, is_zoned)

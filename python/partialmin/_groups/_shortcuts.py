@@ -11,6 +11,7 @@ import numpy as np
 
 from .._base._backend import Declined, extension
 from .._base._exchange import Partition
+from .._base._extras import if_imported
 from .._base._types import Array, ArrayLike
 from .._inputs._frames import as_chunked
 from .._inputs._labels import SortKeys, read_labels, text_array
@@ -27,7 +28,7 @@ class TextGroups(NamedTuple):
 
 def _underlying(labels: Any) -> Any:
     """The NumPy or Arrow data behind a pandas object. Anything else stays as it is."""
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if pandas is None or getattr(labels, "nlevels", 1) > 1:
         return labels
     array = labels.array if isinstance(labels, pandas.Series | pandas.Index) else labels
@@ -39,7 +40,7 @@ def _underlying(labels: Any) -> Any:
 
 
 def _as_arrow_chunks(labels: Any) -> Any:
-    arrow, column = sys.modules.get("pyarrow"), as_chunked(labels)
+    arrow, column = if_imported("pyarrow"), as_chunked(labels)
     return column if arrow is not None and isinstance(column, arrow.ChunkedArray) else None
 
 

@@ -1,12 +1,12 @@
 """Data frames and series of any library, read and rebuilt through Narwhals."""
 
 import math
-import sys
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from .._base._extras import if_imported
 from .._base._types import Array
 from . import _plain_frames
 
@@ -29,7 +29,7 @@ def as_frame(value: object, name: str) -> Any:
 
 def as_chunked(value: Any) -> Any:
     """Narwhals reads Arrow's data only in chunks. NumPy would lose its names, order and zone."""
-    arrow = sys.modules.get("pyarrow")
+    arrow = if_imported("pyarrow")
     if arrow is not None and isinstance(value, arrow.Array):
         return arrow.chunked_array([value])
     if arrow is not None and isinstance(value, arrow.RecordBatch):
@@ -39,7 +39,7 @@ def as_chunked(value: Any) -> Any:
 
 def series_if_pandas_array(value: Any) -> Any:
     """NumPy would read an index or an extension array as objects, and lose its nulls and zone."""
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if pandas is not None and isinstance(
         value, pandas.Index | pandas.api.extensions.ExtensionArray
     ):
@@ -77,7 +77,7 @@ def to_numbers(frame: Any, name: str) -> Array:
 
 def objects_to_numbers(objects: Array, name: str, *, may_be_null: bool = True) -> Array | None:
     """Such as decimals, or booleans beside a null. None if an entry is no real number."""
-    nulls = (type(None), type(getattr(sys.modules.get("pandas"), "NA", None))) * may_be_null
+    nulls = (type(None), type(getattr(if_imported("pandas"), "NA", None))) * may_be_null
     kinds = set(map(type, objects.flat)).difference(nulls)
     is_real = (hasattr(kind, "__float__") and not issubclass(kind, _NOT_REAL) for kind in kinds)
     if not all(is_real):

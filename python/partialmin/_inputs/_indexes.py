@@ -4,6 +4,7 @@ import sys
 import zlib
 from typing import Any, NamedTuple
 
+from .._base._extras import if_imported
 from .._base._warnings import warn
 
 
@@ -31,7 +32,7 @@ class RowIndex(NamedTuple):
 
 
 def index_of(value: object) -> RowIndex | None:
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame):
         return RowIndex(value.index, len(value))
     return value if isinstance(value, RowIndex) else getattr(value, "_row_index", None)

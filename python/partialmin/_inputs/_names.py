@@ -4,6 +4,7 @@ import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from .._base._extras import if_imported
 from .._base._types import Array, ArrayLike, Names
 from .._base._warnings import warn
 from ._arrays import as_vector
@@ -52,7 +53,7 @@ def names_in(index: Any) -> Names:
 
 def series_names(value: object) -> Names:
     """The names of a pandas series' entries. Anything else has none."""
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     return names_in(value.index) if pandas and isinstance(value, pandas.Series) else None
 
 

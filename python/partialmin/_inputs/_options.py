@@ -1,11 +1,11 @@
 """The options that all the least-squares solvers share."""
 
 import math
-import sys
 from typing import Any, TypedDict
 
 import numpy as np
 
+from .._base._extras import if_imported
 from .._base._scalars import as_count, as_number
 from .._base._types import EPSILON, Array, ArrayLike, Names
 from ._arrays import as_numbers, as_vector, check_finite, check_weights
@@ -128,7 +128,7 @@ def _as_bound(bound: ArrayLike, name: str, size: int, names: Names) -> Array:
 def _per_column(value: ArrayLike, name: str, size: int, names: Names) -> Array:
     """As `read_per_column`, but names that do not match are refused."""
     values = as_vector(value, name, size, "column").astype(float)
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if names is None or pandas is None or not isinstance(value, pandas.Series):
         return values
     if value.index.equals(pandas.RangeIndex(size)) and set(names) != set(value.index):

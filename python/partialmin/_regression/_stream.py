@@ -395,7 +395,8 @@ class StreamingGroupedNNLS(Stored):
 
     def __repr__(self) -> str:
         memory = self._settings.memory.describe()
-        groups = len(self._live_keys())
+        with self._lock:
+            groups = len(self._live_keys())
         return f"<StreamingGroupedNNLS: {self.n_features} features, {groups} groups, {memory}>"
 
     def _store(self) -> Fields:

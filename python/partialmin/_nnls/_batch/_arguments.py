@@ -1,12 +1,12 @@
 """Reading the arguments of a batch, without converting any that is as large as the batch."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..._base._extras import if_imported
 from ..._base._types import Array, ArrayLike, Names
 from ..._inputs import _frames
 from ..._inputs._arrays import as_array, as_floats, as_numbers, check_finite, check_weights
@@ -46,7 +46,7 @@ class Batch:
 
 
 def is_dask_array(value: object) -> bool:
-    module = sys.modules.get("dask.array")
+    module = if_imported("dask.array")
     return module is not None and isinstance(value, module.Array)
 
 

@@ -9,10 +9,8 @@ chunks are rechunked to match, and frames with known divisions are repartitioned
 from ..._base._extras import needs_extra
 
 with needs_extra("dask"):
-    import dask  # noqa: F401
-
-from ..._nnls._batch import nnls_batch
-from ._grouped import demean, grouped_nnls
-from ._ranker import fit_ranker
+    from ..._nnls._batch import nnls_batch
+    from ._grouped import demean, grouped_nnls
+    from ._ranker import fit_ranker
 
 __all__ = ["demean", "fit_ranker", "grouped_nnls", "nnls_batch"]

@@ -8,10 +8,8 @@ routing, which they ask for by default.
 from ..._base._extras import needs_extra
 
 with needs_extra("sklearn"):
-    import sklearn  # noqa: F401
-
-from ._eigenproblems import OptimalScoring, OrthogonalNMF
-from ._grouped import GroupDemeaner, GroupedNNLS
-from ._ranker import ListwiseRanker
+    from ._eigenproblems import OptimalScoring, OrthogonalNMF
+    from ._grouped import GroupDemeaner, GroupedNNLS
+    from ._ranker import ListwiseRanker
 
 __all__ = ["GroupDemeaner", "GroupedNNLS", "ListwiseRanker", "OptimalScoring", "OrthogonalNMF"]
