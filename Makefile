@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 
 CPP_FILES := $(shell find cpp examples tests -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: demo test test-all bench docs lint format sanitize emulate package soak clean
+.PHONY: demo test test-all bench docs lint format sanitize emulate package pythons lowest soak clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-demo
@@ -36,6 +36,14 @@ emulate: $(VENV)/built $(VENV)/has-test
 
 package: $(VENV)/has-package
 	.ci/package
+
+PYTHONS ?= 3.11 3.12 3.13 3.14 3.14t
+
+pythons:
+	.ci/pythons "$(PYTHONS)" --numprocesses=auto --dist=worksteal -m "not slow" $(ARGS)
+
+lowest: $(VENV)/ready
+	.ci/lowest $(ARGS)
 
 # Too long and too large for CI: about 15 minutes and 18 GB.
 soak: $(VENV)/built $(VENV)/has-test

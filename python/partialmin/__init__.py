@@ -10,10 +10,16 @@ Eigenproblems: `optimal_scoring`, `pca`, `orthogonal_nmf`.
 Small tools for smooth problems: `optimize`.
 """
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
+
+from ._base._locks import fork_safe_lock as _fork_safe_lock
+
+# Python locks a module and then its package, so threads that enter one family by different modules
+# would deadlock.
+_importing = _fork_safe_lock()
 
 
 @cache
@@ -28,7 +34,8 @@ def _read_stub() -> dict[str, Any]:
 def __getattr__(name: str) -> Any:
     # Older versions of lazy_loader do not keep what they find, and take a microsecond each time.
     stub = _read_stub()
-    value = globals()[name] = stub["names"] if name == "__all__" else stub["look_up"](name)
+    with _importing if name in stub["names"] else nullcontext():
+        value = globals()[name] = stub["names"] if name == "__all__" else stub["look_up"](name)
     return value
 
 

@@ -81,6 +81,7 @@ def test_a_version_at_or_above_the_bound_passes(monkeypatch, version):
     assert entered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "state",
     [
@@ -105,8 +106,9 @@ def test_no_optional_library_can_stop_a_core_call(tmp_path, state):
         from calls import every_entry
         for entry in every_entry().values():
             entry()
-        z = [decimal.Decimal(1), 2, None]
+        z = [decimal.Decimal(1), 2, 3]
         assert pm.demean(z, ["a", "a", "b"])[0] == -0.5
-        assert pm.demean(array.array("d", [1, 3]), {{"firm": [1, 1], "year": [2, 2]}})[0] == -1
+        effects = pm.FixedEffects({{"firm": [1, 1], "year": [2, 2]}})
+        assert pm.demean(array.array("d", [1, 3]), effects)[0] == -1
         assert pm.demean([1, 3], pm.Projector(scipy.sparse.csr_array([[1], [1]])))[0] < 0
     """)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.optimize import LinearConstraint
 
 import partialmin as pm
@@ -87,7 +87,7 @@ def test_threads_may_race_to_import_each_family():
 def test_every_function_may_be_given_the_same_arguments_at_once():
     for name, entry in every_entry().items():
         for answer in at_once(lambda _, entry=entry: entry(), 3):
-            assert_array_equal(numbers_of(answer), numbers_of(entry()), err_msg=name)
+            assert_equal(answer, entry(), err_msg=name)
 
 
 def test_groups_may_get_their_compiled_form_from_any_thread():

@@ -104,8 +104,9 @@ def cmake_prefix() -> str:
 def use_backend(name: Literal["native", "numpy"]) -> Iterator[None]:
     """Run a ``with`` block on the compiled kernels or on their NumPy reference.
 
-    Only the current thread or task is affected. The environment variable ``PARTIALMIN_BACKEND``
-    sets the default for the whole process.
+    Only the current thread or task is affected, and on free-threaded Python the threads that it
+    starts meanwhile. The environment variable ``PARTIALMIN_BACKEND`` sets the default for the whole
+    process.
     """
     token = _current.set(_resolve(name, "the backend"))
     try:

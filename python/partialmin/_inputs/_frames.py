@@ -1,6 +1,7 @@
 """Data frames and series of any library, read and rebuilt through Narwhals."""
 
 import math
+import sys
 from collections.abc import Hashable
 from typing import Any
 
@@ -10,13 +11,17 @@ from .._base._extras import if_imported
 from .._base._types import Array
 from . import _plain_frames
 
-_NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float, str, type(None))
+# Narwhals is not asked about these. It trips over a library that is halfway through its import.
+_NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, dict, range, int, float, str, type(None))
+_WITHOUT_FRAMES = {"numpy", "scipy", "partialmin", *sys.stdlib_module_names} - {"abc", "builtins"}
 _NOT_REAL = (np.flexible, np.complexfloating, np.datetime64, np.timedelta64)  # Yet they convert.
 
 
 def as_frame(value: object, name: str) -> Any:
     """`value` as a Narwhals data frame or series, or None if it is neither."""
     if isinstance(value, _NEVER_FRAMES):
+        return None
+    if type(value).__module__.partition(".")[0] in _WITHOUT_FRAMES:
         return None
     import narwhals.stable.v2 as nw  # It takes longer to import than all of partialmin.
 
