@@ -7,16 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from .._base._extras import if_imported
 from .._base._types import Array
 from . import _plain_frames
 
-_NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float, str, type(None))
+# Narwhals is not asked about these. It trips over a library that is halfway through its import.
+_NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, dict, range, int, float, str, type(None))
+_WITHOUT_FRAMES = {"numpy", "scipy", "partialmin", *sys.stdlib_module_names} - {"abc", "builtins"}
 _NOT_REAL = (np.flexible, np.complexfloating, np.datetime64, np.timedelta64)  # Yet they convert.
 
 
 def as_frame(value: object, name: str) -> Any:
     """`value` as a Narwhals data frame or series, or None if it is neither."""
     if isinstance(value, _NEVER_FRAMES):
+        return None
+    if type(value).__module__.partition(".")[0] in _WITHOUT_FRAMES:
         return None
     import narwhals.stable.v2 as nw  # It takes longer to import than all of partialmin.
 
@@ -29,7 +34,7 @@ def as_frame(value: object, name: str) -> Any:
 
 def as_chunked(value: Any) -> Any:
     """Narwhals reads Arrow's data only in chunks. NumPy would lose its names, order and zone."""
-    arrow = sys.modules.get("pyarrow")
+    arrow = if_imported("pyarrow")
     if arrow is not None and isinstance(value, arrow.Array):
         return arrow.chunked_array([value])
     if arrow is not None and isinstance(value, arrow.RecordBatch):
@@ -39,7 +44,7 @@ def as_chunked(value: Any) -> Any:
 
 def series_if_pandas_array(value: Any) -> Any:
     """NumPy would read an index or an extension array as objects, and lose its nulls and zone."""
-    pandas = sys.modules.get("pandas")
+    pandas = if_imported("pandas")
     if pandas is not None and isinstance(
         value, pandas.Index | pandas.api.extensions.ExtensionArray
     ):
@@ -77,7 +82,7 @@ def to_numbers(frame: Any, name: str) -> Array:
 
 def objects_to_numbers(objects: Array, name: str, *, may_be_null: bool = True) -> Array | None:
     """Such as decimals, or booleans beside a null. None if an entry is no real number."""
-    nulls = (type(None), type(getattr(sys.modules.get("pandas"), "NA", None))) * may_be_null
+    nulls = (type(None), type(getattr(if_imported("pandas"), "NA", None))) * may_be_null
     kinds = set(map(type, objects.flat)).difference(nulls)
     is_real = (hasattr(kind, "__float__") and not issubclass(kind, _NOT_REAL) for kind in kinds)
     if not all(is_real):
