@@ -7,7 +7,8 @@ export PATH := $(BIN):$(PATH)
 
 CPP_FILES := $(shell find cpp examples tests -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: demo test test-all bench docs tutorials lint format sanitize emulate package soak clean
+.PHONY: demo test test-all bench docs tutorials lint format clean
+.PHONY: sanitize emulate package pythons lowest windows macos workflows soak
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-demo
@@ -41,6 +42,25 @@ emulate: $(VENV)/built $(VENV)/has-test
 
 package: $(VENV)/has-package
 	.ci/package
+
+# Without ARGS, the hard cases and the tests of threads, layouts and pickles.
+windows: $(VENV)/has-build
+	.ci/windows $(or $(ARGS),tests/whole/test_hard_cases.py tests/base/test_threads.py \
+	    tests/inputs/test_layouts.py tests/results/test_storage.py)
+
+macos: $(VENV)/has-build $(VENV)/has-macos
+	.ci/macos
+
+workflows: $(VENV)/has-wheels
+	.ci/workflows
+
+PYTHONS ?= 3.11 3.12 3.13 3.14 3.14t
+
+pythons:
+	.ci/pythons "$(PYTHONS)" --numprocesses=auto --dist=worksteal -m "not slow" $(ARGS)
+
+lowest: $(VENV)/ready
+	.ci/lowest $(ARGS)
 
 # Too long and too large for CI: about 15 minutes and 18 GB.
 soak: $(VENV)/built $(VENV)/has-test

@@ -15,7 +15,7 @@ from support import run_python
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-PAGES_WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text()]
+PAGES_WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text("utf-8")]
 
 
 def docstrings(module):
@@ -60,12 +60,12 @@ def test_the_docstrings_of_an_integration(library):
 @pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.name)
 def test_page(backend, page):
     # A page shows blank lines as they are printed, but doctest would end the output at the first.
-    blocks = [block.replace("\n\n", "\n") for block in page.read_text().split("```")[1::2]]
+    blocks = [block.replace("\n\n", "\n") for block in page.read_text("utf-8").split("```")[1::2]]
     check_examples("\n".join(blocks), page.name, {})
 
 
 def test_the_reference_lists_every_public_name_once():
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/api.md").read_text("utf-8")
 
     listed = re.findall(r"^::: partialmin\.(\w+)$", page, re.MULTILINE)
 
@@ -74,7 +74,7 @@ def test_the_reference_lists_every_public_name_once():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_that_a_page_names_exist(page):
-    paths = re.findall(r"`(examples/[^`]*)`", page.read_text())
+    paths = re.findall(r"`(examples/[^`]*)`", page.read_text("utf-8"))
 
     assert [path for path in paths if not (ROOT / path).exists()] == []
 

@@ -23,7 +23,7 @@ def test_example(script, tmp_path):
 
     assert process.returncode == 0, process.stderr
     assert process.stdout
-    assert any(tmp_path.glob("figures/*.png")) == ("save(figure" in script.read_text())
+    assert any(tmp_path.glob("figures/*.png")) == ("save(figure" in script.read_text("utf-8"))
 
 
 def without_machine_figures(page):
