@@ -88,7 +88,7 @@ public:
                           out->columns() == columns.value_or(1);
         declined_ |= !fits || overlaps_output(*out) ||
                      (out->may_overlap(first) && !(in_place && out->is_same_view(first)));
-        if (fits) outputs_[outputs_[0] ? 1 : 0] = out;
+        if (fits) outputs_[outputs_[0] ? 1 : 0] = given;
         return py::reinterpret_borrow<py::object>(given);
     }
 
@@ -100,7 +100,7 @@ public:
                           out->is_vector() == !columns && out->rows() == rows &&
                           out->columns() == columns.value_or(1) && out->matrix().column_stride == 1;
         declined_ |= !fits;
-        if (fits) outputs_[0] = out;
+        if (fits) outputs_[0] = given;
         return py::reinterpret_borrow<py::object>(given);
     }
 
@@ -117,12 +117,14 @@ public:
 
 private:
     [[nodiscard]] bool overlaps_output(const Array& array) const {
-        return std::ranges::any_of(outputs_, [&](const std::optional<Array>& out) {
+        const auto overlaps = [&](py::handle output) {
+            const std::optional<Array> out = Array::borrow(output);
             return out && out->may_overlap(array);
-        });
+        };
+        return (outputs_[0] && overlaps(outputs_[0])) || (outputs_[1] && overlaps(outputs_[1]));
     }
 
-    std::array<std::optional<Array>, 2> outputs_;
+    std::array<py::handle, 2> outputs_;
     bool declined_ = false;
 };
 

@@ -21,7 +21,7 @@ std::optional<PreparedMatrix> PreparedMatrix::make(Matrix a, Numbers weights,
         prepared.weights_ = memory.take<double>(a.rows);
         kernels.scans->to_doubles(weights, a.rows, prepared.weights_);
     }
-    if (!gram_may_serve(a, settings)) return prepared;
+    if (a.columns == 0 || !gram_may_serve(a, settings)) return prepared;
 
     const double zero = 0;
     const kernels::Rows rows{copy.matrix(), as_column({&zero, Dtype::float64, 0}, a.rows), weights};

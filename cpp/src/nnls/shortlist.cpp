@@ -24,7 +24,7 @@ public:
           size_(rows.a.columns),
           has_gram_(gram_may_serve(rows.a, settings)),
           // Where few rows are the rule, there is no quicker way to turn to.
-          capacity_(has_gram_ ? std::min(size_ / 2, most_copied / height_) : size_),
+          capacity_(has_gram_ ? std::min(3 * size_ / 4, most_copied / height_) : size_),
           columns_{nullptr, capacity_, height_, padded(height_) | padded(1)},
           target_(workspace.take<double>(height_)),
           residuals_(workspace.take<double>(height_)),
@@ -43,7 +43,8 @@ public:
         }
         if (count_ == 0) add_candidates(find_candidates());
         for (;;) {
-            if (count_ == 0 || count_ > capacity_ || !fit() || looks_dense()) return false;
+            if (count_ == 0 || is_too_long() || !fit()) return false;
+            if (looks_dense() && !(add_likely_columns() && fit())) return false;
             if (!find_multiplier()) return false;
             find_slopes(nullptr);
             const Index candidates = find_candidates();
@@ -144,6 +145,39 @@ private:
         std::for_each(candidates_, best_end, [&](Index j) { add(j); });
     }
 
+    /// Rounds would be too slow a way to a long list. False if there is no guess at it, or if
+    /// threads would share the whole Gram matrix.
+    bool add_likely_columns() {
+        if (!has_gram_ || settings_.shares != nullptr || scan_.parts() > 1) return false;
+        if (height_ * size_ > most_copied) return false;
+        auto* is_likely = workspace_.take<bool>(size_);
+        has_guessed_ = active_kernels().solvers->guess_support(
+            {rows_.a, target_, weights_, norms_, target_norm_}, settings_, 2 * size_ / 3, is_likely,
+            workspace_);
+        for (Index j = 0; has_guessed_ && j < size_; ++j) {
+            if (is_likely[j] && !is_listed_[j]) add(j);
+        }
+        return has_guessed_ && !is_too_long();
+    }
+
+    /// Unless it was guessed, a list has cost as much as the Gram matrix by half the columns.
+    [[nodiscard]] bool is_too_long() const {
+        return count_ > capacity_ || (has_gram_ && !has_guessed_ && count_ > size_ / 2);
+    }
+
+    /// In bands of rows, so that columns which share cache lines are copied together.
+    void copy_new_columns() {
+        const Index band = std::abs(rows_.a.row_stride) > 1 ? 32 : height_;
+        const auto to_doubles = active_kernels().scans->to_doubles;
+        for (Index first = 0; first < height_; first += band) {
+            for (Index at = fitted_; at < count_; ++at) {
+                to_doubles(rows_.a.column(listed_[at]).skip(first), std::min(band, height_ - first),
+                           columns_[at] + first);
+            }
+        }
+        fitted_ = count_;
+    }
+
     const double* pick(const double* values) {
         if (values == nullptr) return nullptr;
         auto* picked = workspace_.zeros<double>(padded(count_ + 1));
@@ -172,10 +206,7 @@ private:
             listed.start = start;
         }
         listed.max_iterations -= iterations_;
-        for (; fitted_ < count_; ++fitted_) {
-            active_kernels().scans->to_doubles(rows_.a.column(listed_[fitted_]), height_,
-                                               columns_[fitted_]);
-        }
+        copy_new_columns();
         const Matrix a{columns_.data, Dtype::float64, height_, count_, 1, columns_.stride};
         const RowScan scan(a, RowScan::parts_for_rows(a), workspace_);
         if (solve_all_columns({a, rows_.b, rows_.weights}, scan, listed, fit_, workspace_) !=
@@ -191,8 +222,8 @@ private:
     /// in use than the rows could determine.
     [[nodiscard]] bool looks_dense() const {
         if (!has_gram_) return support_ > 2 * height_;
-        return settings_.start == nullptr && !is_exact() && support_ >= least_batch - 4 &&
-               8 * support_ >= 7 * count_;
+        return settings_.start == nullptr && !has_guessed_ && !is_exact() &&
+               support_ >= least_batch - 4 && 8 * support_ >= 7 * count_;
     }
 
     /// That of a total is the slope of the lightest free variable. False if none is free.
@@ -242,6 +273,7 @@ private:
     Index height_;
     Index size_;
     bool has_gram_;
+    bool has_guessed_ = false;
     Index capacity_;
     Tile columns_;  ///< A copy of each listed column, as a row.
     double* target_;

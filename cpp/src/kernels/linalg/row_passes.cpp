@@ -149,10 +149,46 @@ void add_gram(const Rows& rows, Tile scratch, Tile gram) {
     }
 }
 
+/// Adds a line of band' weighted to the border, and returns the terms of targets' weighted.
+PARTIALMIN_INLINE Doubles add_border_line(Tile band, Index column, const double* targets,
+                                          const double* weighted, double* border) {
+    constexpr int vectors = padded(1) / step;
+    Doubles sums[step][vectors] = {};
+    Doubles squares{};
+    const auto add = [&](Index row, int way) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; ++v) {
+            sums[way][v] =
+                mul_add(splat(weighted[row]), load(band[row] + column + v * step), sums[way][v]);
+        }
+    };
+    Index row = 0;
+    for (; row + step <= band.rows; row += step) {
+#pragma GCC unroll 8
+        for (int way = 0; way < step; ++way) add(row + way, way);
+        squares = mul_add(load(targets + row), load(weighted + row), squares);
+    }
+    for (; row < band.rows; ++row) {
+        add(row, 0);
+        squares += Doubles{targets[row] * weighted[row]};
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) {
+        Doubles sum{};
+#pragma GCC unroll 4
+        for (int way = 0; way < step; way += 2) sum += sums[way][v] + sums[way + 1][v];
+        store(border + column + v * step, load(border + column + v * step) + sum);
+    }
+    return squares;
+}
+
 void find_border(Tile a, Numbers b, const double* weights, double* border) {
-    store(border + vector_start(a.columns), Doubles{});
-    for (Index at = 0; at < a.columns; at += step) store(border + at, Doubles{});
-    double squares = 0;
+    for (Index at = 0; at <= a.columns; at += padded(1)) {
+        for (Index in_line = 0; in_line < padded(1); in_line += step) {
+            store(border + at + in_line, Doubles{});
+        }
+    }
+    Doubles squares{};
     double buffer[most_tile_rows];
     double products[most_tile_rows];
     for (Index first = 0; first < a.rows; first += most_tile_rows) {
@@ -164,18 +200,14 @@ void find_border(Tile a, Numbers b, const double* weights, double* border) {
             weighted = products;
         }
         for_each_band(part, [&](Tile band, Index row) {
-            for (Index at = 0; at < a.columns; at += step) {
-                store(border + at, load(border + at) + combine_rows(band, weighted + row, at));
+            for (Index at = 0; at < a.columns; at += padded(1)) {
+                const Doubles terms =
+                    add_border_line(band, at, targets + row, weighted + row, border);
+                if (at == 0) squares += terms;
             }
         });
-        Doubles sum{};
-        for (Index i = 0; i < part.rows; i += step) {
-            const auto count = static_cast<int>(part.rows - i);
-            sum = mul_add(load_first(targets + i, count), load_first(weighted + i, count), sum);
-        }
-        squares += reduce(sum, plus);
     }
-    border[a.columns] = squares;
+    border[a.columns] = reduce(squares, plus);
 }
 
 template <class Width>

@@ -81,7 +81,8 @@ struct RowPasses {
     /// are only shifted, and are added to the sums in their centres and to their tallies.
     void (*add_gram)(const Rows&, Tile scratch, Tile gram);
 
-    /// Fills the padded `border` with A'Wb and then b'Wb. `a` has a column fewer than `border`.
+    /// Fills the padded `border` with A'Wb and then b'Wb. `a` has a column fewer than `border`,
+    /// and at least one.
     void (*find_border)(Tile a, Numbers b, const double* weights, double* border);
 
     /// Turns each group's sums S into offsets, copies out its total, and adds S S' / total to the

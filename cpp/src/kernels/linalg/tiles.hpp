@@ -53,7 +53,7 @@ PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index c
                 mul_add(splat(weights[row + way]), load(tile[row + way] + column), sums[way]);
         }
     }
-    for (; row < tile.rows; ++row) {
+    for (Index left = tile.rows % ways; left > 0; --left, ++row) {
         sums[0] = mul_add(splat(weights[row]), load(tile[row] + column), sums[0]);
     }
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);

@@ -94,6 +94,7 @@ constinit const Solvers PARTIALMIN_ISA::solvers = {solve_gram,
                                                    find_dependent,
                                                    PARTIALMIN_ISA::solve_by_blocks,
                                                    PARTIALMIN_ISA::solve_by_dual,
+                                                   PARTIALMIN_ISA::guess_support,
                                                    PARTIALMIN_ISA::add_slopes};
 
 }  // namespace partialmin::kernels

@@ -32,7 +32,9 @@ struct KeptTableau {
     static constexpr Index most_variables = 128;
     static constexpr Index vectors = 7;  ///< Those that it holds beside its columns.
 
-    PARTIALMIN_INLINE static Index doubles(Index size) { return (size + vectors) * padded(size); }
+    PARTIALMIN_INLINE static Index doubles(Index size) {
+        return (padded(size) + vectors) * padded(size);
+    }
 
     double* memory = nullptr;
     bool is_reusable = false;
@@ -51,6 +53,15 @@ struct GramProblem {
 struct DataProblem {
     Tile rows;            ///< [A b], with entries of order 1 at most.
     const double* noise;  ///< Padded. The norm of the error in each of its columns.
+};
+
+/// Valid rows whose columns have safe squares.
+struct MeasuredRows {
+    Matrix a;
+    const double* target;
+    const double* weights;  ///< Null for none.
+    const double* norms;    ///< Weighted, and with l2.
+    double target_norm;
 };
 
 struct Solvers {
@@ -74,6 +85,11 @@ struct Solvers {
     /// For few ungrouped rows, and any settings. Also finds the value. False as solve_by_blocks,
     /// and for invalid data.
     bool (*solve_by_dual)(const Rows&, const Settings&, Solution&, Workspace&);
+
+    /// Flags the variables that are likely not to be 0 at the optimum, under bounds that admit 0,
+    /// l1 and l2. False if it cannot tell, or if there are more than `most_in_use`.
+    bool (*guess_support)(const MeasuredRows&, const Settings&, Index most_in_use, bool* is_likely,
+                          Workspace&);
 
     /// Adds A' residuals to the padded `slopes`, and the columns' weighted squares to `squares`.
     /// The weights and the squares may be null. `scratch` is at least as wide as A.

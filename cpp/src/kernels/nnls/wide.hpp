@@ -8,6 +8,8 @@ namespace PARTIALMIN_ISA {
 
 bool solve_by_blocks(const GramProblem&, const Settings&, Solution&, Workspace&);
 bool solve_by_dual(const Rows&, const Settings&, Solution&, Workspace&);
+bool guess_support(const MeasuredRows&, const Settings&, Index most_in_use, bool* is_likely,
+                   Workspace&);
 void add_slopes(Matrix a, const double* residuals, const double* weights, Tile scratch,
                 double* slopes, double* squares);
 
