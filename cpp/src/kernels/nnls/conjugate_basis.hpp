@@ -97,8 +97,6 @@ public:
         ++width_;
     }
 
-    [[nodiscard]] Index directions() const { return width_; }
-
     /// Removes a variable, whose place the last one takes. `move` is a Newton step before and
     /// after.
     PARTIALMIN_INLINE void remove(Index position, double* move, double* scratch) {

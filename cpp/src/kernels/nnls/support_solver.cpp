@@ -9,15 +9,10 @@
 // for that are left to the solver for single problems.
 #include "kernels/base/numbers.hpp"
 #include "kernels/nnls/feasibility.hpp"
-#include "kernels/nnls/support_matrix.hpp"
+#include "kernels/nnls/free_set.hpp"
 
 namespace partialmin::kernels {
 namespace {
-
-/// Growth is a direction's curvature if its terms did not cancel, over its true curvature.
-/// The search may pass through the first of these, and an answer may rest on the second.
-constexpr double most_growth_in_search = 1e13;
-constexpr double most_growth_in_answer = 1e10;
 
 // These are relative to the magnitude of the terms in the residual.
 constexpr double clear_descent = 1e-14;           ///< A slope that the search follows.
@@ -32,24 +27,17 @@ public:
           settings_(settings),
           size_(matrix.size),
           height_(matrix.columns.columns),
-          capacity_(matrix.directions.columns),
-          basis_(matrix.directions, workspace),
           by_row_(workspace.take<double>(2 * padded(height_))),
           by_column_(workspace.take<double>(10 * padded(size_))),
-          by_position_(workspace.zeros<double>(6 * padded(capacity_))),
-          columns_(workspace.take<Index>(capacity_)),
-          rows_(workspace.take<const double*>(capacity_)),
-          terms_(workspace.take<const double*>(size_)) {}
-
-    SupportSolver(const SupportSolver&) = delete;
-    SupportSolver& operator=(const SupportSolver&) = delete;
-    ~SupportSolver() { basis_.clear(); }
+          terms_(workspace.take<const double*>(size_)),
+          free_(matrix, settings, norms_, workspace) {}
 
     bool solve(Numbers b, Solution& solution) {
         constexpr int most_centres = 3;
         if (!read_target(b) || !read_norms() || !read_l1() || !start() || !search()) return false;
         for (int centres = 0; centres < most_centres; ++centres) {
-            if (peak_growth_ > most_growth_in_answer && !rebuild_basis(most_growth_in_answer))
+            if (free_.peak_growth() > most_growth_in_answer &&
+                !free_.rebuild_basis(most_growth_in_answer))
                 return false;
             centre_on_data();
             if (!refine()) return false;
@@ -63,27 +51,16 @@ public:
         if (!read_norms()) return;
         for (Index j = 0; j < size_; ++j) {
             x_[j] = 0;
-            if (!free(j) || peak_growth_ > most_growth_in_answer) return;
+            if (!free(j) || free_.peak_growth() > most_growth_in_answer) return;
         }
-        const Tile all = basis_.tile();
+        const Tile all = free_.directions();
         copy(room, all.data, all.rows * all.stride);
         matrix_.all_directions = {room, all.rows, all.columns, all.stride};
-        matrix_.growth_of_all = peak_growth_;
+        matrix_.growth_of_all = free_.peak_growth();
     }
 
 private:
-    /// What freeing a column would do. Its direction, over the free variables, is in `move_`.
-    struct Probe {
-        double curvature;
-        double uncancelled;
-
-        [[nodiscard]] bool has_growth_within(double most) const {
-            return uncancelled < most * curvature;
-        }
-    };
-
     [[nodiscard]] bool has_total() const { return settings_.shares != nullptr; }
-    [[nodiscard]] double l2(Index j) const { return settings_.l2 != nullptr ? settings_.l2[j] : 0; }
     [[nodiscard]] Scales scales() const { return {size_, norms_, target_norm_}; }
 
     // The start.
@@ -141,9 +118,9 @@ private:
 
         for (Index j = 0; j < size_; ++j) {
             if (rise_[j] != 0 && fall_[j] != 0 && !free(j)) return false;
-            if (peak_growth_ > most_growth_in_answer) return false;
+            if (free_.peak_growth() > most_growth_in_answer) return false;
         }
-        if (has_total() && count_ == 0) {
+        if (has_total() && free_.count() == 0) {
             const Index j =
                 lightest(scales(), settings_.shares, [&](Index i) { return rise_[i] != fall_[i]; });
             if (j == no_column || !free(j)) return false;
@@ -156,11 +133,7 @@ private:
     bool start_all_free() {
         if (matrix_.all_directions.rows == 0 || settings_.max_iterations < size_) return false;
         double sum_of_norms = 0;
-        for (Index j = 0; j < size_; ++j) {
-            seat(j, j);
-            sum_of_norms += norms_[j];
-            if (squares_[j] < squares_[anchor_]) anchor_ = j;
-        }
+        for (Index j = 0; j < size_; ++j) sum_of_norms += norms_[j];
         const double share = has_total() ? settings_.total / static_cast<double>(size_)
                                          : target_norm_ / sum_of_norms;
         for (Index at = 0; at < size_; at += step) {
@@ -168,16 +141,8 @@ private:
             store(rise_ + at, Doubles{});
             store(fall_ + at, Doubles{});
         }
-        make_feasible(scales(), settings_, scratch_, values_);
-        count_ = size_;
-        find_slopes();
-        find_newton_step(matrix_.all_directions);
-        if (5 * count_blocked() > 2 * size_) {
-            count_ = anchor_ = 0;
-            return false;
-        }
-        basis_.restore(matrix_.all_directions);
-        peak_growth_ = matrix_.growth_of_all;
+        make_feasible(scales(), settings_, scratch_, scratch_);
+        if (!free_.try_adding_all(x_, scratch_, gradient_, slopes_)) return false;
         iterations_ = size_;
         return true;
     }
@@ -220,18 +185,18 @@ private:
     }
 
     void centre_on_data() {
-        publish_values();
+        free_.write_values(x_);
         if (has_total()) {
-            const Index j = columns_[anchor_];
-            values_[anchor_] = x_[j] = clamp(x_[j] + missing_total(), settings_, j);
+            const Index j = free_.anchor();
+            x_[j] = clamp(x_[j] + missing_total(), settings_, j);
         }
-        copy(centres_, values_, count_);
+        free_.centre_on(x_);
         copy(centre_, x_, padded(size_));
         magnitude_ = scales().magnitude(x_);
         find_gradient();
         if (!has_total()) return;
         // What all the slopes share would drown the small changes to come.
-        const double level = gradient_[columns_[anchor_]];
+        const double level = gradient_[free_.anchor()];
         for (Index at = 0; at < size_; at += step)
             store(gradient_ + at, load(gradient_ + at) - level);
     }
@@ -240,32 +205,13 @@ private:
         return settings_.total - dot(settings_.shares, x_, size_);
     }
 
-    void publish_values() {
-        for (Index i = 0; i < count_; ++i) x_[columns_[i]] = values_[i];
-    }
-
     // The search.
 
-    /// The gradient at x, from the Gram matrix. The free variables' entries lack their l2 term.
-    PARTIALMIN_INLINE void find_slopes() {
-        for (Index at = 0; at < count_; at += step) {
-            store(scratch_ + at, load(values_ + at) - load(centres_ + at));
-        }
-        combine_scattered(rows_, scratch_, count_, size_, gradient_, slopes_);
-    }
-
-    [[nodiscard]] PARTIALMIN_INLINE double free_slope(Index position) const {
-        const Index j = columns_[position];
-        return slopes_[j] + l2(j) * (values_[position] - centres_[position]);
-    }
-
-    [[nodiscard]] PARTIALMIN_INLINE double anchor_slope() const {
-        return has_total() ? free_slope(anchor_) : 0;
-    }
+    PARTIALMIN_INLINE void find_slopes() { free_.find_slopes(gradient_, slopes_); }
 
     /// The held variable whose descent is steepest for its norm, if that is clear of rounding.
     [[nodiscard]] PARTIALMIN_INLINE Index steepest() const {
-        const double level = anchor_slope();
+        const double level = free_.anchor_slope(slopes_);
         Doubles best{};
         Doubles best_start{};
         for (Index at = 0; at < size_; at += step) {
@@ -292,165 +238,50 @@ private:
     /// Frees a variable, and goes to the optimum of the free ones. Requires fresh slopes.
     bool enter(Index column) {
         // Rounding can make the method cycle.
-        if (++iterations_ > min(settings_.max_iterations, 8 * capacity_ + 32)) return false;
-        const double slope = slopes_[column] - anchor_slope();
+        if (++iterations_ > min(settings_.max_iterations, 8 * free_.capacity() + 32)) return false;
+        const double slope = slopes_[column] - free_.anchor_slope(slopes_);
         if (!free(column)) return false;
-        const double length = -slope * inverse_curvature_;
-        for (Index at = 0; at < count_; at += step) store(move_ + at, load(move_ + at) * length);
+        free_.scale_step(slope);
         if (!take_step()) return false;
-        if (peak_growth_ < most_growth_in_search / 2) return true;
-        return rebuild_basis(most_growth_in_search / 2) && settle();
+        if (free_.peak_growth() < most_growth_in_search / 2) return true;
+        return free_.rebuild_basis(most_growth_in_search / 2) && settle();
     }
 
-    PARTIALMIN_INLINE Probe examine(Index column) {
-        double own = norms_[column] * norms_[column];
-        Doubles uncancelled{};
-        for (Index i = 0; i < count_; ++i) scratch_[i] = -rows_[i][column];
-        double curvature = own;
-        if (has_total()) {
-            const Index anchor = columns_[anchor_];
-            for (Index i = 0; i < count_; ++i) scratch_[i] += rows_[i][anchor];
-            scratch_[anchor_] += l2(anchor);
-            curvature += scratch_[anchor_] - rows_[anchor_][column];
-            own += squares_[anchor_];
-        }
-        curvature -= basis_.solve(basis_.tile(), scratch_, move_);
-        if (has_total()) move_[anchor_] -= 1;
-        for (Index at = 0; at < count_; at += step) {
-            uncancelled += load(move_ + at) * load(move_ + at) * load(squares_ + at);
-        }
-        return {curvature, own + reduce(uncancelled, plus)};
-    }
-
-    /// Leaves in `move_` the direction in which the variable rises by 1.
     bool free(Index column) {
-        if (count_ == capacity_ || ++freed_ > rows_per_solve(matrix_)) return false;
-        seat(column, count_);
-        extend_basis();
+        if (free_.count() == free_.capacity() || ++freed_ > rows_per_solve(matrix_)) return false;
+        rise_[column] = fall_[column] = 0;
+        free_.add(column, x_[column]);
         return true;
     }
 
-    PARTIALMIN_INLINE void seat(Index column, Index position) {
-        values_[position] = centres_[position] = x_[column];
-        lower_[position] = settings_.lower[column];
-        upper_[position] = settings_.upper[column];
-        squares_[position] = norms_[column] * norms_[column];
-        rise_[column] = fall_[column] = 0;
-        columns_[position] = column;
-        rows_[position] = gram_row(matrix_, settings_, column);
-    }
-
-    /// Takes in the variable at the next position.
-    void extend_basis() {
-        const Index position = count_;
-        if (has_total() && position == 0) {
-            basis_.add_variable();
-            anchor_ = count_++;
-            return;
-        }
-        const Probe probe = examine(columns_[position]);
-        // A direction that seems flat is followed all the same, as a bound will most likely end it.
-        inverse_curvature_ = 1 / max(probe.curvature, probe.uncancelled / most_growth_in_search);
-        // A column of zeros gives NaN, which this counts as infinite.
-        peak_growth_ =
-            max(peak_growth_, min(infinity<double>, probe.uncancelled * inverse_curvature_));
-        const Index at = vector_start(position);
-        const Doubles lane = lane_numbers() - static_cast<double>(position - at);
-        store(move_ + at, lane < 0 ? load(move_ + at) : lane == 0 ? splat(1.0) : Doubles{});
-        basis_.add_variable();
-        basis_.add_direction(move_, sqrt(inverse_curvature_));
-        if (squares_[position] < squares_[anchor_]) anchor_ = position;
-        ++count_;
-    }
-
-    /// A basis keeps the errors of the worst set of columns that it has been through.
-    bool rebuild_basis(double most_growth) {
-        const Index count = count_;
-        basis_.clear();
-        count_ = anchor_ = 0;
-        peak_growth_ = 0;
-        while (count_ < count) extend_basis();
-        return peak_growth_ <= most_growth;
-    }
-
-    [[nodiscard]] PARTIALMIN_INLINE Index count_blocked() const {
-        Index count = 0;
-        for (Index at = 0; at < count_; at += step) {
-            const Doubles reached = load(values_ + at) + load(move_ + at);
-            count += __builtin_popcountll(lanes_below(reached, load(lower_ + at)) |
-                                          lanes_below(load(upper_ + at), reached));
-        }
-        return count;
-    }
-
-    /// Goes along `move_` to the optimum of the free variables, holding each that meets a bound.
+    /// Follows the free variables' step to their optimum, holding each that meets a bound.
     bool take_step() {
-        while (count_blocked() > 0) {
-            Doubles shortest = splat(1.0);
-            Doubles shortest_start{};
-            for (Index at = 0; at < count_; at += step) {
-                const Doubles rate = load(move_ + at);
-                const Doubles room =
-                    (rate < 0 ? load(lower_ + at) : load(upper_ + at)) - load(values_ + at);
-                const Doubles length = rate != 0 ? room / rate : shortest;
-                shortest_start =
-                    length < shortest ? splat(static_cast<double>(at)) : shortest_start;
-                shortest = min(shortest, length);
-            }
-            const double length = -reduce(-shortest, larger);
-            const int lane = __builtin_ctzll(~lanes_below(splat(length), shortest));
-            const Index blocker = static_cast<Index>(shortest_start[lane]) + lane;
-            const double bound = move_[blocker] < 0 ? lower_[blocker] : upper_[blocker];
-            for (Index at = 0; at < count_; at += step) {
-                const Doubles rate = load(move_ + at);
-                const Doubles reached = load(values_ + at) + length * rate;
-                store(values_ + at, min(max(reached, load(lower_ + at)), load(upper_ + at)));
-                store(move_ + at, rate * (1 - length));
-            }
-            if (length >= 1) return true;
-            if (blocker >= count_) return false;
-            hold(blocker, bound);
-            if (basis_.directions() == 0) return true;
+        while (free_.count_blocked() > 0) {
+            const FreeSet::Blocker blocker = free_.step_to_a_bound();
+            if (blocker.length >= 1) return true;
+            if (blocker.position >= free_.count()) return false;
+            hold(blocker.position, blocker.bound);
+            if (free_.directions().columns == 0) return true;
         }
-        for (Index at = 0; at < count_; at += step)
-            store(values_ + at, load(values_ + at) + load(move_ + at));
+        free_.take_whole_step();
         return true;
     }
 
     PARTIALMIN_INLINE void hold(Index position, double bound) {
-        const Index j = columns_[position];
+        const Index j = free_.column_at(position);
         x_[j] = bound;
-        rise_[j] = bound < upper_[position] ? -inverse_norms_[j] : 0;
-        fall_[j] = bound > lower_[position] ? inverse_norms_[j] : 0;
-        if (const double change = bound - centres_[position]; change != 0) {
-            add_to_gradient(change, rows_[position]);
-            gradient_[j] += l2(j) * change;
+        rise_[j] = bound < settings_.upper[j] ? -inverse_norms_[j] : 0;
+        fall_[j] = bound > settings_.lower[j] ? inverse_norms_[j] : 0;
+        if (const double change = bound - free_.centre_at(position); change != 0) {
+            add_to_gradient(change, free_.gram_row_at(position));
+            gradient_[j] += free_.l2(j) * change;
         }
-        basis_.remove(position, move_, scratch_);
-        const Index last = --count_;
-        for (Index field = 0; field < 6; ++field) {
-            double* entries = by_position_ + field * padded(capacity_);
-            entries[position] = entries[last];
-        }
-        move_[last] = 0;
-        columns_[position] = columns_[last];
-        rows_[position] = rows_[last];
-        anchor_ = 0;
-        for (Index i = 1; has_total() && i < count_; ++i) {
-            if (squares_[i] < squares_[anchor_]) anchor_ = i;
-        }
-    }
-
-    /// Leaves it in `move_`, and returns how far it would move the fitted values.
-    double find_newton_step(Tile basis) {
-        const double level = anchor_slope();
-        for (Index i = 0; i < count_; ++i) scratch_[i] = level - free_slope(i);
-        return sqrt(basis_.solve(basis, scratch_, move_));
+        free_.remove(position);
     }
 
     bool settle() {
         find_slopes();
-        find_newton_step(basis_.tile());
+        free_.find_newton_step(slopes_);
         return take_step();
     }
 
@@ -461,7 +292,7 @@ private:
         constexpr int most_steps_in_a_row = 4;
         for (int steps = 0; steps <= most_steps_in_a_row; ++steps) {
             find_slopes();
-            if (!(find_newton_step(basis_.tile()) <= lost_in_rounding * magnitude_)) {
+            if (!(free_.find_newton_step(slopes_) <= lost_in_rounding * magnitude_)) {
                 if (!take_step()) return false;
                 continue;
             }
@@ -477,7 +308,7 @@ private:
     /// A slope near rounding may hide a gain, if its column is close to the span of the free ones.
     /// Sets `column` to one that does. False if one is too close to tell.
     bool find_hidden_gain(Index& column) {
-        const double level = anchor_slope();
+        const double level = free_.anchor_slope(slopes_);
         const Doubles margin = splat(clear_ascent * magnitude_);
         for (Index at = 0; at < size_; at += step) {
             const Doubles scale = max(-load(rise_ + at), load(fall_ + at));
@@ -485,10 +316,11 @@ private:
             for (auto doubtful = lanes_below(slope, margin); doubtful != 0;
                  doubtful &= doubtful - 1) {
                 const Index j = at + __builtin_ctzll(doubtful);
-                const Probe probe = examine(j);
+                const FreeSet::Probe probe = free_.examine(j);
                 if (!probe.has_growth_within(most_growth_in_answer)) return false;
                 double along = slopes_[j] - level;
-                for (Index i = 0; i < count_; ++i) along += move_[i] * (free_slope(i) - level);
+                for (Index i = 0; i < free_.count(); ++i)
+                    along += free_.step_at(i) * (free_.slope_at(i, slopes_) - level);
                 const bool is_open = (along < 0 ? rise_[j] : fall_[j]) != 0;
                 if (is_open &&
                     abs(along) > 4 * lost_in_rounding * magnitude_ * sqrt(probe.curvature)) {
@@ -503,13 +335,13 @@ private:
 
     /// Whether x has stayed near the centre, on columns that the basis can tell apart.
     bool is_accurate() {
-        publish_values();
+        free_.write_values(x_);
         Doubles distance{};
         for (Index at = 0; at < size_; at += step) {
             distance += load(norms_ + at) * abs(load(x_ + at) - load(centre_ + at));
         }
         return reduce(distance, plus) <= near_centre * magnitude_ &&
-               peak_growth_ <= most_growth_in_answer;
+               free_.peak_growth() <= most_growth_in_answer;
     }
 
     /// Whether x meets the total, and the rounding of that sum is too small to swamp the anchor.
@@ -517,15 +349,16 @@ private:
         double terms = abs(settings_.total);
         for (Index j = 0; j < size_; ++j) terms += abs(x_[j]);
         return abs(missing_total()) <= static_cast<double>(size_) * epsilon * terms &&
-               norms_[columns_[anchor_]] * terms <= 1e2 * magnitude_;
+               norms_[free_.anchor()] * terms <= 1e2 * magnitude_;
     }
 
     bool report(Solution& solution) {
         if (!(magnitude_ < 1e140) || (has_total() && !meets_total())) return false;
-        const double multiplier = anchor_slope();
-        for (Index i = 0; i < count_; ++i) slopes_[columns_[i]] = free_slope(i);
+        const double multiplier = free_.anchor_slope(slopes_);
+        for (Index i = 0; i < free_.count(); ++i)
+            slopes_[free_.column_at(i)] = free_.slope_at(i, slopes_);
         solution.kkt = kkt_residual(scales(), settings_, x_, slopes_, multiplier,
-                                    has_total() ? norms_[columns_[anchor_]] : 0);
+                                    has_total() ? norms_[free_.anchor()] : 0);
         if (!(solution.kkt <= clear_descent)) return false;
         copy(solution.x, x_, size_);
         // The slopes that are relative to an anchor have lost the digits of much lighter columns.
@@ -541,17 +374,16 @@ private:
     const Settings& settings_;
     const Index size_;
     const Index height_;
-    const Index capacity_;
-    Basis basis_;
 
     double* const by_row_;
     double* const target_ = by_row_;
     double* const residual_ = target_ + padded(height_);
 
     double* const by_column_;
-    double* const x_ = by_column_;  ///< Stale for the free variables, until they are published.
+    double* const x_ = by_column_;  ///< Stale for the free variables, until they are written.
     double* const centre_ = x_ + padded(size_);
-    double* const gradient_ = centre_ + padded(size_);  ///< With the free variables at `centres_`.
+    double* const gradient_ =
+        centre_ + padded(size_);  ///< With the free variables at their centre.
     double* const slopes_ = gradient_ + padded(size_);
     double* const norms_ = slopes_ + padded(size_);
     double* const inverse_norms_ = norms_ + padded(size_);
@@ -560,25 +392,13 @@ private:
     double* const fall_ = rise_ + padded(size_);    ///< 1 / norm if held and able to fall, or 0.
     double* const scratch_ = fall_ + padded(size_);
 
-    double* const by_position_;  ///< Of the free variables, like all that follows.
-    double* const values_ = by_position_;
-    double* const centres_ = values_ + padded(capacity_);
-    double* const lower_ = centres_ + padded(capacity_);
-    double* const upper_ = lower_ + padded(capacity_);
-    double* const squares_ = upper_ + padded(capacity_);
-    double* const move_ = squares_ + padded(capacity_);
-    Index* const columns_;
-    const double** const rows_;  ///< Of the Gram matrix.
     const double** const terms_;
+    FreeSet free_;
 
-    Index count_ = 0;
-    Index anchor_ = 0;  ///< The lightest free variable, which takes up the changes of a total.
     Index freed_ = 0;
     Index iterations_ = 0;
     double target_norm_ = 0;
     double magnitude_ = 0;
-    double inverse_curvature_ = 0;
-    double peak_growth_ = 0;
 };
 
 }  // namespace
