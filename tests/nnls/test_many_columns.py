@@ -25,6 +25,28 @@ def test_scipy_finds_the_same_support_and_values(isa, columns):
     assert pm.nnls(A, b).rnorm == pytest.approx(rnorm, rel=1e-13)
 
 
+@pytest.mark.parametrize("scale", [1e-60, 1, 1e60])
+@pytest.mark.parametrize(
+    "options", [{}, {"upper": 0.02}, {"lower": -np.inf, "l1": 20.0}, {"l2": 300.0}], ids=str
+)
+def test_a_dense_answer_is_optimal_beyond_the_range_of_float32(isa, options, scale):
+    A, b = sample("normal", 701, 323)
+    options = options | {"weights": scale**2 * np.linspace(0, 2, len(b))}
+    options |= {name: scale**2 * options[name] for name in ("l1", "l2") if name in options}
+    result = pm.nnls(A, b, **options)
+    assert 100 < np.count_nonzero(result.x) < 200
+    assert violation(A, b, result, **options) < 1e-15
+
+
+def test_variables_too_small_for_float32_to_see_are_found(isa):
+    A, _ = sample("normal", 701, 323)
+    planted = np.resize([1.0, 0.0], 323)
+    planted[1:20:2] = 1e-9
+    # This residual is orthogonal to the planted columns, and holds the others firmly at 0.
+    residual = np.linalg.lstsq(A.T, np.where(planted > 0, 0, 100.0), rcond=None)[0]
+    assert_allclose(pm.nnls(A, A @ planted - residual).x, planted, rtol=0, atol=1e-13)
+
+
 @pytest.mark.parametrize("rows", [90, 260])
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_options_reach_an_optimum_from_any_start(isa, kind, rows):

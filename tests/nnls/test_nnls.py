@@ -215,3 +215,10 @@ def test_bad_input_is_named(backend, changes, error, message):
 def test_an_answer_that_overflows_is_an_error(backend):
     with pytest.raises(ValueError, match="overflows"):
         pm.nnls([[1e-200]], [1e200])
+
+
+def test_integers_of_64_bits_are_rounded_as_numpy_rounds_them(isa):
+    edges = [0, 1, 2**31, 2**32 - 1, 2**32, 2**53 + 1, 2**53 + 3, 2**62 + 513, 2**63 - 1]
+    bounds = np.array([*edges, *(-edge - 1 for edge in edges)], np.int64)
+    x = pm.nnls(np.eye(len(bounds)), np.ones(len(bounds)), lower=bounds, upper=bounds).x
+    assert x.tolist() == bounds.astype(float).tolist()

@@ -34,7 +34,7 @@ class RowIndex(NamedTuple):
 def index_of(value: object) -> RowIndex | None:
     pandas = if_imported("pandas")
     if pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame):
-        return RowIndex(value.index, len(value))
+        return RowIndex(index := value.index, len(index))
     return value if isinstance(value, RowIndex) else getattr(value, "_row_index", None)
 
 

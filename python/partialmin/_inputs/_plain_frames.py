@@ -80,12 +80,15 @@ def dtypes(value: Any) -> list[Any] | None:
 
 def numbers(value: Any) -> Array | None:
     """The values, with nulls as NaN. A frame is float32 if all its columns are, or else float64."""
+    is_pandas_frame = library_of(value) == "pandas" and not _is_series(value)
+    if is_pandas_frame and (block := _small_block(value)) is not None:
+        return np.asarray(block, np.float32 if block.dtype == np.float32 else np.float64)
     if (found := dtypes(value)) is None:
         return None
     if _is_series(value):
         return np.asarray(value.to_numpy())
     dtype = np.float32 if set(found) == _ALL_SINGLE else np.float64
-    is_mixed_pandas = len(set(found)) > 1 and library_of(value) == "pandas"
+    is_mixed_pandas = is_pandas_frame and len(set(found)) > 1
     return np.asarray(value.to_numpy(dtype) if is_mixed_pandas else value.to_numpy(), dtype)
 
 

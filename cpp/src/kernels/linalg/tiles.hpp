@@ -42,21 +42,32 @@ inline void add_multiple(double* sum, double factor, const double* vector, Index
     }
 }
 
-/// The sum over the rows of weights[i] * tile[i][column ...].
-PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index column) {
+/// The sum over the rows of weights[i] * tile[i][column ...], for so many vectors.
+template <int Vectors>
+PARTIALMIN_INLINE Array<Doubles, Vectors> combine_rows(Tile tile, const double* weights,
+                                                       Index column) {
     constexpr int ways = 4;
-    Doubles sums[ways] = {};
+    Array<Doubles, Vectors> sums[ways] = {};
+    const auto add = [&](Index row, int way) __attribute__((always_inline)) {
+        for (int v = 0; v < Vectors; ++v) {
+            sums[way][v] =
+                mul_add(splat(weights[row]), load(tile[row] + column + v * step), sums[way][v]);
+        }
+    };
     Index row = 0;
     for (; row + ways <= tile.rows; row += ways) {
-        for (int way = 0; way < ways; ++way) {
-            sums[way] =
-                mul_add(splat(weights[row + way]), load(tile[row + way] + column), sums[way]);
-        }
+#pragma GCC unroll 4
+        for (int way = 0; way < ways; ++way) add(row + way, way);
     }
-    for (Index left = tile.rows % ways; left > 0; --left, ++row) {
-        sums[0] = mul_add(splat(weights[row]), load(tile[row] + column), sums[0]);
-    }
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (Index left = tile.rows % ways; left > 0; --left) add(row++, 0);
+    sums[0] += sums[1];
+    sums[2] += sums[3];
+    sums[0] += sums[2];
+    return sums[0];
+}
+
+PARTIALMIN_INLINE Doubles combine_rows(Tile tile, const double* weights, Index column) {
+    return combine_rows<1>(tile, weights, column)[0];
 }
 
 /// Going down a column of a wider tile meets a new page, or the same cache set, at every row.
@@ -87,14 +98,24 @@ inline void reflect(double* top, Tile rest, Index column, Index from, double* sc
         const double diagonal = pivot > 0 ? -length : length;
         const double lead = pivot - diagonal;
         const double multiplier = 1 / (diagonal * lead);
-        for (Index at = vector_start(from); at < rest.columns; at += step) {
-            const Doubles change =
-                (lead * load(top + at) + combine_rows(rest, scratch, at)) * multiplier;
-            store(top + at, load(top + at) + lead * change);
-            for (Index row = 0; row < rest.rows; ++row) {
-                store(rest[row] + at, mul_add(splat(scratch[row]), change, load(rest[row] + at)));
+        const auto reflect_strip = [=]<int Vectors>(Index at) __attribute__((always_inline)) {
+            auto change = combine_rows<Vectors>(rest, scratch, at);
+            for (int v = 0; v < Vectors; ++v) {
+                double* entries = top + at + v * step;
+                change[v] = (lead * load(entries) + change[v]) * multiplier;
+                store(entries, load(entries) + lead * change[v]);
             }
-        }
+            for (Index row = 0; row < rest.rows; ++row) {
+                const Doubles share = splat(scratch[row]);
+                for (int v = 0; v < Vectors; ++v) {
+                    double* entries = rest[row] + at + v * step;
+                    store(entries, mul_add(share, change[v], load(entries)));
+                }
+            }
+        };
+        Index at = vector_start(from);
+        for (; at + step < rest.columns; at += 2 * step) reflect_strip.template operator()<2>(at);
+        if (at < rest.columns) reflect_strip.template operator()<1>(at);
         top[column] = diagonal;
     }
     for (Index row = 0; row < rest.rows; ++row) rest[row][column] = 0;

@@ -12,17 +12,20 @@
 namespace partialmin::kernels {
 namespace {
 
-/// out[i] = rows[i] . values, over `width` columns. Goes on to a whole vector of rows.
+/// out[i] = rows[i] . values, over `width` columns. Takes Count rows at a time, which are whole
+/// vectors of them, and goes on to a multiple of that.
+template <int Count = step>
 PARTIALMIN_INLINE void multiply(Tile rows, Index width, const double* values, double* out) {
-    for (Index first = 0; first < rows.rows; first += step) {
-        Doubles sums[step] = {};
+    for (Index first = 0; first < rows.rows; first += Count) {
+        Doubles sums[Count] = {};
         for (Index at = 0; at < width; at += step) {
             const Doubles factor = load(values + at);
 #pragma GCC unroll 8
-            for (int i = 0; i < step; ++i)
+            for (int i = 0; i < Count; ++i)
                 sums[i] = mul_add(load(rows[first + i] + at), factor, sums[i]);
         }
-        store(out + first, reduce_each(sums, plus));
+#pragma GCC unroll 4
+        for (int i = 0; i < Count; i += step) store(out + first + i, reduce_each(sums + i, plus));
     }
 }
 

@@ -7,9 +7,9 @@
 namespace partialmin::kernels {
 namespace {
 
-/// out = A' values, padded.
+/// out = A' values, padded. Long sums wait for themselves, unless eight are under way.
 inline void correlate(const SupportMatrix& matrix, const double* values, double* out) {
-    multiply(matrix.columns, matrix.columns.columns, values, out);
+    multiply<padded(1)>(matrix.columns, matrix.columns.columns, values, out);
 }
 
 inline void forget_gram_rows(SupportMatrix& matrix) {
