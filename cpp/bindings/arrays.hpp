@@ -30,15 +30,6 @@ public:
         return axes == 1 || axes == 2 ? std::optional(Array(object, *dtype, 0)) : std::nullopt;
     }
 
-    /// Starts to fetch what borrow() and the first entries will need, if it is an array.
-    PARTIALMIN_INLINE static void prefetch(py::handle object) {
-        if (Py_TYPE(object.ptr()) != api_->PyArray_Type_) return;
-        const auto* array = py::detail::array_proxy(object.ptr());
-        __builtin_prefetch(&array->flags);
-        __builtin_prefetch(array->dimensions);
-        __builtin_prefetch(array->data);
-    }
-
     /// `count` matrices of floats: either a 3-D array, or one matrix for all.
     static std::optional<MatrixStack> borrow_stack(py::handle object, Index count) {
         const std::optional<Dtype> dtype = readable_dtype(object);

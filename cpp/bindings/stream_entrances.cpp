@@ -33,7 +33,6 @@ public:
         // The lock is the last thing that a stream sets up.
         PyObject* lock = self_ ? Owner::slot_of<"_lock">(self_) : nullptr;
         if (lock == nullptr) return {};
-        Array::prefetch(z_);  // A row from storage arrives while the lock is being taken.
         call_on<"acquire">(lock);
         py::object outcome;
         // No destructor may release it, since one would also run as a daemon thread is ended.

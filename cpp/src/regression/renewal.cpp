@@ -49,9 +49,7 @@ void Renewal::look_ahead(const Window& window, LiveGroup& group) {
         window.prefetch(earlier_);
         cliffs_.prefetch(window.slot_of(earlier_));
     }
-    if (passing < 0) return;
-    cliffs_.prefetch(window.slot_of(passing + 4));
-    if (cliffs_.pass(window.slot_of(passing))) plan(passing + 1);
+    if (passing >= 0 && cliffs_.pass(window.slot_of(passing))) plan(passing + 1);
 }
 
 void Renewal::plan(Index first_row) {

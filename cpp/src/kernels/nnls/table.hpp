@@ -32,9 +32,7 @@ struct KeptTableau {
     static constexpr Index most_variables = 128;
     static constexpr Index vectors = 7;  ///< Those that it holds beside its columns.
 
-    PARTIALMIN_INLINE static Index doubles(Index size) {
-        return (padded(size) + vectors) * padded(size);
-    }
+    PARTIALMIN_INLINE static Index doubles(Index size) { return (size + vectors) * padded(size); }
 
     double* memory = nullptr;
     bool is_reusable = false;

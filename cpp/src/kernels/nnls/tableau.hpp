@@ -15,8 +15,7 @@
 namespace partialmin::kernels {
 namespace {
 
-/// `Width` is the number of variables, rounded up to whole vectors. Columns of zeros make up the
-/// difference, so that a narrow tableau's loops have constant lengths.
+/// `Width` is the number of variables, rounded up to whole vectors.
 template <class Width>
 class Tableau {
 public:
@@ -129,9 +128,7 @@ private:
     /// Frees the guess's variables in order, so the tableau depends on nothing but H and them.
     PARTIALMIN_INLINE bool build() {
         for_each_vector([&](Index at) {
-            for (Index j = 0; j < width_; ++j) {
-                store(column(j) + at, j < size_ ? load(problem_.gram[j] + at) : Doubles{});
-            }
+            for (Index j = 0; j < size_; ++j) store(column(j) + at, load(problem_.gram[j] + at));
             store(inverse_norms() + at, 1 / max(load(problem_.norms + at), splat(0x1p-500)));
             store(freedom() + at, Doubles{});
         });
@@ -151,7 +148,7 @@ private:
         for_each_vector([&](Index at) {
             store(free_slopes + at, load(freedom() + at) > 0 ? load(unknown() + at) : Doubles{});
         });
-        const Tile columns{column(0), width_, width_, width_};
+        const Tile columns{column(0), size_, size_, width_};
         for_each_vector([&](Index at) { visit(at, combine_rows(columns, free_slopes, at)); });
     }
 
@@ -223,9 +220,8 @@ private:
 
     PARTIALMIN_INLINE void eliminate(Index j, Index at, double inverse, Bits<Doubles> here) {
         const Doubles ratios = here ? splat(inverse) : load(column(j) + at) * inverse;
-        const Index width = width_;
-#pragma GCC unroll 8
-        for (Index other = 0; other < width; ++other) {
+#pragma GCC unroll 4
+        for (Index other = 0; other < size_; ++other) {
             double* entries = column(other);
             const Doubles kept = here ? Doubles{} : load(entries + at);
             store(entries + at, mul_add(splat(entries[j]), -ratios, kept));
