@@ -53,6 +53,15 @@ struct DataProblem {
     const double* noise;  ///< Padded. The norm of the error in each of its columns.
 };
 
+/// Valid rows whose columns have safe squares.
+struct MeasuredRows {
+    Matrix a;
+    const double* target;
+    const double* weights;  ///< Null for none.
+    const double* norms;    ///< Weighted, and with l2.
+    double target_norm;
+};
+
 struct Solvers {
     /// False if the problem has a fallback and needs it.
     bool (*solve_gram)(const GramProblem&, const Settings&, Solution&, Workspace&);
@@ -74,6 +83,11 @@ struct Solvers {
     /// For few ungrouped rows, and any settings. Also finds the value. False as solve_by_blocks,
     /// and for invalid data.
     bool (*solve_by_dual)(const Rows&, const Settings&, Solution&, Workspace&);
+
+    /// Flags the variables that are likely not to be 0 at the optimum, under bounds that admit 0,
+    /// l1 and l2. False if it cannot tell, or if there are more than `most_in_use`.
+    bool (*guess_support)(const MeasuredRows&, const Settings&, Index most_in_use, bool* is_likely,
+                          Workspace&);
 
     /// Adds A' residuals to the padded `slopes`, and the columns' weighted squares to `squares`.
     /// The weights and the squares may be null. `scratch` is at least as wide as A.
