@@ -9,6 +9,7 @@
 // The centres of groups cannot serve here: P is known only once the scores are, in the same read.
 #include "kernels/base/packing.hpp"
 #include "kernels/linalg/narrow_gram.hpp"
+#include "kernels/ranker/by_rows.hpp"
 #include "kernels/ranker/list_runs.hpp"
 #include "kernels/ranker/table.hpp"
 
@@ -72,13 +73,16 @@ public:
     }
 
     void add() {
+        const ByRows<double> rows{tile_.data, tile_.stride, vectors_ * step};
+        const Index list_walks = 3 * count_strips<widest_strip>(vectors_);
         while (run_.advance()) {
             if (run_.rows == 0) continue;
-            // Wide rows are fetched during their products, which take most of the time.
-            if (vectors_ <= 2)
-                run_.plan_fetches(run_.own_fetches() + run_.rows / step + 4 * run_.lists);
+            run_.plan_fetches(run_.own_fetches() + rows.fetches(run_.rows) +
+                              list_walks * run_.lists);
             find_origins();
-            for_each_tile(false, [&](Tile piece, Index first) { find_scores(piece, first); });
+            for_each_tile(false, [&](Tile piece, Index first) {
+                rows.multiply(piece.rows, coef_, run_.logits + first, run_.fetch);
+            });
             run_.find_probabilities(sums_.loss);
             for_each_tile(true, [&](Tile piece, Index first) { add_to_means(piece, first); });
             find_factors();
@@ -178,23 +182,6 @@ private:
         });
     }
 
-    void find_scores(Tile piece, Index first) {
-        Fetcher fetch = run_.fetch;
-        for (Index row = 0; row < piece.rows; row += step) {
-            fetch();
-            Doubles products[step] = {};
-            for (Index at = 0; at < piece.columns; at += step) {
-#pragma GCC unroll 8
-                for (int lane = 0; lane < step; ++lane) {
-                    const Doubles x = load(piece[row + lane] + at);
-                    products[lane] = mul_add(x, load(coef_ + at), products[lane]);
-                }
-            }
-            store(run_.logits + first + row, reduce_each(products, plus));
-        }
-        run_.fetch = fetch;
-    }
-
     /// Also leaves each list's sum of y x in `gradients_`, and adds up the gaps' squares.
     void add_to_means(Tile piece, Index first) {
         const double* roots = run_.roots + first;
@@ -247,6 +234,8 @@ private:
     template <int N, class Taker>
     PARTIALMIN_INLINE void centre_rows(Tile piece, Index first, Index at, const Taker& take) {
         const double* const roots = run_.roots + first;
+        const double* const columns = piece.data + at;
+        const Index stride = piece.stride;
         for_each_list(
             piece, [&](Index list, Index begin, Index end) __attribute__((always_inline)) {
                 const double list_root = list_roots_[list];
@@ -261,9 +250,9 @@ private:
                 for (Index kept = begin; kept < end - (is_removed ? 1 : 0); ++kept) {
                     const Index row = kept + (kept >= gap ? 1 : 0);
                     const Doubles root = splat(list_root * roots[row]);
+                    const double* const values = columns + row * stride;
                     Array<Doubles, N> x;
-                    for (int v = 0; v < N; ++v)
-                        x[v] = (load(piece[row] + at + v * step) - centre[v]) * root;
+                    for (int v = 0; v < N; ++v) x[v] = (load(values + v * step) - centre[v]) * root;
                     take(x);
                 }
             });
@@ -283,14 +272,15 @@ private:
         Index rows = 0;
         for_each_strip<widest_strip>(vectors_, [&, piece, first]<int N>(Index vector) {
             Index kept = 0;
+            double* to = piece.data + vector * step;
             centre_rows<N>(piece, first, vector * step, [&](const Array<Doubles, N>& x) {
-                for (int v = 0; v < N; ++v) store(piece[kept] + (vector + v) * step, x[v]);
+                for (int v = 0; v < N; ++v) store(to + v * step, x[v]);
+                to += piece.stride;
                 ++kept;
             });
             rows = kept;
         });
-        const Fetcher next = run_.next_rows();
-        add_lower_gram(piece.slice(0, rows), sums_.hessian, next.base, next.portion);
+        add_lower_gram(piece.slice(0, rows), sums_.hessian);
     }
 
     void add_gradients() {

@@ -19,6 +19,12 @@ void add_ranker_slope(const RankerProblem&, ListRange, RankerSlope&, Workspace&)
 
 namespace {
 
+/// A function of its own, whose loops then have all the registers.
+template <int N, class Visitor>
+[[gnu::noinline]] void visit_strip(Visitor visit, Index first) {
+    visit.template operator()<N>(first);
+}
+
 /// Calls visit.operator()<N>(first) for strips of N <= Most vectors that cover `count` of them.
 template <int Most, class Visitor>
 PARTIALMIN_INLINE void for_each_strip(Index count, const Visitor& visit) {
@@ -26,10 +32,15 @@ PARTIALMIN_INLINE void for_each_strip(Index count, const Visitor& visit) {
         const Index left = count - first;
         const Index size = left == Most + 1 ? Most - 1 : min<Index>(left, Most);
         with_constant<Most>(size, [&]<class Size>(Size) {
-            if constexpr (!std::is_integral_v<Size>) visit.template operator()<Size::value>(first);
+            if constexpr (!std::is_integral_v<Size>) visit_strip<Size::value>(visit, first);
         });
         first += size;
     }
+}
+
+template <int Most>
+PARTIALMIN_INLINE Index count_strips(Index vectors) {
+    return (vectors + Most - 1) / Most;
 }
 
 /// Fetches the next run in small portions while this one is worked on. A burst would stall.
@@ -86,19 +97,14 @@ public:
         return true;
     }
 
-    /// About as many bytes as the next run has, in one portion. None unless they lie side by side.
-    [[nodiscard]] Fetcher next_rows() const {
+    /// Spreads about as many bytes as the next run has over so many calls of `fetch`. Rows are not
+    /// fetched unless they lie side by side.
+    void plan_fetches(Index calls) {
         const Matrix x = problem_.x;
         const bool is_dense = x.has_adjacent_columns() && x.row_stride <= 2 * x.columns;
         const Index bytes =
             is_dense && rows <= height_ ? rows * x.row_stride * item_size(x.dtype) : 0;
-        return {x.row(min(first_row + rows, x.rows - 1)).data, 0, bytes};
-    }
-
-    /// Spreads the next run over so many calls of `fetch`.
-    void plan_fetches(Index calls) {
-        fetch = next_rows();
-        fetch.portion = (fetch.portion + calls - 1) / calls;
+        fetch = {x.row(min(first_row + rows, x.rows - 1)).data, 0, (bytes + calls - 1) / calls};
     }
 
     /// How often find_probabilities() calls `fetch`.

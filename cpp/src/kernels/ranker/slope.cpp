@@ -3,69 +3,12 @@
 // The gradient is X'r, for the residuals r = v (Y P - y). Rows are used as they are, so large
 // values cost digits: this pass only guides the search, and curvature.cpp confirms its end.
 #include "kernels/base/packing.hpp"
+#include "kernels/ranker/by_rows.hpp"
 #include "kernels/ranker/list_runs.hpp"
 #include "kernels/ranker/table.hpp"
 
 namespace partialmin::kernels {
 namespace {
-
-constexpr int widest_strip = 3;
-
-/// Rows of at least a vector's width. The last vector of a row overlaps the one before it.
-template <class T>
-struct ByRows {
-    const T* data;
-    Index stride;
-    Index width;
-
-    [[nodiscard]] Index vectors() const { return (width + step - 1) / step; }
-
-    [[nodiscard]] PARTIALMIN_INLINE const T* vector(Index at) const {
-        return data + min(at * step, width - step);
-    }
-
-    void multiply(Index rows, const double* coef, double* scores, Fetcher& shared) const {
-        Fetcher fetch = shared;
-        for (Index row = 0; row < rows; row += step) {
-            Doubles products[step] = {};
-            for (Index at = 0; at < vectors(); ++at) {
-                if (at % widest_strip == 0) fetch();
-                const T* values = vector(at) + row * stride;
-#pragma GCC unroll 8
-                for (int lane = 0; lane < step; ++lane) {
-                    const Doubles x = load_doubles<step>(values + lane * stride);
-                    products[lane] = mul_add(x, load(coef + at * step), products[lane]);
-                }
-            }
-            store(scores + row, reduce_each(products, plus));
-        }
-        shared = fetch;
-    }
-
-    void add_transposed(Index rows, const double* residuals, double* sums, Fetcher& shared) const {
-        Fetcher fetch = shared;
-        for_each_strip<widest_strip>(vectors(), [&]<int N>(Index first) {
-            Array<Doubles, N> ways[2] = {};
-            for (Index base = 0; base < rows; base += step) {
-                fetch();
-#pragma GCC unroll 8
-                for (int lane = 0; lane < step; ++lane) {
-                    const Doubles residual = splat(residuals[base + lane]);
-                    for (int v = 0; v < N; ++v) {
-                        const T* x = vector(first + v) + (base + lane) * stride;
-                        Doubles& sum = ways[lane % 2][v];
-                        sum = mul_add(residual, load_doubles<step>(x), sum);
-                    }
-                }
-            }
-            for (int v = 0; v < N; ++v) {
-                double* sum = sums + (first + v) * step;
-                store(sum, load(sum) + (ways[0][v] + ways[1][v]));
-            }
-        });
-        shared = fetch;
-    }
-};
 
 /// Columns whose rows are adjacent. Each keeps a vector of sums.
 template <class T>
@@ -130,10 +73,10 @@ public:
     }
 
     void add(RankerSlope& slope) {
-        const Index strips = (width_ + widest_strip * step - 1) / (widest_strip * step);
+        const ByRows<double> shape{nullptr, 0, width_};
         while (run_.advance()) {
             if (run_.rows == 0) continue;
-            run_.plan_fetches(2 * strips * (run_.rows / step) + run_.own_fetches() + run_.lists);
+            run_.plan_fetches(2 * shape.fetches(run_.rows) + run_.own_fetches() + run_.lists);
             for_each_piece(false, [&](auto piece, Index first, Index rows, double* coef, double*) {
                 piece.multiply(rows, coef, run_.logits + first, run_.fetch);
             });
