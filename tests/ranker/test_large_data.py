@@ -102,6 +102,79 @@ def test_regular_data_needs_one_hessian(isa, passes, choices, kind):
     assert passes.count("Hessian") == 1
 
 
+@pytest.mark.parametrize("width", [1, 8])
+def test_narrow_data_needs_one_hessian(isa, passes, width):
+    rng = np.random.default_rng(width)
+    X = rng.normal(size=(500_000 // width, width))
+    utility = (X[:, 0] + rng.gumbel(size=len(X))).reshape(-1, SIZE)
+    y = (utility == utility.max(axis=1, keepdims=True)).ravel()
+
+    fit = pm.fit_ranker(X, y, np.arange(len(X)) // SIZE)
+
+    assert passes.count("Hessian") == 1
+    assert np.all(np.abs(fit.coef - np.eye(width)[0]) < 4 * fit.stderr)
+
+
+LIKELIHOODS = [("plackett-luce", "efron"), ("softmax", "efron"), ("softmax", "exact")]
+
+
+@pytest.mark.parametrize(("loss", "ties"), LIKELIHOODS)
+@pytest.mark.parametrize("kind", ["timestamps", "rare", "constant", "bounds", "weights"])
+def test_large_rankings_and_ties_end_where_newton_does(
+    monkeypatch, passes, choices, kind, loss, ties
+):
+    X, y, lists = choices
+    second = np.random.default_rng(2).random(len(y)) < 0.2 + 0.1 * np.tanh(X[:, 0])
+    y = y | second if loss == "softmax" else 2 * y + second
+    X, options = changed(kind, X)
+    options |= {"loss": loss, "ties": ties}
+
+    fit = pm.fit_ranker(X, y, lists, **options)
+
+    assert passes.count("Hessian") == 1 or kind not in ("bounds", "weights")
+    wanted = newton_only(monkeypatch, X, y, lists, **options)
+    assert (fit.status, fit.unidentified) == (pm.Status.OPTIMAL, wanted.unidentified)
+    assert_allclose(fit.coef, wanted.coef, rtol=1e-8)
+    assert_allclose(fit.loss, wanted.loss, rtol=1e-13)
+    assert_allclose(fit.stderr, wanted.stderr, rtol=1e-8)
+    assert_allclose(fit.robust_stderr, wanted.robust_stderr, rtol=1e-8)
+    assert np.all(np.diff(fit.history) <= 1e-8 * fit.loss)
+
+
+@pytest.mark.parametrize(("loss", "ties"), LIKELIHOODS)
+def test_a_sample_of_rankings_holds_whole_lists_with_their_own_weights(backend, loss, ties):
+    rng = np.random.default_rng(0)
+    sizes = rng.choice([0, 1, 2, 7, 30], size=600)
+    _, y, codes, exposure, weights = ragged_lists(rng, sizes, shuffled=False)
+    X, coef = rng.normal(size=(len(y), 3)).astype("f4"), rng.normal(size=3)
+    groups = pm.Groups.from_codes(codes, len(sizes))
+    is_sampled = (np.cumsum(sizes) - sizes) // 1024 % 2 == 0
+
+    def weighted(weights):
+        return Lists(X, y > 0, groups, exposure, weights, "sampling", loss, ties)
+
+    sample = weighted(weights).sums(coef, None, 2)
+
+    rest_ignored = weighted(weights * is_sampled)
+    whole = rest_ignored.sums(coef, None, 1)
+    assert_allclose(sample.hessian, whole.hessian, rtol=1e-10)
+    for found in (sample, rest_ignored.slope(coef)):
+        assert_allclose([found.loglik, found.weight], [whole.loglik, whole.weight], rtol=1e-12)
+        assert_allclose(found.gradient, whole.gradient, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("loss", "ties"), LIKELIHOODS)
+def test_large_separable_rankings_have_no_optimum(choices, loss, ties):
+    X, y, lists = choices
+    is_ferry = ~y & (np.arange(len(y)) % 101 == 0)
+
+    with pytest.warns(pm.ConvergenceWarning, match=r"columns \[2\] diverge"):
+        fit = pm.fit_ranker(np.c_[X[:, :2], is_ferry], y, lists, loss=loss, ties=ties)
+
+    rest = pm.fit_ranker(X[~is_ferry, :2], y[~is_ferry], lists[~is_ferry])
+    assert_allclose([fit.coef[:-1], fit.stderr[:-1]], [rest.coef, rest.stderr], rtol=1e-8)
+
+
 def test_a_wrong_gradient_costs_only_time(isa, monkeypatch, choices):
     wanted, slope = pm.fit_ranker(*choices), Lists.slope
     monkeypatch.setattr(Lists, "slope", lambda self, coef: slope(self, coef + 0.01))

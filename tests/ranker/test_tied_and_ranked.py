@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import warnings
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 import partialmin as pm
 import partialmin.integrations.dask as pmd
 from likelihood_oracle import RULES, derivatives
+from stored_samples import FOLDER
 
 # From R's survival package.
 CASES = json.loads((Path(__file__).parents[1] / "cases/tied_choices.json").read_text())
@@ -231,3 +233,28 @@ def test_options_that_do_not_apply_are_refused():
         pm.fit_ranker(X, y, lists, loss="plackett-luce", method="flattened")
     with pytest.raises(ValueError, match="X must be finite"):
         pm.fit_ranker(np.where(X > 2, np.nan, X), y, lists, loss="plackett-luce")
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({}, "conditional logit (softmax), with Breslow ties"),
+        ({"ties": "exact"}, "conditional logit (softmax), with exact ties"),
+        ({"loss": "plackett-luce", "ties": "efron"}, "Plackett-Luce, with Efron ties"),
+        (
+            {"ties": "efron", "positions": [0, 1] * 4},
+            "conditional logit (softmax), with Efron ties",
+        ),
+    ],
+)
+def test_the_summary_names_the_likelihood_even_after_pickling(options, name):
+    price, bought = [3, 5, 4, 2, 6, 1, 2, 4], [1, 0, 0, 1, 0, 1, 0, 1]
+    fit = pm.fit_ranker(price, bought, np.arange(8) // 2, l2=1, **options)
+
+    assert f"Likelihood: {name}" in pickle.loads(pickle.dumps(fit)).summary().splitlines()
+
+
+def test_a_fit_that_was_pickled_without_its_likelihood_claims_none():
+    fit = pickle.loads((FOLDER / "ranker_fit.3.pickle").read_bytes())
+
+    assert "Likelihood:" not in fit.summary()

@@ -10,7 +10,6 @@ from .._groups._groups import Groups, as_groups
 from .._inputs._relevance import origin_rows
 from .._linalg._rank import Directions
 from .._linalg._sandwich import sandwich
-from .._lists._likelihoods import Likelihood
 from ._lists import Lists
 from ._objective import Objective, Point
 
@@ -83,11 +82,7 @@ def cluster_products(lists: Lists, clusters: Clusters, coef: Array, units: Array
     codes = lists.groups.codes
     gaps = lists.x * units
     gaps -= gaps[origin_rows(lists.y, codes, lists.n_lists)][codes]
-    likelihood = Likelihood(
-        lists.y, lists.groups, loss=lists.loss, ties=lists.ties, exposure=lists.exposure,
-        list_weights=lists.weights,
-    )  # fmt: skip
-    _, slopes = likelihood(gaps @ (coef / units))
+    _, slopes = lists.likelihood(gaps @ (coef / units))
     gradients = summing(slopes, clusters.codes) @ gaps
     products: Array = gradients.T @ gradients
     return products

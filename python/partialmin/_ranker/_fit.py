@@ -14,6 +14,7 @@ from .._groups._groups import Groups, as_groups, check_covers
 from .._inputs._arrays import as_optional_vector, check_weights, is_sparse
 from .._inputs._columns import flagged, read_as_fitted
 from .._inputs._indexes import check_indexes
+from .._lists._likelihoods import Loss, Ties
 from .._lists._segments import segment_softmax
 from .._results._inference import Inference
 from .._results._records import SolverRecord
@@ -42,6 +43,11 @@ def _add_inference_and_positions(fields: Fields) -> None:
     fields.update(position_effects=None, position_stderr=None, position_labels=None)
     fields.update(_diverging_positions=_no_flags(), _cov="classical", _n_clusters=0)
     fields["_frame_kind"] = None
+
+
+def _add_likelihood(fields: Fields) -> None:
+    """It was not stored."""
+    fields.update(_loss=None, _ties=None)
 
 
 @public
@@ -97,8 +103,10 @@ class RankerFit(SolverRecord, Inference, Summarised):
     _cov: Cov = "classical"
     _n_clusters: int = 0
     _frame_kind: str | None = None
+    _loss: Loss | None = None
+    _ties: Ties | None = None
 
-    _migrations = (_add_diverging, _add_inference_and_positions)
+    _migrations = (_add_diverging, _add_inference_and_positions, _add_likelihood)
     _t_dof = math.inf
 
     @classmethod
@@ -142,6 +150,8 @@ class RankerFit(SolverRecord, Inference, Summarised):
             _cov=cov or "classical",
             _n_clusters=0 if clusters is None else clusters.n_with_weight,
             _frame_kind=frame_kind,
+            _loss=data.loss,
+            _ties=data.ties,
         )
         if not fit.converged:
             only_positions = fit.diverging_positions and not fit.diverging

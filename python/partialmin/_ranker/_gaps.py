@@ -121,7 +121,7 @@ def sums_in_the_limit(
     """The fields of `Lists.sums`, without the outcomes that the direction rules out."""
     pairs, margins = _margins(lists, units, direction)
     if not lists.is_listwise:
-        return fields_of(ranked_sums(lists, coef, scales, pieces_of(lists, pairs, margins > 0)))
+        return fields_of(ranked_sums(lists, coef, scales, 1, pieces_of(lists, pairs, margins > 0)))
     exposure = np.ones(lists.n_rows) if lists.exposure is None else lists.exposure.copy()
     exposure[pairs.behind[margins > 0]] = 0
     return fields_of(lists.with_exposure(exposure).sums(coef, scales, 1))

@@ -46,8 +46,8 @@ def from_samples(
 
 
 def _repays_bfgs(lists: Lists) -> bool:
-    """About five gradients replace two Hessians, so one of those must cost over 2.5 of these."""
-    return lists.width > 8 and lists.x.size >= 500_000
+    """About four gradients replace two Hessians. Where passes are quick, more steps cost more."""
+    return lists.x.size >= 500_000 or not lists.is_listwise
 
 
 def _fit_samples(objective: Objective, maxiter: int) -> tuple[Array, Point | None]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,9 +18,16 @@ from .._inputs._columns import column_epsilons, read_features, read_sparse
 from .._inputs._indexes import check_indexes
 from .._inputs._relevance import check_labels
 from .._linalg._ranges import finite_peaks
-from .._lists._likelihoods import Loss, Ties, check_likelihood, check_tied_labels, is_listwise
+from .._lists._likelihoods import (
+    Likelihood,
+    Loss,
+    Ties,
+    check_likelihood,
+    check_tied_labels,
+    is_listwise,
+)
 from ..reference._door import engine
-from ._ranked_sums import ranked_sums
+from ._ranked_sums import ranked_slope, ranked_sums
 
 WeightType: TypeAlias = Literal["sampling", "frequency"]
 
@@ -61,6 +69,8 @@ class Data(Protocol):
     n_lists: int
     width: int
     roundings: Array
+    loss: Loss
+    ties: Ties
     is_listwise: bool  # Whether the likelihood is that of `listwise_loss`.
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
@@ -135,9 +145,21 @@ class Lists:
     def all_weights(self) -> Array:
         return np.ones(self.n_lists) if self.weights is None else self.weights.astype(float)
 
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(
+            self.y, self.groups, loss=self.loss, ties=self.ties, exposure=self.exposure,
+            list_weights=self.weights,
+        )  # fmt: skip
+
+    @cached_property
+    def n_choices(self) -> float:
+        """The weighted number of positives."""
+        return float(self.all_weights()[self.groups.codes[self.y > 0]].sum())
+
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
         if not self.is_listwise:
-            return ranked_sums(self, coef, scales) if every == 1 else None
+            return ranked_sums(self, coef, scales, every)
         sums = engine().ranker_sums(
             self.x,
             self.y,
@@ -152,6 +174,8 @@ class Lists:
         return None if isinstance(sums, Declined) else sums
 
     def slope(self, coef: Array) -> RankerSlope:
+        if not self.is_listwise:
+            return ranked_slope(self, coef)
         slope = engine().ranker_slope(
             self.x, self.y, self.groups._partition(), self.exposure, self.weights, coef
         )
@@ -168,4 +192,5 @@ class Lists:
         """`exposure` is in list order."""
         other = copy.copy(self)
         other.exposure = exposure
+        vars(other).pop("likelihood", None)
         return other

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._base._exchange import RankerSums
+from .._base._exchange import RankerSlope, RankerSums
 from .._base._types import Array
 from .._groups._groups import Groups
 from .._lists._likelihoods import Likelihood
+from .._lists._segments import segment_sum
 
 if TYPE_CHECKING:
     from ._lists import Lists
 
 _BLOCK_ENTRIES = 2**17
+_SAMPLED_ROWS = 1024  # A sample takes the lists that start within stretches of so many rows.
 
 
 class Pieces(NamedTuple):
@@ -37,11 +39,22 @@ def best_rows(values: Array, codes: Array, count: int) -> Array:
     return rows
 
 
+def ranked_slope(lists: "Lists", coef: Array) -> RankerSlope:
+    """Rows are used as they are, so large values cost digits."""
+    # Whole, a float32 matrix would be copied to float64 for each product.
+    height = _block_height(lists)
+    blocks = [slice(first, first + height) for first in range(0, lists.n_rows, height)]
+    scores = np.concatenate([lists.x[rows] @ coef for rows in blocks])
+    value, slopes = lists.likelihood(scores, out=scores)
+    gradient = np.sum([slopes[rows] @ lists.x[rows] for rows in blocks], axis=0)
+    return RankerSlope(loglik=-float(value), weight=lists.n_choices, gradient=gradient)
+
+
 def ranked_sums(
-    lists: "Lists", coef: Array, scales: Array | None, pieces: Pieces | None = None
+    lists: "Lists", coef: Array, scales: Array | None, every: int = 1, pieces: Pieces | None = None
 ) -> RankerSums:
     weights, totals = lists.all_weights(), _no_sums(lists.width)
-    for rows, members in _blocks(lists):
+    for rows, members in _blocks(lists, every):
         block = _block_sums(lists, rows, members, weights[members], coef, scales, pieces)
         for name, value in block.items():
             totals[name] += value
@@ -57,19 +70,30 @@ def _no_sums(width: int) -> dict[str, Any]:
     )
 
 
-def _blocks(lists: "Lists") -> Iterator[tuple[slice, Array]]:
-    """Runs of rows, and the lists that fill them."""
-    members = np.flatnonzero(lists.groups.sizes)
-    offsets = np.r_[0, np.cumsum(lists.groups.sizes[members])]
-    marks = np.arange(0, lists.n_rows, 1024 + _BLOCK_ENTRIES // lists.width)
+def _block_height(lists: "Lists") -> int:
+    return 1024 + _BLOCK_ENTRIES // lists.width
+
+
+def _blocks(lists: "Lists", every: int) -> Iterator[tuple[Array | slice, Array]]:
+    """The rows and the lists of each block, which together hold about one list in `every`."""
+    sizes = lists.groups.sizes
+    starts = np.cumsum(sizes) - sizes
+    members = np.flatnonzero((sizes > 0) & (starts // _SAMPLED_ROWS % every == 0))
+    offsets = np.r_[0, np.cumsum(sizes[members])]
+    marks = np.arange(0, offsets[-1], _block_height(lists))
     cuts = np.unique(np.r_[np.searchsorted(offsets, marks), len(members)])
     for first, last in pairwise(cuts):
-        yield slice(offsets[first], offsets[last]), members[first:last]
+        own, begin, end = members[first:last], offsets[first], offsets[last]
+        if every == 1:
+            yield slice(begin, end), own
+        else:
+            skipped = starts[own] - offsets[first:last]
+            yield np.arange(begin, end) + skipped.repeat(sizes[own]), own
 
 
 def _block_sums(
     lists: "Lists",
-    rows: slice,
+    rows: Array | slice,
     members: Array,
     weights: Array,
     coef: Array,
@@ -78,7 +102,8 @@ def _block_sums(
 ) -> dict[str, Any]:
     sizes, labels = lists.groups.sizes[members], lists.y[rows]
     exposure = None if lists.exposure is None else lists.exposure[rows]
-    groups, is_positive = Groups.from_sizes(sizes), labels > 0
+    groups = whole_lists = Groups.from_sizes(sizes)
+    is_positive = labels > 0
     row_weights, starts = weights.repeat(sizes), np.cumsum(sizes) - sizes
     counts = np.add.reduceat(is_positive, starts, dtype=float)
     exposure_term = 0.0
@@ -99,7 +124,7 @@ def _block_sums(
     gaps = x.take(origins, axis=0)
     np.subtract(x, gaps, out=gaps)
     value, slopes = likelihood(scores := gaps @ coef)
-    gradients = np.add.reduceat(slopes[:, None] * gaps, starts)
+    gradients = segment_sum(slopes[:, None] * gaps, whole_lists)
     factors = gradients
     if lists.weights_are_counts:
         factors = gradients / np.sqrt(np.where(weights > 0, weights, 1))[:, None]

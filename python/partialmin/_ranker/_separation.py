@@ -42,6 +42,7 @@ class Remainder:
         whole = self._whole
         self.names, self.width, self.roundings = whole.names, whole.width, whole.roundings
         self.n_rows, self.n_lists, self.is_listwise = whole.n_rows, whole.n_lists, whole.is_listwise
+        self.loss, self.ties = whole.loss, whole.ties
 
     def sums(self, coef: Array, scales: Array | None, every: int) -> RankerSums | None:
         if every > 1:

@@ -24,6 +24,9 @@ MOST_COLUMNS_WITH_ERRORS = 2000
 
 _MOST_LISTED = 20
 
+_LOSS_NAMES = {"softmax": "conditional logit (softmax)", "plackett-luce": "Plackett-Luce"}
+_TIES_NAMES = {"breslow": "Breslow", "efron": "Efron", "exact": "exact"}
+
 
 def _listed(names: Sequence[Hashable]) -> str:
     rest = len(names) - _MOST_LISTED
@@ -43,10 +46,26 @@ def describe_separation(fit: "RankerFit") -> str:
     return f"{verdict}: {' and '.join(parts)} diverge" if parts else verdict
 
 
+def _name_likelihood(fit: "RankerFit") -> list[str]:
+    """An old pickle does not know it."""
+    if fit._loss is None or fit._ties is None:
+        return []
+    return [f"Likelihood: {_LOSS_NAMES[fit._loss]}, with {_TIES_NAMES[fit._ties]} ties"]
+
+
+def _name_errors(fit: "RankerFit") -> list[str]:
+    if fit.covariance is None:
+        return []
+    clustered = f"clustered in {fit._n_clusters} groups"
+    return [f"Standard errors: {clustered if fit._cov == 'cluster' else fit._cov}"]
+
+
 def summarise(fit: "RankerFit") -> Summary:
     heading = [
         f"Listwise ranker: {fit._n_rows} items, {fit._n_lists} lists",
+        *_name_likelihood(fit),
         f"Log-likelihood {fit.loglik:.12g}, {describe_stop(fit)}",
+        *_name_errors(fit),
         *([f"Warning: {describe_separation(fit)}"] if fit.status == Status.UNBOUNDED else []),
         *conditional_note(fit._held, fit.stderr),
     ]
@@ -55,8 +74,6 @@ def summarise(fit: "RankerFit") -> Summary:
         notes[at] = "diverges"
     if fit.covariance is None:
         return _without_errors(fit, heading, notes)
-    sandwich = f"clustered in {fit._n_clusters} groups" if fit._n_clusters else "robust"
-    heading.insert(2, f"Standard errors: {sandwich if fit._cov == 'cluster' else fit._cov}")
     further = []
     if not np.array_equal(fit.stderr, fit.robust_stderr, equal_nan=True):
         header = "clustered stderr" if fit._n_clusters else "robust stderr"

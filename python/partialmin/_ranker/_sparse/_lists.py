@@ -38,7 +38,7 @@ class SparseLists:
 
     def __init__(self, source: Lists, x: Sparse, roundings: Array, l2: Array) -> None:
         self.source, self.width, self.roundings = source, x.shape[1], roundings
-        self.is_listwise = source.is_listwise
+        self.loss, self.ties, self.is_listwise = source.loss, source.ties, source.is_listwise
         codes, weights = source.groups.codes, source.all_weights()
         counts = (weights > 0)[codes]
         if source.exposure is not None:

@@ -96,6 +96,7 @@ class _PartitionedLists:
     ) -> None:
         check_likelihood(loss, ties)
         self._model, self.is_listwise = (weight_type, loss, ties), is_listwise(loss, ties)
+        self.loss, self.ties = loss, ties
         self._data, self.names, self.width = data, data.names, data.width
         self.roundings = column_roundings(data.first._meta, self.width)
         rows, lists, ranges = zip(*dask.compute(*data.map(_census)), strict=True)
