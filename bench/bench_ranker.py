@@ -8,6 +8,7 @@ import scipy.sparse
 import xlogit
 
 import partialmin as pm
+from racing import format_time, time_in_turns
 
 
 def choices(n_lists, size, d):
@@ -60,6 +61,16 @@ def test_ranker_wide(race):
     peers = {"SciPy L-BFGS": lambda: by_lbfgs(X, y, 10)}
     name, ours = "ranker-wide", lambda: pm.fit_ranker(X, y, lists).coef
     race(name, ours, peers, target=4, tolerance=1e-3, threaded=True)
+
+
+@pytest.mark.parametrize(("loss", "ties"), [("plackett-luce", "breslow"), ("softmax", "exact")])
+def test_ranker_on_rankings_and_ties(note, loss, ties):
+    X, _, lists = choices(100_000, 10, 16)
+    utility = X.sum(axis=1) / 4 + np.random.default_rng(1).gumbel(size=len(X))
+    ranks = utility.reshape(-1, 10).argsort().argsort().ravel()
+    y = ranks if loss == "plackett-luce" else ranks >= 7
+    times = time_in_turns({"ours": lambda: pm.fit_ranker(X, y, lists, loss=loss, ties=ties)})
+    note(f"fit_ranker, 1e6 x 16, loss={loss!r}, ties={ties!r}", format_time(times["ours"]))
 
 
 def sparse_choices(n_lists, size, d, per_row):

@@ -44,13 +44,18 @@ PARTIALMIN_INLINE Index count_strips(Index vectors) {
 }
 
 /// Fetches the next run in small portions while this one is worked on. A burst would stall.
+/// Its two halves are fetched side by side, since memory delivers more in two streams than in one.
 struct Fetcher {
     const void* base = nullptr;
+    Index half = 0;
+    Index portion = 0;  ///< Of each half.
     Index ahead = 0;
-    Index portion = 0;
 
     PARTIALMIN_INLINE void operator()() {
-        for (Index at = 0; at < portion; at += cache_line) prefetch<2>(base, ahead + at);
+        for (Index at = ahead; at < ahead + portion; at += cache_line) {
+            prefetch<2>(base, at);
+            prefetch<2>(base, half + at);
+        }
         ahead += portion;
     }
 };
@@ -102,9 +107,9 @@ public:
     void plan_fetches(Index calls) {
         const Matrix x = problem_.x;
         const bool is_dense = x.has_adjacent_columns() && x.row_stride <= 2 * x.columns;
-        const Index bytes =
-            is_dense && rows <= height_ ? rows * x.row_stride * item_size(x.dtype) : 0;
-        fetch = {x.row(min(first_row + rows, x.rows - 1)).data, 0, (bytes + calls - 1) / calls};
+        const Index half =
+            is_dense && rows <= height_ ? rows * x.row_stride * item_size(x.dtype) / 2 : 0;
+        fetch = {x.row(min(first_row + rows, x.rows - 1)).data, half, (half + calls - 1) / calls};
     }
 
     /// How often find_probabilities() calls `fetch`.

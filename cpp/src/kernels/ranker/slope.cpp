@@ -59,7 +59,7 @@ public:
         : x_(problem.x),
           by_columns_(x_.row_stride == 1),
           width_(max<Index>(x_.columns, step)),
-          height_(by_columns_ ? 512 : padded(min<Index>(max<Index>(2048 / width_, 32), 256))),
+          height_(by_columns_ ? 512 : padded(min<Index>(max<Index>(3072 / width_, 32), 256))),
           run_(problem, range, height_, workspace),
           tile_(workspace.zero_tile(height_, x_.columns)),
           coef_(workspace.zeros<double>(padded(width_))),
