@@ -46,7 +46,7 @@ def from_samples(
 
 
 def _repays_bfgs(lists: Lists) -> bool:
-    """About four gradients replace two Hessians. Where passes are quick, more steps cost more."""
+    """About four gradients replace two Hessians, so the passes must outweigh two more steps."""
     return lists.x.size >= 500_000 or not lists.is_listwise
 
 

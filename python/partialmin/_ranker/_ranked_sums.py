@@ -42,7 +42,7 @@ def best_rows(values: Array, codes: Array, count: int) -> Array:
 def ranked_slope(lists: "Lists", coef: Array) -> RankerSlope:
     """Rows are used as they are, so large values cost digits."""
     # Whole, a float32 matrix would be copied to float64 for each product.
-    height = _block_height(lists)
+    height = _block_height(lists.width)
     blocks = [slice(first, first + height) for first in range(0, lists.n_rows, height)]
     scores = np.concatenate([lists.x[rows] @ coef for rows in blocks])
     value, slopes = lists.likelihood(scores, out=scores)
@@ -70,8 +70,8 @@ def _no_sums(width: int) -> dict[str, Any]:
     )
 
 
-def _block_height(lists: "Lists") -> int:
-    return 1024 + _BLOCK_ENTRIES // lists.width
+def _block_height(width: int) -> int:
+    return 1024 + _BLOCK_ENTRIES // width
 
 
 def _blocks(lists: "Lists", every: int) -> Iterator[tuple[Array | slice, Array]]:
@@ -80,7 +80,7 @@ def _blocks(lists: "Lists", every: int) -> Iterator[tuple[Array | slice, Array]]
     starts = np.cumsum(sizes) - sizes
     members = np.flatnonzero((sizes > 0) & (starts // _SAMPLED_ROWS % every == 0))
     offsets = np.r_[0, np.cumsum(sizes[members])]
-    marks = np.arange(0, offsets[-1], _block_height(lists))
+    marks = np.arange(0, offsets[-1], _block_height(lists.width))
     cuts = np.unique(np.r_[np.searchsorted(offsets, marks), len(members)])
     for first, last in pairwise(cuts):
         own, begin, end = members[first:last], offsets[first], offsets[last]

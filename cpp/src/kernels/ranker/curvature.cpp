@@ -74,6 +74,7 @@ public:
 
     void add() {
         const ByRows<double> rows{tile_.data, tile_.stride, vectors_ * step};
+        // The lists are walked to load the rows, to find their means and to centre them.
         const Index list_walks = 3 * count_strips<widest_strip>(vectors_);
         while (run_.advance()) {
             if (run_.rows == 0) continue;
