@@ -7,6 +7,7 @@
 #include "base/dispatch.hpp"
 #include "base/thread_pool.hpp"
 #include "base/values.hpp"
+#include "groups/walks.hpp"
 
 namespace partialmin {
 namespace {
@@ -98,12 +99,12 @@ void PartialCentres::merge() const {
 
 void PartialCentres::find(Matrix z) const {
     const kernels::Projection& kernel = *active_kernels().projection;
+    const kernels::Walk walk = plan_walk(z, *groups_.partition, 2);
     parallel_for(parts_, [&](int part) {
         const Range rows = share(z.rows, part, parts_);
         kernel.start(z, groups_.shift_rows, groups_.count(), (*this)[part]);
-        kernel.add(z.block(rows.begin, 0, rows.size(), columns_),
-                   groups_.partition->codes() + rows.begin, groups_.weights.skip(rows.begin),
-                   groups_.count(), (*this)[part]);
+        kernel.add(z.block(rows.begin, 0, rows.size(), columns_), walk.skip(rows.begin),
+                   groups_.weights.skip(rows.begin), (*this)[part]);
     });
     merge();
     if (!kernel.finish(groups_.totals, groups_.count(), columns_, data_)) repair(z);

@@ -47,17 +47,27 @@ public:
     [[nodiscard]] std::vector<Code> ranks() const;
 
 private:
-    /// Tells texts of up to 16 bytes apart by itself, and longer ones nearly always.
+    /// Tells short texts apart by itself, and longer ones nearly always.
     struct Key {
         std::uint64_t head;
         std::uint64_t tail;
         std::uint64_t length;
 
+        static constexpr std::uint64_t longest_exact = 16;
+
         static Key of(std::string_view text);
+
+        [[nodiscard]] bool equals(const Key& other) const {
+            return ((head ^ other.head) | (tail ^ other.tail) | (length ^ other.length)) == 0;
+        }
+
         [[nodiscard]] std::uint64_t hash() const;
     };
 
     [[nodiscard]] bool holds(Code number, const Key& key, std::string_view text) const;
+
+    /// Finds the text's number from this slot on, or gives it a new one.
+    inline Code search(std::size_t slot, const Key& key, std::string_view text);
     Code insert(std::size_t slot, const Key& key, std::string_view text);
     void grow();
 
@@ -98,9 +108,8 @@ inline std::string_view TextNumbering::text_of(Code number) const {
 }
 
 inline bool TextNumbering::holds(Code number, const Key& key, std::string_view text) const {
-    const Key& own = keys_[number];
-    return ((own.head ^ key.head) | (own.tail ^ key.tail) | (own.length ^ key.length)) == 0 &&
-           (key.length <= 16 || text_of(number) == text);
+    return key.equals(keys_[number]) &&
+           (key.length <= Key::longest_exact || text_of(number) == text);
 }
 
 void TextNumbering::number(std::span<const std::string_view> texts, Code* numbers) {
@@ -110,21 +119,38 @@ void TextNumbering::number(std::span<const std::string_view> texts, Code* number
 
     std::array<Key, block> keys;
     std::array<std::size_t, block> homes;
+    const Code* slots = slots_.data();
+    const int shift = shift_;
     for (std::size_t at = 0; at < texts.size(); ++at) {
         keys[at] = Key::of(texts[at]);
-        homes[at] = keys[at].hash() >> shift_;
-        __builtin_prefetch(&slots_[homes[at]]);
+        homes[at] = keys[at].hash() >> shift;
+        __builtin_prefetch(slots + homes[at]);
     }
+    const Key* known = count() > 0 ? keys_.data() : keys.data();  // Any key, for vacant slots.
     for (std::size_t at = 0; at < texts.size(); ++at) {
-        __builtin_prefetch(keys_.data() + std::max(slots_[homes[at]], 0));
+        numbers[at] = slots[homes[at]];
+        __builtin_prefetch(known + std::max(numbers[at], 0));
     }
+    // Most texts are in their home slots. The others are listed, since a branch would be random.
+    std::array<std::size_t, block> others;
+    std::size_t listed = 0;
     for (std::size_t at = 0; at < texts.size(); ++at) {
-        std::size_t slot = homes[at];
-        while (slots_[slot] != vacant && !holds(slots_[slot], keys[at], texts[at])) {
-            slot = (slot + 1) & (slots_.size() - 1);
-        }
-        numbers[at] = slots_[slot] != vacant ? slots_[slot] : insert(slot, keys[at], texts[at]);
+        others[listed] = at;
+        const auto is_same =
+            static_cast<unsigned>(keys[at].equals(known[std::max(numbers[at], 0)]));
+        const bool can_tell = numbers[at] != vacant && keys[at].length <= Key::longest_exact;
+        listed += 1 - (can_tell ? is_same : 0);
     }
+    for (const std::size_t at : std::span(others).first(listed)) {
+        numbers[at] = search(homes[at], keys[at], texts[at]);
+    }
+}
+
+inline Code TextNumbering::search(std::size_t slot, const Key& key, std::string_view text) {
+    while (slots_[slot] != vacant && !holds(slots_[slot], key, text)) {
+        slot = (slot + 1) & (slots_.size() - 1);
+    }
+    return slots_[slot] != vacant ? slots_[slot] : insert(slot, key, text);
 }
 
 Code TextNumbering::insert(std::size_t slot, const Key& key, std::string_view text) {

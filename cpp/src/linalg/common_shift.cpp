@@ -94,6 +94,19 @@ bool are_usable(Numbers weights, Index rows, int parts) {
     return usable;
 }
 
+/// A group's tally follows its sums of A, if their last cache line has room for it.
+GroupSums zero_sums(const kernels::Rows& rows, double* shifts, Workspace& workspace) {
+    const auto table = [&](double* own_shifts, Index columns) -> kernels::Centres {
+        const Index stride = line_friendly_stride(columns);
+        return {own_shifts, 0, workspace.zeros<double>(rows.groups * stride), stride};
+    };
+    const Index width = rows.a.columns;
+    const Index tally = tally_size(rows.weights);
+    if (width + tally > padded(width)) return {table(shifts, width), table(shifts + width, tally)};
+    const kernels::Centres both = table(shifts, width + tally);
+    return {both, {shifts + width, 0, both.offsets + width, both.stride}};
+}
+
 }  // namespace
 
 Index line_friendly_stride(Index columns) {
@@ -114,14 +127,8 @@ std::optional<CentredGram> try_common_shift(kernels::Rows& rows, const RowScan& 
         return {};
     }
 
-    const Index a_stride = line_friendly_stride(width);
-    const Index b_stride = line_friendly_stride(tally_size(rows.weights));
     auto* sums = workspace.take<GroupSums>(scan.parts());
-    for (int part = 0; part < scan.parts(); ++part) {
-        sums[part] = {
-            {shifts, 0, workspace.zeros<double>(rows.groups * a_stride), a_stride},
-            {shifts + width, 0, workspace.zeros<double>(rows.groups * b_stride), b_stride}};
-    }
+    for (int part = 0; part < scan.parts(); ++part) sums[part] = zero_sums(rows, shifts, workspace);
     const CentredGram scatter = scan_groups(rows, scan, sums, totals, workspace);
 
     for (Index j = 0; j <= width; ++j) {

@@ -64,13 +64,16 @@ public:
         return Verdict::answered;
     }
 
-    /// After a solve from a Gram matrix.
-    [[nodiscard]] double rows_in(Index group) const {
-        return rows_.b_centres.offset(group)[tally_size(rows_.weights) - 1];
+    /// Each group's number of rows, after a solve from a Gram matrix.
+    [[nodiscard]] auto row_counts() const {
+        return [tallies = rows_.b_centres, last = tally_size(rows_.weights) - 1](Index group) {
+            return tallies.offset(group)[last];
+        };
     }
 
 private:
     void count_singletons_in_tallies() {
+        const auto rows_in = row_counts();
         Index count = 0;
         for (Index group = 0; group < rows_.groups; ++group) {
             count += static_cast<Index>(rows_in(group)) == 1 ? 1 : 0;
@@ -136,14 +139,19 @@ private:
 
 /// Closes the gaps that absent labels have left in the solution.
 template <class Label>
-void keep_labels_met(const GroupedFit& fit, const LabelRange& range, GroupedSolution& solution,
+void keep_labels_met(const GroupedFit& fit, const LabelRange range, GroupedSolution& solution,
                      LabelsMet& met) {
+    const auto rows_in = fit.row_counts();
+    auto* labels = static_cast<Label*>(met.labels);
     Index count = 0;
     for (Index code = 0; code < range.size(); ++code) {
-        if (fit.rows_in(code) == 0) continue;
-        static_cast<Label*>(met.labels)[count] = static_cast<Label>(range.label_of(code));
-        solution.intercepts[count] = solution.intercepts[code];
-        solution.group_weights[count++] = solution.group_weights[code];
+        if (rows_in(code) == 0) continue;
+        labels[count] = static_cast<Label>(range.label_of(code));
+        if (count < code) {
+            solution.intercepts[count] = solution.intercepts[code];
+            solution.group_weights[count] = solution.group_weights[code];
+        }
+        ++count;
     }
     met.count = count;
 }

@@ -1,11 +1,42 @@
 // Group means in two passes over the rows: one adds them up, and one applies the result.
+//
+// A centre has two Terms, a shift and an offset, or is a plain mean of one.
 #include "kernels/base/numbers.hpp"
 #include "kernels/base/packing.hpp"
-#include "kernels/groups/centres.hpp"
 #include "kernels/groups/table.hpp"
 
 namespace partialmin::kernels {
 namespace {
+
+/// Calls body(T{}, width), with narrow widths as compile-time constants.
+template <class Void, class Body>
+PARTIALMIN_INLINE void with_row_type(const BasicMatrix<Void>& matrix, const Body& body) {
+    with_float_type(matrix.dtype, [&](auto zero) {
+        with_constant<16>(matrix.columns, [&](auto width) { body(zero, width); });
+    });
+}
+
+/// Calls visit(row, centre) for each row, and before it ahead(row) if the walk prefetches.
+/// Mark both always_inline, or GCC may call them for each row.
+template <int Terms, class Centre, class Width, class Ahead, class Visitor>
+PARTIALMIN_INLINE void for_each_centre(Walk walk, Index rows, Centre* centres, Width width,
+                                       const Ahead& ahead, const Visitor& visit) {
+    const Index size = Terms * width;
+    for (Index row = 0; row < rows; ++row) {
+        if (walk.prefetches) [[unlikely]] {
+            prefetch_values(centres, walk.codes[row + lookahead] * size, size);
+            ahead(row);
+        }
+        visit(row, centres + walk.codes[row] * size);
+    }
+}
+
+/// N values less their shifts, if there are any.
+template <int Terms, int N>
+PARTIALMIN_INLINE Vec<double, N> less_shifts(Vec<double, N> values, const double* shifts) {
+    if constexpr (Terms == 2) values -= load<double, N>(shifts);
+    return values;
+}
 
 /// Calls visit(first row, tile) for each stretch of rows, with a tile on the stack to stage it in.
 template <class Visitor>
@@ -72,16 +103,16 @@ PARTIALMIN_INLINE void with_strip_type(const BasicMatrix<Void>& matrix, const Bo
     });
 }
 
-/// Calls ahead(row) for each whole strip, and visit<N>(row, column, centre_of) for the squares that
-/// cover it. centre_of(i) is the centre of the square's row i.
-template <class Centre, class Width, class Ahead, class Visitor>
-PARTIALMIN_INLINE void for_each_square(const Code* codes, Index rows, Centre* centres, Index groups,
-                                       Width width, const Ahead& ahead, const Visitor& visit) {
-    constexpr Index size = 2 * Width::value;
-    const bool are_far = outgrows_cache(groups * size);
+/// As for_each_centre, with visit<N>(row, column, centre_of) for the squares that cover each whole
+/// strip. centre_of(i) is the centre of the square's row i.
+template <int Terms, class Centre, class Width, class Ahead, class Visitor>
+PARTIALMIN_INLINE void for_each_square(Walk walk, Index rows, Centre* centres, Width width,
+                                       const Ahead& ahead, const Visitor& visit) {
+    constexpr Index size = Terms * Width::value;
+    const Code* codes = walk.codes;
     for (Index first = 0; first + strip <= rows; first += strip) {
-        ahead(first);
-        if (are_far) {
+        if (walk.prefetches) {
+            ahead(first);
 #pragma GCC unroll 8
             for (Index row = 0; row < strip; ++row) {
                 prefetch_values(centres, codes[first + row + lookahead] * size, size);
@@ -99,9 +130,9 @@ PARTIALMIN_INLINE void for_each_square(const Code* codes, Index rows, Centre* ce
 }
 
 /// The weights may be null.
-template <class T, class Width>
-[[gnu::noinline]] void add_strips(Matrix z, Width width, const Code* codes, const double* weights,
-                                  Index groups, double* centres) {
+template <int Terms, class T, class Width>
+[[gnu::noinline]] void add_strips(Matrix z, Width width, Walk walk, const double* weights,
+                                  double* centres) {
     const auto* data = static_cast<const T*>(z.data);
     const Index stride = z.column_stride;
     const auto ahead = [=](Index row) __attribute__((always_inline)) {
@@ -112,19 +143,19 @@ template <class T, class Width>
         const Square<N> square = load_square<N>(data + row + column * stride, stride);
 #pragma GCC unroll 8
         for (int at = 0; at < N; ++at) {
-            double* shift = centre_of(at);
-            auto shifted = square[at] - load<double, N>(shift);
-            if (weights != nullptr) shifted *= weights[row + at];
-            store(shift + width, load<double, N>(shift + width) + shifted);
+            auto shifted = less_shifts<Terms, N>(square[at], centre_of(at));
+            if (Terms == 2 && weights != nullptr) shifted *= weights[row + at];
+            double* sum = centre_of(at) + (Terms - 1) * width;
+            store(sum, load<double, N>(sum) + shifted);
         }
     };
-    for_each_square(codes, z.rows, centres, groups, width, ahead, visit);
+    for_each_square<Terms>(walk, z.rows, centres, width, ahead, visit);
 }
 
 /// Writes z less its centres if it `Subtracts`, and otherwise the centres.
-template <bool Subtracts, class T, class Width>
-[[gnu::noinline]] void write_strips(Matrix z, Width width, const Code* codes, Index groups,
-                                    const double* centres, MutableMatrix out) {
+template <int Terms, bool Subtracts, class T, class Width>
+[[gnu::noinline]] void write_strips(Matrix z, Width width, Walk walk, const double* centres,
+                                    MutableMatrix out) {
     const auto* data = static_cast<const T*>(z.data);
     auto* results = static_cast<T*>(out.data);
     const Index stride = z.column_stride;
@@ -139,13 +170,14 @@ template <bool Subtracts, class T, class Width>
         if constexpr (Subtracts) square = load_square<N>(data + row + column * stride, stride);
 #pragma GCC unroll 8
         for (int at = 0; at < N; ++at) {
-            const auto shift = load<double, N>(centre_of(at));
-            const auto offset = load<double, N>(centre_of(at) + width);
-            square[at] = Subtracts ? (square[at] - shift) - offset : shift + offset;
+            const double* centre = centre_of(at);
+            const auto offset = load<double, N>(centre + (Terms - 1) * width);
+            square[at] = Subtracts ? less_shifts<Terms, N>(square[at], centre) - offset
+                                   : load<double, N>(centre) + offset;
         }
         store_square<N>(results + row + column * out_stride, out_stride, square);
     };
-    for_each_square(codes, out.rows, centres, groups, width, ahead, visit);
+    for_each_square<Terms>(walk, out.rows, centres, width, ahead, visit);
 }
 
 /// read<N>(row, column) gives N values as doubles.
@@ -183,76 +215,105 @@ void start(Matrix z, const Index* shift_rows, Index groups, double* centres) {
     });
 }
 
-template <class Weigh>
-void add_adjacent(Matrix z, const Code* codes, Index groups, double* centres, Weigh weigh) {
+template <int Terms, class Weigh>
+void add_adjacent(Matrix z, Walk walk, double* centres, Weigh weigh) {
     with_row_type(z, [=]<class T>(T, auto width) {
         const auto* data = static_cast<const T*>(z.data);
         const Index stride = z.row_stride;
+        const auto ahead = [=](Index row) __attribute__((always_inline)) {
+            prefetch_stream(data + row * stride, stride, width);
+        };
         const auto visit = [=](Index row, double* centre) __attribute__((always_inline)) {
-            const T* values = data + row * stride;
-            prefetch_stream(values, stride, width);
-            for_each_piece(width, [&]<int N>(Index at) {
-                const auto shifted = load_doubles<N>(values + at) - load<double, N>(centre + at);
-                double* sum = centre + width + at;
-                store(sum, load<double, N>(sum) + weigh(row, shifted));
+            for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
+                const auto values = load_doubles<N>(data + row * stride + at);
+                double* sum = centre + (Terms - 1) * width + at;
+                store(sum, load<double, N>(sum) +
+                               weigh(row, less_shifts<Terms, N>(values, centre + at)));
             });
         };
-        for_each_centre(codes, z.rows, centres, groups, width, visit);
+        for_each_centre<Terms>(walk, z.rows, centres, width, ahead, visit);
     });
 }
 
-/// The weights may be null.
-void add_rows(Matrix z, const Code* codes, const double* weights, Index groups, double* centres) {
+/// The weights may be null, and must be for one term.
+template <int Terms>
+void add_rows(Matrix z, Walk walk, const double* weights, double* centres) {
     if (z.has_adjacent_columns()) {
-        const auto weigh = [weights](Index row, auto values) { return weights[row] * values; };
-        if (weights != nullptr) return add_adjacent(z, codes, groups, centres, weigh);
-        return add_adjacent(z, codes, groups, centres, [](Index, auto values) { return values; });
+        if constexpr (Terms == 2) {
+            const auto weigh = [weights](Index row, auto values) { return weights[row] * values; };
+            if (weights != nullptr) return add_adjacent<Terms>(z, walk, centres, weigh);
+        }
+        return add_adjacent<Terms>(z, walk, centres, [](Index, auto values) { return values; });
     }
     const Index done = is_by_columns(z) ? z.rows / strip * strip : 0;
     if (done > 0) {
         with_strip_type(z, [&]<class T>(T, auto width) {
-            add_strips<T>(z, width, codes, weights, groups, centres);
+            add_strips<Terms, T>(z, width, walk, weights, centres);
         });
     }
     for_each_stage(done, z.rows, z.columns, [&](Index first, Tile tile) {
         pack(z.block(first, 0, tile.rows, z.columns), tile);
-        add_rows(tile.matrix(), codes + first, weights != nullptr ? weights + first : nullptr,
-                 groups, centres);
+        add_rows<Terms>(tile.matrix(), walk.skip(first),
+                        weights != nullptr ? weights + first : nullptr, centres);
     });
 }
 
-void add(Matrix z, const Code* codes, Numbers weights, Index groups, double* centres) {
-    if (!weights) return add_rows(z, codes, nullptr, groups, centres);
+void add(Matrix z, Walk walk, Numbers weights, double* centres) {
+    if (!weights) return add_rows<2>(z, walk, nullptr, centres);
     constexpr Index block = 2048;
     double buffer[block];
     for (Index first = 0; first < z.rows; first += block) {
         const Index count = min(block, z.rows - first);
-        add_rows(z.block(first, 0, count, z.columns), codes + first,
-                 fetch(weights.skip(first), count, buffer), groups, centres);
+        add_rows<2>(z.block(first, 0, count, z.columns), walk.skip(first),
+                    fetch(weights.skip(first), count, buffer), centres);
     }
 }
 
-void add_floats(Matrix z, const Code* codes, Index groups, double* sums) {
-    const auto* data = static_cast<const float*>(z.data);
-    const Index stride = z.row_stride;
-    with_constant<16>(z.columns, [=](auto width) {
-        const auto visit = [=](Index row, double* sum) __attribute__((always_inline)) {
-            const float* values = data + row * stride;
-            prefetch_stream(values, stride, width);
-            for_each_piece(width, [&]<int N>(Index at) {
-                store(sum + at, load<double, N>(sum + at) + load_doubles<N>(values + at));
-            });
-        };
-        for_each_centre<1>(codes, z.rows, sums, groups, width, visit);
-    });
+void add_plainly(Matrix z, Walk walk, double* sums) {
+    add_rows<1>(z, walk, nullptr, sums);
 }
 
 void divide_sums(const Index* sizes, Index groups, Index columns, double* sums) {
-    for (Index group = 0; group < groups; ++group, sums += columns) {
-        const auto size = static_cast<double>(max<Index>(sizes[group], 1));
-        for_each_piece(
-            columns, [&]<int N>(Index at) { store(sums + at, load<double, N>(sums + at) / size); });
-    }
+    with_constant<8>(columns, [&](auto width) {
+        for (Index group = 0; group < groups; ++group, sums += width) {
+            const auto size = static_cast<double>(max<Index>(sizes[group], 1));
+            for_each_piece(width, [&]<int N>(Index at) {
+                store(sums + at, load<double, N>(sums + at) / size);
+            });
+        }
+    });
+}
+
+Index find_doubts(Matrix z, const Index* first_rows, Index groups, const double* means,
+                  ColumnSet* doubts) {
+    Index count = 0;
+    Doubles probe{};  // Zero times a number stays zero unless the number is infinite or NaN.
+    const Index stride = z.column_stride;
+    with_constant<8>(z.columns, [&](auto width) {
+        for (Index group = 0; group < groups; ++group, means += width) {
+            // An empty group has means of 0, which no row puts in doubt.
+            const double* row = static_cast<const double*>(z.data) +
+                                max<Index>(first_rows[group], 0) * z.row_stride;
+            std::uint64_t found = 0;
+            for (Index at = 0; at < width; at += step) {
+                const auto present = static_cast<int>(min<Index>(width - at, step));
+                Doubles values{};
+                if (stride == 1) {
+                    values = load_first(row + at, present);
+                } else {
+                    for (int lane = 0; lane < present; ++lane)
+                        values[lane] = row[(at + lane) * stride];
+                }
+                const Doubles mean = load_first(means + at, present);
+                found |= lanes_below(most_level_per_deviation * abs(values - mean), abs(mean))
+                         << at;
+                probe += mean * 0;
+            }
+            doubts[group] = static_cast<ColumnSet>(found);
+            count += found != 0 ? 1 : 0;
+        }
+    });
+    return reduce(probe, plus) == 0 ? count : -1;
 }
 
 bool finish(Numbers totals, Index groups, Index columns, double* centres) {
@@ -306,86 +367,85 @@ PARTIALMIN_INLINE void with_output(MutableMatrix out, bool past_caches, const Bo
     if (streams) finish_streaming();
 }
 
-template <int Terms = 2>
-void subtract_adjacent(Matrix z, const Code* codes, Index groups, const double* centres,
-                       MutableMatrix out, bool past_caches) {
-    with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
+template <int Terms>
+void subtract_adjacent(Matrix z, Walk walk, const double* centres, MutableMatrix out) {
+    with_output(out, walk.past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
         const auto* data = static_cast<const T*>(z.data);
         auto* results = static_cast<T*>(out.data);
         const Index stride = z.row_stride;
         const Index out_stride = out.row_stride;
+        const auto ahead = [=](Index row) __attribute__((always_inline)) {
+            prefetch_stream(data + row * stride, stride, width);
+            if (!Streamed::value) prefetch_stream(results + row * out_stride, out_stride, width);
+        };
         const auto visit = [=](Index row, const double* centre) __attribute__((always_inline)) {
-            const T* values = data + row * stride;
-            T* result = results + row * out_stride;
-            prefetch_stream(values, stride, width);
-            if (!Streamed::value) prefetch_stream(result, out_stride, width);
             for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
-                auto rest = load_doubles<N>(values + at) - load<double, N>(centre + at);
-                if constexpr (Terms == 2) rest -= load<double, N>(centre + width + at);
-                store_doubles<N, Streamed::value>(result + at, rest);
+                const auto values = load_doubles<N>(data + row * stride + at);
+                const auto offset = load<double, N>(centre + (Terms - 1) * width + at);
+                store_doubles<N, Streamed::value>(
+                    results + row * out_stride + at,
+                    less_shifts<Terms, N>(values, centre + at) - offset);
             });
         };
-        if constexpr (Terms == 2 || std::is_same_v<T, float>) {
-            for_each_centre<Terms>(codes, z.rows, centres, groups, width, visit);
-        }
+        for_each_centre<Terms>(walk, z.rows, centres, width, ahead, visit);
     });
 }
 
-void broadcast_adjacent(const Code* codes, Index groups, const double* centres, MutableMatrix out,
-                        bool past_caches) {
-    with_output(out, past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
+void broadcast_adjacent(Walk walk, const double* centres, MutableMatrix out) {
+    with_output(out, walk.past_caches, [=]<class T, class Streamed>(T, auto width, Streamed) {
         auto* results = static_cast<T*>(out.data);
         const Index stride = out.row_stride;
+        const auto ahead = [=](Index row) __attribute__((always_inline)) {
+            if (!Streamed::value) prefetch_stream(results + row * stride, stride, width);
+        };
         const auto visit = [=](Index row, const double* centre) __attribute__((always_inline)) {
-            T* result = results + row * stride;
-            if (!Streamed::value) prefetch_stream(result, stride, width);
             for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
                 store_doubles<N, Streamed::value>(
-                    result + at,
+                    results + row * stride + at,
                     load<double, N>(centre + at) + load<double, N>(centre + width + at));
             });
         };
-        if (codes != nullptr) {
-            for_each_centre(codes, out.rows, centres, groups, width, visit);
+        if (walk.codes != nullptr) {
+            for_each_centre<2>(walk, out.rows, centres, width, ahead, visit);
         } else {
             for (Index row = 0; row < out.rows; ++row) visit(row, centres + row * 2 * width);
         }
     });
 }
 
-void subtract(Matrix z, const Code* codes, Index groups, const double* centres, MutableMatrix out,
-              bool past_caches) {
+template <int Terms>
+void subtract(Matrix z, Walk walk, const double* centres, MutableMatrix out) {
     if (z.has_adjacent_columns() && out.has_adjacent_columns()) {
-        return subtract_adjacent(z, codes, groups, centres, out, past_caches);
+        return subtract_adjacent<Terms>(z, walk, centres, out);
     }
     const Index done = is_by_columns(z) && is_by_columns(out) ? z.rows / strip * strip : 0;
     if (done > 0) {
         with_strip_type(z, [&]<class T>(T, auto width) {
-            write_strips<true, T>(z, width, codes, groups, centres, out);
+            write_strips<Terms, true, T>(z, width, walk, centres, out);
         });
     }
+    walk.past_caches = false;
     for_each_stage(done, z.rows, z.columns, [&](Index first, Tile tile) {
         pack(z.block(first, 0, tile.rows, z.columns), tile);
-        subtract_adjacent(tile.matrix(), codes + first, groups, centres, tile.matrix<void>(),
-                          false);
+        subtract_adjacent<Terms>(tile.matrix(), walk.skip(first), centres, tile.matrix<void>());
         unpack(tile, out.block(first, 0, tile.rows, z.columns));
     });
 }
 
-void broadcast(const Code* codes, Index groups, const double* centres, MutableMatrix out,
-               bool past_caches) {
-    if (out.has_adjacent_columns())
-        return broadcast_adjacent(codes, groups, centres, out, past_caches);
-    const Index done = is_by_columns(out) && codes != nullptr ? out.rows / strip * strip : 0;
+void broadcast(Walk walk, const double* centres, MutableMatrix out) {
+    if (out.has_adjacent_columns()) return broadcast_adjacent(walk, centres, out);
+    const bool has_codes = walk.codes != nullptr;
+    const Index done = is_by_columns(out) && has_codes ? out.rows / strip * strip : 0;
     if (done > 0) {
         with_strip_type(out, [&]<class T>(T, auto width) {
-            write_strips<false, T>({}, width, codes, groups, centres, out);
+            write_strips<2, false, T>({}, width, walk, centres, out);
         });
     }
+    walk.past_caches = false;
     for_each_stage(done, out.rows, out.columns, [&](Index first, Tile tile) {
-        broadcast_adjacent(codes != nullptr ? codes + first : nullptr, groups,
-                           codes != nullptr ? centres : centres + first * 2 * out.columns,
-                           tile.matrix<void>(), false);
+        broadcast_adjacent(has_codes ? walk.skip(first) : walk,
+                           has_codes ? centres : centres + first * 2 * out.columns,
+                           tile.matrix<void>());
         unpack(tile, out.block(first, 0, tile.rows, out.columns));
     });
 }
@@ -410,7 +470,7 @@ void to_codes(Numbers labels, Index count, Index lowest, Code highest_code, Code
 }  // namespace
 
 constinit const Projection PARTIALMIN_ISA::projection = {
-    start,   add, finish, subtract, broadcast, add_floats, divide_sums, subtract_adjacent<1>,
-    to_codes};
+    start,       add,         finish,      subtract<2>, broadcast,
+    add_plainly, divide_sums, subtract<1>, find_doubts, to_codes};
 
 }  // namespace partialmin::kernels

@@ -23,7 +23,6 @@ template <Index Width, bool IsWeighted, bool HasOneShift>
         const Doubles head = shifted_from(0);
         const Doubles tail = Width > step ? shifted_from(step) : Doubles{};
         const double target = rows.b[row] - *rows.b_centres.shift(group);
-        squares.add(head, tail, target, weigh);
 
         double* sums = rows.a_centres.offset(group);
         for_each_piece(width, [&]<int N>(Index at) __attribute__((always_inline)) {
@@ -35,6 +34,8 @@ template <Index Width, bool IsWeighted, bool HasOneShift>
             }
         });
         add_to_tally<IsWeighted>(rows.b_centres.offset(group), target, weight);
+        // Last, when the registers that the sums needed are free again.
+        squares.add(head, tail, target, weigh);
     }
     squares.add_to(gram);
 }
@@ -50,7 +51,7 @@ PARTIALMIN_INLINE void add_either(const Stretch& rows, Tile gram) {
 void PARTIALMIN_ISA::add_narrow_grouped_gram(const Rows& rows, Tile scratch, Tile gram) {
     // Rows that need no copy are limited by the reader alone, and longer stretches cost less.
     if (rows.a.has_adjacent_columns() && rows.a.dtype == Dtype::float64)
-        scratch.rows = most_tile_rows;
+        scratch.rows = longest_stretch;
     for_each_stretch(rows, scratch, [&](const Stretch& stretch, Tile, Index) {
         with_constant<widest_narrow>(rows.a.columns, [&]<class Width>(Width) {
             if constexpr (!std::is_integral_v<Width>) {

@@ -3,7 +3,6 @@
 
 #include "kernels/base/numbers.hpp"
 #include "kernels/base/packing.hpp"
-#include "kernels/groups/centres.hpp"
 #include "kernels/linalg/table.hpp"
 
 namespace partialmin::kernels {
@@ -24,8 +23,14 @@ void add_squares(Tile tile, bool as_triangle, Tile sums);
 namespace {
 
 constexpr Index most_tile_rows = 256;
+constexpr Index longest_stretch = 1024;
 
-/// As many grouped rows as a tile holds, as doubles in adjacent columns. Pass it by value, so
+/// Whether a table of centres is too large to stay in the first-level cache.
+PARTIALMIN_INLINE bool outgrows_cache(Index doubles) {
+    return doubles * Index{sizeof(double)} > (Index{32} << 10);
+}
+
+/// Up to `longest_stretch` grouped rows, as doubles in adjacent columns. Pass it by value, so
 /// that no store can seem to change it.
 struct Stretch {
     Index rows;
@@ -52,6 +57,7 @@ struct Stretch {
     PARTIALMIN_INLINE void look_ahead(Index row, Width width) const {
         prefetch_stream(a + row * stride, stride, width);
         if (!is_far) return;
+        prefetch(b + row, scan_lead);
         const Code later = codes[row + lookahead];
         if (a_centres.shift_stride != 0) {
             prefetch_values(a_centres.shift(later), 0, 2 * width);
@@ -85,15 +91,15 @@ public:
     }
 
 private:
-    double targets_[most_tile_rows];
-    double weights_[most_tile_rows];
+    double targets_[longest_stretch];
+    double weights_[longest_stretch];
 };
 
 /// Calls visit(stretch, tile, first row) on stretches that cover the rows.
 template <class Visitor>
 PARTIALMIN_INLINE void for_each_stretch(const Rows& rows, Tile scratch, const Visitor& visit) {
     StretchReader reader;
-    const Index height = min(scratch.rows, most_tile_rows);
+    const Index height = min(scratch.rows, longest_stretch);
     for (Index first = 0; first < rows.a.rows; first += height) {
         const Tile tile = scratch.slice(0, min(height, rows.a.rows - first));
         visit(reader.read(rows.slice(first, tile.rows), tile), tile, first);

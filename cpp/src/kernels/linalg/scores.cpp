@@ -5,96 +5,78 @@
 namespace partialmin::kernels {
 namespace {
 
-/// Each step goes over so many rows before the next begins. Taking one row through all of them
-/// would make a chain too long for the processor to overlap with the wait for memory.
-constexpr Index batch = 32;
+template <int Distance = step / 2>
+PARTIALMIN_INLINE Doubles total_in_each_lane(Doubles terms) {
+    if constexpr (Distance == 0) {
+        return terms;
+    } else {
+        const Doubles partner = shuffle(terms, terms, [](int lane) { return lane ^ Distance; });
+        return total_in_each_lane<Distance / 2>(terms + partner);
+    }
+}
 
 /// What is subtracted from the features.
 enum class Centring : std::uint8_t { one_shift, one_shift_and_offsets, shifts_and_offsets };
 
-/// Leaves the centred features of some rows in the tile. Each row's residual is the sum of the
-/// lanes of its entry of `terms`.
-template <Centring How, class Width>
-[[gnu::noinline]] void centre_rows(const Stretch& given, const Scoring& scoring, Index first,
-                                   Index count, Width width, double* __restrict centred,
-                                   Doubles* __restrict terms) {
+/// Calls visit(row, residual, centred) for each row, with its weighted residual in every lane.
+/// centred(at) is a vector of its centred features.
+template <Centring How, class Width, class Visitor>
+PARTIALMIN_INLINE void for_each_residual(const Stretch& given, const Scoring scoring, Width width,
+                                         const Visitor& visit) {
     Stretch rows = given.assuming<How != Centring::shifts_and_offsets>();
     if constexpr (How == Centring::one_shift) rows.a_centres.stride = 0;
-    const double* coefficients = scoring.coefficients;
-    const double of_target = scoring.of_target;
-    for (Index row = first; row < first + count; ++row, centred += padded(width)) {
+    for (Index row = 0; row < rows.rows; ++row) {
         rows.look_ahead(row, width);
         const Code group = rows.codes[row];
-        const double* values = rows.a + row * rows.stride;
+        const auto centred = [&](Index at) __attribute__((always_inline)) {
+            const auto present = static_cast<int>(min<Index>(width - at, step));
+            const Doubles shifted = load_first(rows.a + row * rows.stride + at, present) -
+                                    load_first(rows.a_centres.shift(group) + at, present);
+            if constexpr (How == Centring::one_shift) return shifted;
+            return shifted - load_first(rows.a_centres.offset(group) + at, present);
+        };
         const double target =
             (rows.b[row] - *rows.b_centres.shift(group)) - *rows.b_centres.offset(group);
-        Doubles sum{target * of_target};
+        Doubles terms{target * scoring.of_target};
         for (Index at = 0; at < width; at += step) {
-            const auto present = static_cast<int>(min<Index>(width - at, step));
-            Doubles piece = load_first(values + at, present) -
-                            load_first(rows.a_centres.shift(group) + at, present);
-            if (How != Centring::one_shift)
-                piece -= load_first(rows.a_centres.offset(group) + at, present);
-            sum = mul_add(piece, load(coefficients + at), sum);
-            store(centred + at, piece);
+            terms = mul_add(centred(at), load(scoring.coefficients + at), terms);
         }
-        *terms++ = sum;
+        const Doubles residual = total_in_each_lane(terms);
+        visit(row, rows.weights != nullptr ? rows.weights[row] * residual : residual, centred);
     }
 }
 
-template <class Width>
-PARTIALMIN_INLINE auto centring_for(Centres centres) {
-    if (centres.shift_stride != 0) return centre_rows<Centring::shifts_and_offsets, Width>;
-    return centres.stride != 0 ? centre_rows<Centring::one_shift_and_offsets, Width>
-                               : centre_rows<Centring::one_shift, Width>;
-}
-
-/// The weights may be null.
-void find_residuals(Doubles* terms, const double* weights, Index count, double* residuals) {
-    for (Index i = count; i % step != 0; ++i) terms[i] = Doubles{};
-    for (Index i = 0; i < count; i += step) {
-        Doubles sum = reduce_each(terms + i, plus);
-        if (weights != nullptr) sum *= load_first(weights + i, static_cast<int>(count - i));
-        store(residuals + i, sum);
-    }
-}
-
-/// Leaves the scaled scores in the tile, or adds them to their clusters' sums.
-template <class Width>
-PARTIALMIN_INLINE void score_stretch(const Stretch& rows, const Scoring& scoring, Width width,
-                                     Tile tile, double* sums) {
+/// Leaves the scaled scores in the tile, which may hold the rows, or adds them to their clusters.
+template <Centring How, class Width>
+[[gnu::noinline]] void score_rows(const Stretch& rows, const Scoring scoring, Width width,
+                                  double* tile, double* __restrict sums) {
     const Index stride = padded(width);
-    const auto centre = centring_for<Width>(rows.a_centres);
-    Doubles terms[batch];
-    double residuals[batch];
-    for (Index first = 0; first < rows.rows; first += batch) {
-        const Index count = min(batch, rows.rows - first);
-        double* centred = tile.data + first * stride;
-        centre(rows, scoring, first, count, width, centred, terms);
-        find_residuals(terms, rows.weights != nullptr ? rows.weights + first : nullptr, count,
-                       residuals);
-        if (scoring.clusters == nullptr) {
-            const double* scales = scoring.scales;
-            for (Index i = 0; i < count; ++i, centred += stride) {
-                for (Index at = 0; at < width; at += step) {
-                    store(centred + at, residuals[i] * load(centred + at) * load(scales + at));
-                }
-            }
-            continue;
+    const auto keep = [=](Index row, Doubles residual,
+                          auto centred) __attribute__((always_inline)) {
+        for (Index at = 0; at < width; at += step) {
+            store(tile + row * stride + at, residual * centred(at) * load(scoring.scales + at));
         }
-        const Code* clusters = scoring.clusters + first;
-        for (Index i = 0; i < count; ++i, centred += stride) {
-            prefetch_values(sums, clusters[i + lookahead] * stride, width);
-            double* sum = sums + clusters[i] * stride;
-            for (Index at = 0; at < width; at += step) {
-                store(sum + at, mul_add(splat(residuals[i]), load(centred + at), load(sum + at)));
-            }
+    };
+    const auto add = [=](Index row, Doubles residual, auto centred) __attribute__((always_inline)) {
+        prefetch_values(sums, scoring.clusters[row + lookahead] * stride, width);
+        double* sum = sums + scoring.clusters[row] * stride;
+        for (Index at = 0; at < width; at += step) {
+            store(sum + at, mul_add(residual, centred(at), load(sum + at)));
         }
-    }
+    };
+    if (scoring.clusters == nullptr) return for_each_residual<How>(rows, scoring, width, keep);
+    for_each_residual<How>(rows, scoring, width, add);
+}
+
+template <class Width>
+PARTIALMIN_INLINE auto scorer_for(Centres centres) {
+    if (centres.shift_stride != 0) return score_rows<Centring::shifts_and_offsets, Width>;
+    return centres.stride != 0 ? score_rows<Centring::one_shift_and_offsets, Width>
+                               : score_rows<Centring::one_shift, Width>;
 }
 
 /// The code of every row, where there are no groups.
-constexpr Code one_group[most_tile_rows + lookahead] = {};
+constexpr Code one_group[longest_stretch + lookahead] = {};
 
 }  // namespace
 
@@ -112,8 +94,9 @@ void PARTIALMIN_ISA::add_scores(const Rows& rows, const Scoring& scoring, Tile s
         if (stretch.codes == nullptr) stretch.codes = one_group;
         Scoring own = scoring;
         if (own.clusters != nullptr) own.clusters += first;
-        with_constant<16>(width,
-                          [&](auto count) { score_stretch(stretch, own, count, tile, sums.data); });
+        with_constant<16>(width, [&]<class Width>(Width count) {
+            scorer_for<Width>(rows.a_centres)(stretch, own, count, tile.data, sums.data);
+        });
         if (scoring.clusters == nullptr) add_squares(tile, scoring.as_triangle, sums);
     });
 }
