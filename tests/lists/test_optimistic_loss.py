@@ -29,10 +29,10 @@ def assert_matches(scores, labels, groups, roundings=30, **options):
     total, grad = pm.listwise_loss(in_place, labels, groups, out=in_place, **options)
 
     # An exposure can make the loss cancel, and a second positive the gradient.
-    masses = np.bincount(groups.codes, labels) * options.get("list_weights", 1)
+    masses = np.bincount(groups.codes, labels, groups.n_groups) * options.get("list_weights", 1)
     largest = np.zeros(groups.n_groups)
     np.fmax.at(largest, groups.codes, np.abs(slopes))
-    rivals = np.bincount(groups.codes, labels > 0) > 1
+    rivals = np.bincount(groups.codes, labels > 0, groups.n_groups) > 1
     for got, expected, size in [
         (losses, wanted, np.abs(wanted) + masses * ("exposure" in options)),
         (total, wanted.sum(dtype=float), np.abs(wanted).sum(dtype=float)),
@@ -46,7 +46,31 @@ def assert_matches(scores, labels, groups, roundings=30, **options):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("positives", [1, 3])
 @pytest.mark.parametrize(
-    "longest", [1, 2, 8, 10, 11, 17, 20, 21, 33, 40, 41, 48, 49, 57, 128, 129, 257, 512, 513, 1025]
+    "longest",
+    [
+        1,
+        2,
+        8,
+        10,
+        11,
+        17,
+        20,
+        21,
+        33,
+        40,
+        41,
+        48,
+        49,
+        57,
+        128,
+        129,
+        257,
+        512,
+        513,
+        1025,
+        2048,
+        2049,
+    ],
 )
 def test_lists_of_every_length(isa, dtype, positives, longest):
     scores, labels, groups = clicked_lists(dtype, longest, min(300, 9000 // longest), positives)
@@ -69,6 +93,38 @@ def test_an_odd_score_anywhere(isa, dtype, positives, longest, score):
             odd[row] = score
             if not 88 < score < 1000 or dtype == np.float64:  # Else results are subnormal.
                 assert_matches(odd, labels, groups)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("positives", [1, 3])
+@pytest.mark.parametrize("longest", [3, 18, 41, 300])
+@pytest.mark.parametrize("level", [-1000, -33, -27, 27, 33, 1000])
+def test_a_level_of_any_size_changes_nothing(isa, dtype, positives, longest, level):
+    scores, labels, groups = clicked_lists(dtype, longest, 140, positives)
+    spread = pm.Groups.from_codes(groups.codes + groups.codes // 50, groups.n_groups + 3)
+    assert_matches(np.round(scores * 64) / 64 + level, labels, spread)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("score", [-31.75, 31.75])
+@pytest.mark.parametrize("exposure", [(1, 1), (2e-15, 1e14), (1e14, 2e-15), (1e14, 1e14)])
+def test_the_widest_gap_that_needs_no_shift_keeps_its_digits(isa, dtype, score, exposure):
+    scores = np.array([score, -score], dtype)
+    own, rival = np.array(exposure, dtype).astype(float) * np.exp([0, -2 * score])
+    loss, grad = pm.listwise_loss(scores, [1, 0], [0, 0], exposure=np.array(exposure, dtype))
+
+    tolerance = {"rtol": 8 * np.finfo(dtype).eps, "atol": np.finfo(dtype).tiny}
+    assert_allclose(loss, np.log(own) + np.log1p(rival / own), **tolerance)
+    assert_allclose(grad, np.array([-rival, rival]) / (own + rival), **tolerance)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("size", [1024, 2048])
+def test_a_long_list_of_equal_terms_keeps_its_digits(isa, dtype, size):
+    labels = np.zeros(size, dtype)
+    labels[-1] = 1
+    _, grad = pm.listwise_loss(np.full(size, 0.1, dtype), labels, np.zeros(size, int))
+    assert_allclose(grad, 1 / size - labels, rtol=8 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

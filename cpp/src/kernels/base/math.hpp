@@ -46,6 +46,11 @@ struct MathConstants<double> {
 template <class T>
 using Unsigned = Vec<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
 
+template <class V>
+PARTIALMIN_INLINE auto bits_of(V value) {
+    return __builtin_bit_cast(Unsigned<Scalar<V>>, value);
+}
+
 /// Adding this rounds a number to an integer, and leaves that integer in the low bits.
 template <class T>
 constexpr T rounder = T{1.5} * static_cast<T>(Index{1} << MathConstants<T>::fraction_bits);
@@ -62,12 +67,13 @@ PARTIALMIN_INLINE Vec<T> polynomial(Vec<T> x, const T (&terms)[Count]) {
 template <class T>
 PARTIALMIN_INLINE Vec<T> power_of_two(Vec<T> rounded, int offset) {
     using C = MathConstants<T>;
-    const auto biased = __builtin_bit_cast(Unsigned<T>, rounded) + (C::bias + offset);
+    const auto biased = bits_of(rounded) + (C::bias + offset);
     return __builtin_bit_cast(Vec<T>, biased << C::fraction_bits);
 }
 
-/// `not_positive` is the cheaper, and in fact holds up to 40.
-enum class ExpDomain : std::uint8_t { any, not_positive };
+/// Each is cheaper than the one before. `not_positive` in fact holds up to 40, and `moderate` is
+/// from -80 to 80.
+enum class ExpDomain : std::uint8_t { any, not_positive, moderate };
 
 /// exp(x) = 2^n (1 + r + r^2 q(r)), where x = n log(2) + r and |r| <= log(2) / 2.
 template <ExpDomain Domain = ExpDomain::any, class V>
@@ -80,12 +86,15 @@ PARTIALMIN_INLINE V exp(V x) {
 #ifndef __AVX512F__
     // Masked items arrive as -inf, and must not pay for the CPU's slow handling of underflow.
     const auto vanishes = x < cutoff;
-    x = vanishes ? V{} : x;
+    if constexpr (Domain != ExpDomain::moderate) x = vanishes ? V{} : x;
 #endif
     const V rounded = mul_add(x, splat(static_cast<T>(1.4426950408889634)), splat(rounder<T>));
     const V n = rounded - rounder<T>;
     const V r = mul_add(n, splat(-C::ln2_low), mul_add(n, splat(-C::ln2_high), x));
     const V value = mul_add(mul_add(polynomial(r, C::exp_terms), r, one), r, one);
+    if constexpr (Domain == ExpDomain::moderate) {
+        return __builtin_bit_cast(V, bits_of(value) + (bits_of(rounded) << C::fraction_bits));
+    }
 #ifdef __AVX512F__
     return scale_unless_below(value, n, x, cutoff);
 #else
@@ -100,22 +109,20 @@ PARTIALMIN_INLINE V exp(V x) {
 #endif
 }
 
+/// log(x / 2^lift), for a positive normal x.
+///
 /// log(x) = n log(2) + 2 atanh(s), where x = 2^n (1 + f), s = f / (2 + f) and |s| < 0.172.
 template <class V>
-PARTIALMIN_INLINE V log(V x) {
+PARTIALMIN_INLINE V log_of_normal(V x, V lift = V{}) {
     using T = Scalar<V>;
     using C = MathConstants<T>;
-    const auto bits = [](V value) { return __builtin_bit_cast(Unsigned<T>, value); };
-    const auto subnormal = x < smallest_normal<T>;
-    const V normal = x * (subnormal ? splat(T{0x1p64}) : splat(T{1}));
-
     // The offset makes the exponent step at sqrt(2) rather than at 2.
-    const auto one = bits(splat(T{1}));
-    const auto offset = one - bits(splat(static_cast<T>(0.7071067811865476)));
-    const auto exponent = (bits(normal) + offset) >> C::fraction_bits;
-    const V f = __builtin_bit_cast(V, bits(normal) - (exponent << C::fraction_bits) + one) - 1;
-    const V n = __builtin_bit_cast(V, exponent + bits(splat(rounder<T>))) -
-                (subnormal ? splat(rounder<T> + C::bias + 64) : splat(rounder<T> + C::bias));
+    const auto one = bits_of(splat(T{1}));
+    const auto offset = one - bits_of(splat(static_cast<T>(0.7071067811865476)));
+    const auto exponent = (bits_of(x) + offset) >> C::fraction_bits;
+    const V f = __builtin_bit_cast(V, bits_of(x) - (exponent << C::fraction_bits) + one) - 1;
+    const V n = __builtin_bit_cast(V, exponent + bits_of(splat(rounder<T>))) -
+                (rounder<T> + C::bias + lift);
 
     // 2 s = f - f^2 / 2 + s f^2 / 2, which keeps the leading term exact.
     const V s = f / (2 + f);
@@ -123,8 +130,15 @@ PARTIALMIN_INLINE V log(V x) {
     const V half_f_squared = T{0.5} * f * f;
     const V series = mul_add(square, polynomial(square, C::log_terms), half_f_squared);
     const V small = mul_add(s, series, n * C::ln2_low) - half_f_squared;
-    const V value = mul_add(n, splat(C::ln2_high), f + small);
+    return mul_add(n, splat(C::ln2_high), f + small);
+}
 
+template <class V>
+PARTIALMIN_INLINE V log(V x) {
+    using T = Scalar<V>;
+    const auto subnormal = x < smallest_normal<T>;
+    const V value = log_of_normal(x * (subnormal ? splat(T{0x1p64}) : splat(T{1})),
+                                  subnormal ? splat(T{64}) : V{});
     const V not_positive = x == 0 ? splat(-infinity<T>) : splat(static_cast<T>(__builtin_nan("")));
     return x > 0 ? (x < infinity<T> ? value : x) : not_positive;
 }

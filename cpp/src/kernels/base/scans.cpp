@@ -143,16 +143,16 @@ Index rises_of(const T* ids, Index row, Index last, Index* rises) {
     Index* out = rises;
     for (; row + 64 <= last; row += 64) {
         std::uint64_t rising = 0;
-        std::uint64_t falling = 0;
+        Bits<Vec<T>> falling{};
         prefetch_values(ids, row + scan_lead / Index{sizeof(T)}, 64);
 #pragma GCC unroll 16
         for (int at = 0; at < 64; at += lanes<T>) {
             const Vec<T> before = load(ids + row + at - 1);
             const Vec<T> own = load(ids + row + at);
             rising |= lanes_below(before, own) << at;
-            falling |= lanes_below(own, before);
+            falling |= own < before;
         }
-        if (falling != 0) return -1;
+        if (lanes_below(falling, Bits<Vec<T>>{}) != 0) return -1;
         out = append_bits(rising, row, out);
     }
     for (; row < last; ++row) {

@@ -407,36 +407,53 @@ PARTIALMIN_INLINE std::uint64_t lanes_below(V a, V b) {
 #endif
 }
 
-/// table[keys[i]] in lane i, for keys that lie within a vector's length above the first.
-/// Reads a whole vector of the table from there, and 16 keys.
+/// table[keys[i]] in lane i, for keys below a vector's length. Reads a whole vector of the table.
 template <class T>
-PARTIALMIN_INLINE Vec<T> look_up_nearby(const T* table, const std::uint8_t* keys) {
+PARTIALMIN_INLINE Vec<T> pick(const T* table, const std::uint8_t* keys) {
 #ifdef __AVX2__
-    const Vec<T> nearby = load(table + keys[0]);
-    const auto bytes = load<std::uint8_t, 16>(keys);
-    const auto steps = __builtin_bit_cast(__m128i, bytes - bytes[0]);
+    long long words[2] = {};
+    std::memcpy(words, keys, lanes<T>);
+    const __m128i bytes{words[0], words[1]};
 #ifdef __AVX512F__
     if constexpr (sizeof(T) == 4) {
-        return _mm512_maskz_permutexvar_ps(0xffff, _mm512_maskz_cvtepu8_epi32(0xffff, steps),
-                                           nearby);
+        return _mm512_maskz_permutexvar_ps(0xffff, _mm512_maskz_cvtepu8_epi32(0xffff, bytes),
+                                           load(table));
     } else {
-        return _mm512_maskz_permutexvar_pd(0xff, _mm512_maskz_cvtepu8_epi64(0xff, steps), nearby);
+        return _mm512_maskz_permutexvar_pd(0xff, _mm512_maskz_cvtepu8_epi64(0xff, bytes),
+                                           load(table));
     }
 #else
     if constexpr (sizeof(T) == 4) {
-        return _mm256_permutevar8x32_ps(nearby, _mm256_cvtepu8_epi32(steps));
+        return _mm256_permutevar8x32_ps(load(table), _mm256_cvtepu8_epi32(bytes));
     } else {
-        // Step k picks the halves 2 k and 2 k + 1.
-        const __m128i even = _mm_add_epi8(steps, steps);
+        // Key k picks the halves 2 k and 2 k + 1.
+        const __m128i even = _mm_add_epi8(bytes, bytes);
         const __m128i halves = _mm_unpacklo_epi8(even, even | _mm_set1_epi8(1));
         return _mm256_castps_pd(
-            _mm256_permutevar8x32_ps(_mm256_castpd_ps(nearby), _mm256_cvtepu8_epi32(halves)));
+            _mm256_permutevar8x32_ps(_mm256_castpd_ps(load(table)), _mm256_cvtepu8_epi32(halves)));
     }
 #endif
 #else
     Vec<T> values{};
     for (int lane = 0; lane < lanes<T>; ++lane) values[lane] = table[keys[lane]];
     return values;
+#endif
+}
+
+/// A vector whose 128-bit block k is read from source(k).
+template <class T, class Source>
+PARTIALMIN_INLINE Vec<T> load_blocks(const Source& source) {
+    const auto block = [&](int k) __attribute__((always_inline)) {
+        return __builtin_bit_cast(Vec<float, 4>, load<T, 16 / sizeof(T)>(source(k)));
+    };
+#ifdef __AVX512F__
+    const __m512 half = _mm512_insertf32x4(_mm512_castps128_ps512(block(0)), block(1), 1);
+    return __builtin_bit_cast(
+        Vec<T>, _mm512_insertf32x4(_mm512_insertf32x4(half, block(2), 2), block(3), 3));
+#elif defined(__AVX2__)
+    return __builtin_bit_cast(Vec<T>, _mm256_set_m128(block(1), block(0)));
+#else
+    return __builtin_bit_cast(Vec<T>, block(0));
 #endif
 }
 

@@ -34,15 +34,30 @@ void tally(Numbers list_id, Numbers labels, Index rows, double* sizes_and_totals
     });
 }
 
-/// Four vectors of fields from a vector's worth of records.
-template <class T>
-PARTIALMIN_INLINE Array<Vec<T>, record_size> unpack_records(const T* records) {
-    Array<Vec<T>, record_size> v;
-    for (int k = 0; k < record_size; ++k) v[k] = load(records + k * lanes<T>);
-    const Array<Vec<T>, record_size> halves = {unzip<0>(v[0], v[1]), unzip<0>(v[2], v[3]),
-                                               unzip<1>(v[0], v[1]), unzip<1>(v[2], v[3])};
-    return {unzip<0>(halves[0], halves[1]), unzip<0>(halves[2], halves[3]),
-            unzip<1>(halves[0], halves[1]), unzip<1>(halves[2], halves[3])};
+/// Four vectors of fields, from the records of a vector's worth of ids.
+template <class T, class Id>
+PARTIALMIN_INLINE Array<Vec<T>, record_size> gather_records(const T* records, const Id* ids) {
+    using V = Vec<T>;
+    // Each 128-bit block holds a square of rows and fields, which is transposed where it is.
+    constexpr int side = 16 / sizeof(T);
+    const auto read = [&](int row, int field) __attribute__((always_inline)) {
+        return load_blocks<T>(
+            [&](int k) { return records + Index{ids[k * side + row]} * record_size + field; });
+    };
+    const auto split = [](V a, V b) {
+        return Array<V, 2>{unzip_within_blocks<0>(a, b), unzip_within_blocks<1>(a, b)};
+    };
+    if constexpr (side == 2) {
+        const auto front = split(read(0, 0), read(1, 0));
+        const auto back = split(read(0, 2), read(1, 2));
+        return {front[0], front[1], back[0], back[1]};
+    } else {
+        const auto upper = split(read(0, 0), read(1, 0));
+        const auto lower = split(read(2, 0), read(3, 0));
+        const auto even = split(upper[0], lower[0]);
+        const auto odd = split(upper[1], lower[1]);
+        return {even[0], odd[0], even[1], odd[1]};
+    }
 }
 
 template <class T>
@@ -143,14 +158,18 @@ PARTIALMIN_INLINE ItemResults<V> evaluate_items(const Array<V, record_size>& lis
             slope - share};
 }
 
-/// The same without a tangent, but with a loss of NaN where a zero or an infinity needs care.
+/// The same without a tangent, but with a loss that is not finite where a zero, an infinity or an
+/// extreme exponent needs care.
 template <class V>
 PARTIALMIN_INLINE ItemResults<V> evaluate_plain_items(const Array<V, record_size>& list, V score,
                                                       V logit, V label) {
     const auto [u, total, share, weight] = list.values;
-    const V slope = total * exp(u + logit);
+    const V argument = u + logit;
+    const V slope = total * exp<ExpDomain::moderate>(argument);
     const V reward = weight * label;
-    return {(slope - share * (u + 1)) - reward * score, slope - reward, slope - share};
+    const V loss = (slope - share * (u + 1)) - reward * score;
+    return {max(argument, -argument) < 80 ? loss : splat(infinity<Scalar<V>>), slope - reward,
+            slope - share};
 }
 
 /// The logarithms of a block's exposures, followed by a vector's worth of padding.
@@ -172,8 +191,8 @@ template <class T>
     }
 }
 
-/// Each step gathers the records of a later vector of rows, evaluates one vector, and scatters the
-/// grad_u of an earlier one. So the random accesses overlap the arithmetic.
+/// Each step prefetches for the lists of a later vector of rows, evaluates one vector, and scatters
+/// the grad_u of an earlier one. So the random accesses overlap the arithmetic.
 template <class T, class Id>
 class RowEvaluator {
 public:
@@ -182,21 +201,19 @@ public:
         : problem_(problem), records_(records), ids_(ids), last_(last), list_sums_(list_sums) {}
 
     double run(Index first) {
-        for (int ahead = 0; ahead < lead; ++ahead) gather(first + ahead * width, ahead);
         Doubles total{};
         for (Index row = first; row < last_; row += block) {
             const auto count = static_cast<int>(min<Index>(block, last_ - row));
             // Neighbours that share a list would wait for each other's sums.
             const Id span = ids_[row + count - 1] - ids_[row];
             const bool in_order = count == block && 0 <= span && span < block;
-            const bool scatters = !problem_.sparse && !in_order;
-            total += widen_and_fold(run_block(row, count, scatters));
+            total += widen_and_fold(run_block(row, count, in_order));
             if (problem_.sparse) {
                 copy(static_cast<T*>(problem_.grad_u) + row, grad_u_, count);
             } else if (in_order) {
                 for (int turn = 0; turn < 16; ++turn) scatter<16, block / 16>(ids_ + row, turn);
             } else {
-                const int scattered = max(0, (count - 1) / width + 1 - lead) * width;
+                const int scattered = max(0, (count - 1) / width + 1 - lag) * width;
                 for (int at = scattered; at < count; ++at) scatter<1, 1>(ids_ + row, at);
             }
         }
@@ -208,14 +225,17 @@ private:
     static constexpr int width = lanes<T>;
     static constexpr std::uint64_t all_lanes = (1U << width) - 1;
 
-    /// How many vectors ahead the records are gathered, into a ring with twice as many slots.
-    static constexpr int lead = 2;
+    /// How many vectors behind grad_u is scattered.
+    static constexpr int lag = 2;
+
+    /// Records of up to so many bytes in all stay in the second-level cache.
+    static constexpr Index near_bytes = Index{256} << 10;
 
     /// Rows are prefetched so many bytes ahead. Any further, and the records would evict them.
     static constexpr Index stream_lead = 512;
 
-    /// If it `scatters`, it does so for all but the last `lead` vectors.
-    PARTIALMIN_INLINE V run_block(Index row, int count, bool scatters) {
+    /// Unless the rows are `in_order`, it scatters all but the last `lag` vectors.
+    PARTIALMIN_INLINE V run_block(Index row, int count, bool in_order) {
         const auto open = [&](Numbers numbers, T* buffer) {
             return fetch_padded(numbers.skip(row), count, count == block, buffer);
         };
@@ -229,17 +249,23 @@ private:
         T* grad = static_cast<T*>(problem_.grad) + row;
         T* losses = static_cast<T*>(problem_.losses);
         const Id* ids = ids_ + row;
-        const bool prefetches = scatters &&
-                                problem_.lists * record_size * Index{sizeof(T)} > Index{2} << 20 &&
-                                row + block + 2 * lookahead + width <= last_;
+        Id padded_ids[block];
+        if (count < block) {
+            for (int at = 0; at < block && at < count + width; ++at)
+                padded_ids[at] = ids[min(at, count - 1)];
+            ids = padded_ids;
+        }
+        const bool scatters = !problem_.sparse && !in_order;
+        const bool prefetches = !in_order && row + block + lookahead <= last_ &&
+                                problem_.lists * record_size * Index{sizeof(T)} > near_bytes;
         V sum{};
-        for (int at = 0, turn = 0; at < count; at += width, ++turn) {
+        auto next_list = gather_records(records_, ids);
+        for (int at = 0; at < count; at += width) {
             prefetch(scores + at, stream_lead);
             prefetch(labels + at, stream_lead);
             prefetch(grad + at, stream_lead);
             prefetch_values(ids, at + block / 2, width);
-            if (prefetches) prefetch_records(ids + at + 2 * lookahead);
-            gather(row + at + lead * width, turn + lead);
+            if (prefetches) prefetch_lists(ids + at + lookahead, scatters);
 
             const V score = load(scores + at);
             V logit = score;
@@ -247,45 +273,29 @@ private:
                 const V own = load(logs + at);
                 logit = own == -infinity<T> ? own : score + own;
             }
-            const auto list = unpack_records(slot(turn));
+            const auto list = next_list;
+            if (at + width < count) next_list = gather_records(records_, ids + at + width);
             const V label = load(labels + at);
             ItemResults<V> results{};
             if (!has_tangent) results = evaluate_plain_items(list, score, logit, label);
             if (has_tangent || lanes_below(results.loss, splat(infinity<T>)) != all_lanes) {
                 results = evaluate_items(list, score, logit, label, threshold);
             }
-            sum += results.loss;
+            sum += keep_first(results.loss, count - at);
             store(grad_u_ + at, results.grad_u);
             store_first(grad + at, results.grad, count - at);
             if (losses != nullptr) store_first(losses + row + at, results.loss, count - at);
-            if (scatters && turn >= lead) scatter<width, 1>(ids, at - lead * width);
+            if (scatters && at >= lag * width) scatter<width, 1>(ids, at - lag * width);
         }
         return sum;
     }
 
-    PARTIALMIN_INLINE T* slot(int turn) { return gathered_[turn & (2 * lead - 1)]; }
-
-    PARTIALMIN_INLINE void prefetch_records(const Id* ids) const {
+    PARTIALMIN_INLINE void prefetch_lists(const Id* ids, bool with_sums) const {
 #pragma GCC unroll 16
         for (int i = 0; i < width; ++i) prefetch(records_ + Index{ids[i]} * record_size);
-    }
-
-    /// Blank records make the lanes beyond the last row add nothing.
-    PARTIALMIN_INLINE void gather(Index row, int turn) {
-        const T* records = records_;
-        const Id* ids = ids_;
-        T* gathered = slot(turn);
-        const auto fetch_record = [&](int i) {
-            copy(gathered + i * record_size, records + Index{ids[row + i]} * record_size,
-                 record_size);
-        };
-        if (row + width <= last_) [[likely]] {
+        if (!with_sums) return;
 #pragma GCC unroll 16
-            for (int i = 0; i < width; ++i) fetch_record(i);
-        } else {
-            for (int k = 0; k < record_size; ++k) store(gathered + k * width, V{});
-            for (int i = 0; row + i < last_; ++i) fetch_record(i);
-        }
+        for (int i = 0; i < width; ++i) prefetch(list_sums_ + ids[i]);
     }
 
     /// Adds the grad_u of Count rows of a block, which lie Apart from `first` on.
@@ -303,7 +313,6 @@ private:
     const Id* ids_;
     Index last_;
     double* list_sums_;
-    alignas(cache_line) T gathered_[2 * lead][width * record_size];
     alignas(cache_line) T grad_u_[block];
     alignas(cache_line) T buffers_[3][block + width];
 };

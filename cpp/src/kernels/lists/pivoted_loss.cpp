@@ -3,11 +3,13 @@
 // A list is shifted by the score of its pivot, which is its first positive, and not by its peak, so
 // no maximum is taken: t = e exp(s - pivot). The pivot's term, `top`, stays apart from the sum of
 // the `rest`, so a clear winner keeps its digits. With one positive per list, that is the only sum
-// across lanes. In a block of short lists the terms fill whole vectors, across the ends of lists.
+// across lanes. The terms fill whole vectors, across the ends of lists.
 //
 // Each block is checked before anything is written. One that fails goes to OrderedLists.
 #include "kernels/lists/pivots.hpp"
 #include "kernels/lists/segment_ops.hpp"
+#include "kernels/lists/spreader.hpp"
+#include "kernels/lists/strides.hpp"
 #include "kernels/lists/table.hpp"
 
 namespace partialmin::kernels {
@@ -22,13 +24,22 @@ constexpr int widest_label_ratio = 32;
 template <class T>
 class PivotedLoss : public PivotBlock<T> {
 public:
-    using PivotBlock<T>::PivotBlock;
+    using PivotBlock<T>::PivotBlock, PivotBlock<T>::capacity;
 
     /// Writes the open block's results, unless it fails a check.
     bool evaluate() {
         out_ = static_cast<T*>(problem_.per_item) + offsets_[first_];
-        return this->find_pivots() ? pivots_bear_all_labels() && evaluate<true>()
-                                   : evaluate<false>();
+        const bool several = this->find_pivots();
+        if (several && !pivots_bear_all_labels()) return false;
+        if (!take_pivot_scores()) return false;
+        if (several) add_up_labels();
+        spreader_.open(starts_, lists_);
+        if (!find_terms()) return false;
+        add_up_rests();
+        if (!find_slopes(several)) return false;
+        add_losses(several);
+        several ? emit<true>() : emit<false>();
+        return true;
     }
 
     [[nodiscard]] double total() const { return reduce(total_, plus); }
@@ -36,63 +47,12 @@ public:
 private:
     using Base = PivotBlock<T>;
     using V = Vec<T>;
-    using Base::block_lists, Base::capacity, Base::most_short_vectors, Base::slack, Base::width;
-    using Base::clear_slack, Base::is_short, Base::list_of_, Base::sizes_, Base::starts_;
+    using Base::clear_slack, Base::sizes_, Base::slack, Base::starts_, Base::width;
     using Base::exposure_, Base::labels_, Base::problem_, Base::scores_;
     using Base::first_, Base::lists_, Base::longest_, Base::offsets_, Base::rows_;
-    using Base::pivot_exposures_, Base::pivot_labels_, Base::pivot_scores_, Base::pivots_;
+    using Base::pivot_labels_, Base::pivots_, Base::drop_empty_lists, Base::take_at_pivots;
+    using Cursor = typename Spreader<T, Base::capacity>::Cursor;
     using typename Base::PerList;
-
-    /// The block's arrays, as locals that no store can alias.
-    struct Rows {
-        const T* scores;
-        const T* labels;
-        const T* exposure;
-        T* out;
-        int count;
-
-        /// The exponentials hide the wait for the next block's input and this block's output.
-        template <bool Exposed>
-        PARTIALMIN_INLINE void prefetch_at(int row) const {
-            const Index next = (Index{count} + row) * Index{sizeof(T)};
-            prefetch(scores, next);
-            prefetch(labels, next);
-            if constexpr (Exposed) prefetch(exposure, next);
-            prefetch(out + row);
-        }
-
-        template <bool Exposed>
-        [[nodiscard]] PARTIALMIN_INLINE V term_at(int row, V gap) const {
-            const V term = exp<ExpDomain::not_positive>(gap);
-            if constexpr (Exposed) return term * load(exposure + row);
-            return term;
-        }
-    };
-
-    [[nodiscard]] Rows rows() const {
-        return {scores_, labels_ != nullptr ? labels_ : scores_, exposure_, out_, rows_};
-    }
-
-    static V lane_numbers() {
-        V numbers{};
-        for (int lane = 0; lane < width; ++lane) numbers[lane] = static_cast<T>(lane);
-        return numbers;
-    }
-
-    /// `Several` says whether some list has more than one positive.
-    template <bool Several>
-    bool evaluate() {
-        const V lead =
-            exposure_ != nullptr ? add_terms<Several, true>() : add_terms<Several, false>();
-        if (lanes_below(splat(T{widest_lead}), lead) != 0 || !finish_lists(Several)) return false;
-        is_short() ? emit_short<Several>() : emit_long<Several>();
-        for (int list = 0; list < lists_; list += width)
-            total_ += widen_and_fold(load(losses_ + list));
-        if (problem_.per_list != nullptr) {
-            copy(static_cast<T*>(problem_.per_list) + first_, losses_, lists_);
-        }
-        return true;
-    }
 
     [[nodiscard]] bool pivots_bear_all_labels() const {
         V highest{};
@@ -106,149 +66,160 @@ private:
         return dwarfed == 0;
     }
 
-    /// Fills the terms and the lists' sums. Returns the most by which a score leads its pivot, in
-    /// some lane. A NaN shows in the sums instead.
-    template <bool Several, bool Exposed>
-    V add_terms() {
-        return is_short() ? add_short_terms<Several, Exposed>()
-                          : add_long_terms<Several, Exposed>();
+    /// A list that is masked throughout is to have gaps of -inf, and not of NaN. False if any other
+    /// pivot's score is not finite.
+    bool take_pivot_scores() {
+        Bits<V> finite = V{} == V{};
+        take_at_pivots(scores_, pivot_scores_);
+        for (int list = 0; list < lists_; list += width) {
+            const V score = load(pivot_scores_ + list);
+            const auto is_idle = (load(pivot_labels_ + list) == 0) & (score == -infinity<T>);
+            const V shift = is_idle ? splat(largest<T>) : score;
+            store(pivot_scores_ + list, shift);
+            finite &= shift * 0 == 0;
+        }
+        return all_true(finite);
     }
 
-    template <bool Several, bool Exposed>
-    V add_short_terms() {
-        const Rows block = rows();
-        V lead{};
-        const auto gap_at = [&](int row) {
-            return load(block.scores + row) - look_up_nearby(pivot_scores_, list_of_ + row);
-        };
-        const auto visit = [&](int row, V gap) __attribute__((always_inline)) {
-            lead = max(lead, gap);
-            store(terms_ + row, block.template term_at<Exposed>(row, gap));
-            if constexpr (Several)
-                store(rewards_ + row, unless_zero(load(block.labels + row), gap));
-        };
-        constexpr int line = cache_line / sizeof(T);
-        int row = 0;
-        for (; row <= block.count - line; row += line) {
-            block.template prefetch_at<Exposed>(row);
-#pragma GCC unroll 4
-            for (int at = row; at < row + line; at += width) visit(at, gap_at(at));
-        }
-        for (; row < block.count; row += width)
-            visit(row, keep_first(gap_at(row), block.count - row));
+    /// Each list's Y, and its reward: the sum of y gap, where a gap is a score less the pivot's.
+    void add_up_labels() {
+        const T* scores = scores_;
+        const T* labels = labels_;
+        with_stride<T>(longest_, [&](auto stride) {
+            for (int first = 0; first < lists_; first += width) {
+                V totals[lanes<T>];
+                V rewards[lanes<T>];
+#pragma GCC unroll 1
+                for (int list = first; list < first + width; ++list) {
+                    const V pivot = splat(pivot_scores_[list]);
+                    const auto sums =
+                        stride.add_up(starts_[list], sizes_[list], [&](Index row, auto keep) {
+                            const V label = keep(load(labels + row));
+                            return Array<V, 2>{label,
+                                               unless_zero(label, load(scores + row) - pivot)};
+                        });
+                    totals[list - first] = sums[0];
+                    rewards[list - first] = sums[1];
+                }
+                store(totals_ + first, reduce_each(totals, plus));
+                store(rewards_ + first, reduce_each(rewards, plus));
+            }
+        });
+    }
 
+    /// Fills the terms, with 0 at the pivots. False if a score leads its pivot by too much; a NaN
+    /// shows in the sums instead.
+    bool find_terms() {
+        if (find_gaps()) {
+            exponentiate<ExpDomain::moderate>();
+        } else if (exponentiate<ExpDomain::not_positive>() > widest_lead) {
+            return false;
+        }
+        if (const T* exposure = exposure_) {
+            const Index rows = rows_;
+#pragma GCC unroll 4
+            for (Index row = 0; row < rows; row += width) {
+                store(terms_ + row, load(terms_ + row) * load(exposure + row));
+            }
+        }
         const int lists = lists_;
         volatile T* terms = terms_;  // Or else GCC uses a scatter, which is slower than stores.
 #pragma GCC unroll 4
         for (int list = 0; list < lists; ++list) terms[pivots_[list]] = 0;
-        clear_slack(terms_ + block.count);
-        add_up(terms_, rests_);
-        if constexpr (Several) {
-            clear_slack(rewards_ + block.count);
-            add_up(rewards_, list_rewards_);
-            add_up(block.labels, totals_);
-        }
-        return lead;
+        clear_slack(terms_ + rows_);
+        return true;
     }
 
-    /// Each short list's sum of the values, with no branch on its length.
-    template <int Vectors = 1>
-    [[gnu::noinline]] void add_up(const T* values, T* sums) const {
-        if constexpr (Vectors < most_short_vectors) {
-            if (longest_ > Vectors * width) return add_up<Vectors + 1>(values, sums);
+    /// Puts them in place of the terms. Returns whether all are small, in either direction.
+    bool find_gaps() {
+        drop_empty_lists(pivot_scores_);
+        Cursor pivots(spreader_, pivot_scores_);
+        const T* scores = scores_;
+        const Index rows = rows_;
+        // Sizes are compared by their leading bits, in which a NaN is the largest.
+        using Words = Vec<std::int32_t>;
+        Words widest{};
+        const auto keep = [&](Index row, V gap) {
+            widest = max(widest, __builtin_bit_cast(Words, bits_of(gap) & ~bits_of(-V{})));
+            store(terms_ + row, gap);
+        };
+        Index row = 0;
+#pragma GCC unroll 4
+        for (; row + width <= rows; row += width) keep(row, load(scores + row) - pivots.at(row));
+        if (row < rows) {
+            keep(row, keep_first(load(scores + row) - pivots.at(row), static_cast<int>(rows - row)));
         }
-        const V lane = lane_numbers();
-        for (int first = 0; first < lists_; first += width) {
-            V parts[width];
-#pragma GCC unroll 16
-            for (int at = 0; at < width; ++at) {
-                const T* own = values + starts_[first + at];
-                const V size = splat(sizes_[first + at]);
-                V sum = lane < size ? load(own) : V{};
-                for (int row = width; row < Vectors * width; row += width) {
-                    const V more = load(own + row);
-                    sum += lane + static_cast<T>(row) < size ? more : V{};
-                }
-                parts[at] = sum;
-            }
-            store(sums + first, reduce_each(parts, plus));
-        }
+        clear_slack(terms_ + rows);
+        return all_true(__builtin_bit_cast(V, widest) < T{widest_lead});
     }
 
-    /// A list at a time. Each list's terms start a new vector.
-    template <bool Several, bool Exposed>
-    V add_long_terms() {
-        const Rows block = rows();
-        T* terms = terms_;
+    /// Returns the highest gap, unless the domain is one that needs no such check.
+    template <ExpDomain Domain>
+    T exponentiate() {
+        constexpr int line = cache_line / sizeof(T);
+        const T* scores = scores_;
+        const T* labels = labels_ != nullptr ? labels_ : scores_;
+        const T* exposure = exposure_ != nullptr ? exposure_ : scores_;
+        const T* out = out_;
+        const Index rows = rows_;
+        const Index next = rows * Index{sizeof(T)};
         V lead{};
-        for (int first = 0; first < lists_; first += width) {
-            V parts[3][width];
-            for (int at = 0; at < width; ++at) {
-                const int list = first + at;
-                const int end = starts_[list + 1];
-                const V pivot = splat(pivot_scores_[list]);
-                V past_pivot = lane_numbers() - static_cast<T>(pivots_[list] - starts_[list]);
-                V rest{};
-                V total{};
-                V reward{};
-                const auto visit = [&](int row, auto keep) __attribute__((always_inline)) {
-                    block.template prefetch_at<Exposed>(row);
-                    const V gap = keep(load(block.scores + row) - pivot);
-                    const V term = keep(block.template term_at<Exposed>(row, gap));
-                    lead = max(lead, gap);
-                    store(terms, term);
-                    terms += width;
-                    rest += past_pivot == 0 ? V{} : term;
-                    past_pivot += static_cast<T>(width);
-                    if constexpr (Several) {
-                        const V label = keep(load(block.labels + row));
-                        total += label;
-                        reward += unless_zero(label, gap);
-                    }
-                };
-                int row = starts_[list];
-                for (; row + width < end; row += width) visit(row, [](V all) { return all; });
-                if (row < end) visit(row, [&](V some) { return keep_first(some, end - row); });
-                parts[0][at] = rest;
-                if constexpr (Several) {
-                    parts[1][at] = total;
-                    parts[2][at] = reward;
-                }
-            }
-            store(rests_ + first, reduce_each(parts[0], plus));
-            if constexpr (Several) {
-                store(totals_ + first, reduce_each(parts[1], plus));
-                store(list_rewards_ + first, reduce_each(parts[2], plus));
+        for (Index row = 0; row < rows; row += line) {
+            // The arithmetic hides the wait for the next block's input and this block's output.
+            prefetch(scores + row, next);
+            prefetch(labels + row, next);
+            prefetch(exposure + row, next);
+            prefetch(out + row);
+#pragma GCC unroll 4
+            for (int at = 0; at < line; at += width) {
+                const V gap = load(terms_ + row + at);
+                if constexpr (Domain != ExpDomain::moderate) lead = max(lead, gap);
+                store(terms_ + row + at, exp<Domain>(gap));
             }
         }
-        return lead;
+        return reduce(lead, larger);
     }
 
-    /// With S = top + rest, the loss is v (Y log S - sum y gap), and the gradient v Y t / S - v y.
-    /// False if a score is not finite where that matters, or if v Y / S leaves the normal range.
-    bool finish_lists(bool several) {
+    void add_up_rests() {
+        const auto term_at = [&](Index row, auto keep) {
+            return Array<V, 1>{keep(load(terms_ + row))};
+        };
+        with_stride<T>(longest_, [&](auto stride) {
+            for (int first = 0; first < lists_; first += width) {
+                V rests[lanes<T>];
+#pragma GCC unroll 16
+                for (int at = 0; at < width; ++at) {
+                    rests[at] = stride.add_up(starts_[first + at], sizes_[first + at], term_at)[0];
+                }
+                store(rests_ + first, reduce_each(rests, plus));
+            }
+        });
+    }
+
+    /// With S = top + rest, the gradient is v Y t / S - v y. False if a score is not finite where
+    /// that matters, or if v Y / S leaves the normal range.
+    bool find_slopes(bool several) {
         const T* weights = nullptr;
         if (problem_.list_weights) {
             weights = fetch_padded(problem_.list_weights.skip(first_), lists_, false, weights_);
         }
+        const bool is_exposed = exposure_ != nullptr;
+        if (is_exposed) take_at_pivots(exposure_, tops_);
+        const V common = splat(static_cast<T>(problem_.scale));
+        const int lists = lists_;
         Bits<V> good = V{} == V{};
-        for (int list = 0; list < lists_; list += width) {
-            V weight = splat(static_cast<T>(problem_.scale));
-            if (weights != nullptr) weight *= load(weights + list);
+        for (int list = 0; list < lists; list += width) {
+            const V weight = weights != nullptr ? common * load(weights + list) : common;
             const V label = load(pivot_labels_ + list);
             const V total = several ? load(totals_ + list) : label;
-            const V top = exposure_ != nullptr ? load(pivot_exposures_ + list) : splat(T{1});
+            V top = splat(T{1});
+            if (is_exposed) top = label == 0 ? top : load(tops_ + list);
             const V rest = load(rests_ + list);
-            const V sum = top + rest;
-            const V inverse = 1 / sum;
+            const V inverse = 1 / (top + rest);
             const V scale = weight * total * inverse;
-            good &= (load(pivot_scores_ + list) * 0 == 0) &
-                    (scale <= largest<T>)&((scale >= smallest_normal<T>) | (weight * total == 0));
-
-            // As log_of_sum, with the division that is at hand.
-            V loss = total * (log(sum) + ((top - sum) + rest) * inverse);
-            if (several) loss -= load(list_rewards_ + list);
-            store(losses_ + list, unless_zero(weight, loss));
+            good &= (scale <= largest<T>)&((scale >= smallest_normal<T>) | (weight * total == 0));
+            store(tops_ + list, top);
+            store(totals_ + list, total);
             store(scales_ + list, scale);
             store(weights_ + list, weight);
             store(pivot_slopes_ + list,
@@ -258,57 +229,56 @@ private:
     }
 
     template <bool Several>
-    void emit_short() {
-        const Rows block = rows();
-        const auto slope_at = [&](int row) {
-            const V share = load(terms_ + row) * look_up_nearby(scales_, list_of_ + row);
-            if constexpr (!Several) return share;
-            return share - load(block.labels + row) * look_up_nearby(weights_, list_of_ + row);
+    void emit() {
+        drop_empty_lists(scales_);
+        if constexpr (Several) drop_empty_lists(weights_);
+        Cursor scales(spreader_, scales_);
+        Cursor weights(spreader_, weights_);
+        const T* labels = labels_;
+        T* out = out_;
+        const Index rows = rows_;
+        const auto slope_at = [&](Index row) __attribute__((always_inline)) {
+            const V share = load(terms_ + row) * scales.at(row);
+            return Several ? share - load(labels + row) * weights.at(row) : share;
         };
-        int row = 0;
-#pragma GCC unroll 2
-        for (; row <= block.count - width; row += width) store(block.out + row, slope_at(row));
-        if (row < block.count) store_first(block.out + row, slope_at(row), block.count - row);
+        Index row = 0;
+#pragma GCC unroll 4
+        for (; row + width <= rows; row += width) store(out + row, slope_at(row));
+        if (row < rows) store_first(out + row, slope_at(row), static_cast<int>(rows - row));
         const int lists = lists_;
 #pragma GCC unroll 4
-        for (int list = 0; list < lists; ++list) block.out[pivots_[list]] = pivot_slopes_[list];
+        for (int list = 0; list < lists; ++list) {
+            if (pivots_[list] < rows) out[pivots_[list]] = pivot_slopes_[list];
+        }
     }
 
-    /// What spills past a list is overwritten by the next.
-    template <bool Several>
-    void emit_long() {
-        const Rows block = rows();
-        const T* terms = terms_;
+    /// A list's loss is v (Y log S - reward).
+    void add_losses(bool several) {
         const int lists = lists_;
-        for (int list = 0; list < lists; ++list) {
-            const int end = starts_[list + 1];
-            int row = starts_[list];
-            if (row == end) continue;
-            const V scale = splat(scales_[list]);
-            const V weight = splat(weights_[list]);
-            const auto slope = [&] {
-                const V share = load(terms) * scale;
-                if constexpr (!Several) return share;
-                return share - load(block.labels + row) * weight;
-            };
-            for (const int safe = min(end, block.count - width + 1); row < safe; row += width) {
-                store(block.out + row, slope());
-                terms += width;
-            }
-            if (row < end) {
-                store_first(block.out + row, slope(), end - row);
-                terms += width;
-            }
-            block.out[pivots_[list]] = pivot_slopes_[list];
+        Doubles total = total_;
+        for (int list = 0; list < lists; list += width) {
+            const V top = load(tops_ + list);
+            const V rest = load(rests_ + list);
+            const V sum = top + rest;
+            // As log_of_sum, for a sum that is known to be normal.
+            V loss = load(totals_ + list) * (log_of_normal(sum) + ((top - sum) + rest) / sum);
+            if (several) loss -= load(rewards_ + list);
+            loss = unless_zero(load(weights_ + list), loss);
+            store(losses_ + list, loss);
+            total += widen_and_fold(loss);
+        }
+        total_ = total;
+        if (problem_.per_list != nullptr) {
+            copy(static_cast<T*>(problem_.per_list) + first_, losses_, lists);
         }
     }
 
     Doubles total_{};
     T* out_ = nullptr;
-    alignas(cache_line) PerList rests_, totals_, list_rewards_, weights_, losses_, scales_,
-        pivot_slopes_;
-    alignas(cache_line) T terms_[capacity + block_lists * width];
-    alignas(cache_line) T rewards_[capacity + slack];
+    Spreader<T, capacity> spreader_;
+    alignas(cache_line) PerList pivot_scores_,
+        pivot_slopes_, tops_, rests_, totals_, rewards_, weights_, scales_, losses_;
+    alignas(cache_line) T terms_[capacity + slack];
 };
 
 template <class T>
@@ -325,7 +295,7 @@ double add_losses(const SegmentProblem& problem, const Index* offsets, Index fir
             continue;
         }
         Index end = min<Index>(first + lists * handed_over, last);
-        while (end < last && offsets[end + 1] - offsets[end] > block.longest_list) ++end;
+        while (end < last && offsets[end + 1] - offsets[end] > block.capacity) ++end;
         careful_total += PARTIALMIN_ISA::segments.in_order(problem, offsets, first, end);
         if (lists > 0) handed_over = min(2 * handed_over, 32);
         first = end;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/base/numbers.hpp"
+#include "kernels/lists/strides.hpp"
 #include "lists/problems.hpp"
 
 namespace partialmin::kernels {
@@ -10,8 +11,8 @@ namespace {
 template <class T>
 class PivotBlock {
 public:
-    /// No lane adds more than 32 floats.
-    static constexpr int longest_list = sizeof(T) == 4 ? 32 * lanes<T> : 1024;
+    /// The most rows in a block.
+    static constexpr int capacity = 8192 / sizeof(T);
 
     /// Rows from offsets[last] on are never touched, since another thread may be writing them.
     PivotBlock(const SegmentProblem& problem, const Index* offsets, Index last)
@@ -34,11 +35,8 @@ public:
             starts_[list] = static_cast<int>(offsets[list] - first_row);
         }
         starts_[lists] = static_cast<int>(offsets[lists] - first_row);
+        prefetch_values(offsets, lists, lists);
         measure(lists);
-        if (longest_ > longest_list) {
-            for (lists = 0; sizes_[lists] <= longest_list;) ++lists;
-            measure(lists);
-        }
         first_ = first;
         rows_ = starts_[lists];
         // Empty lists fill the last vector.
@@ -51,30 +49,21 @@ protected:
     using V = Vec<T>;
     using Word = std::uint64_t;
     static constexpr int width = lanes<T>;
-    static constexpr int capacity = 8192 / sizeof(T);
     static constexpr int block_lists = 128;
 
     /// How far past a block's rows the loops may read.
     static constexpr int slack = 64;
 
-    /// A block is short if its lists have from one row up to so many vectors.
-    static constexpr int most_short_vectors = width == 16 ? 3 : 5;
-    static_assert(most_short_vectors * width <= slack);
-
     using PerList = T[block_lists + width];
 
     static void clear_slack(T* end) {
+#pragma GCC unroll 32
         for (int at = 0; at < slack; at += width) store(end + at, V{});
-    }
-
-    [[nodiscard]] bool is_short() const {
-        return !has_empty_list_ && longest_ <= most_short_vectors * width;
     }
 
     /// Reads the block's rows and finds the pivots. Returns whether a list has several positives.
     ///
-    /// A list without a positive has its first row as pivot, and is shifted by the largest finite
-    /// number, so that its terms vanish.
+    /// A list without a positive has its first row as pivot, or if it is empty, a row of the slack.
     bool find_pivots() {
         const Index row = offsets_[first_];
         const auto read = [&](Numbers numbers, T* buffer) {
@@ -85,30 +74,33 @@ protected:
         };
         scores_ = read(problem_.scores, buffers_[0]);
         if (problem_.exposure) exposure_ = read(problem_.exposure, buffers_[1]);
-        if (is_short()) number_rows();
-        for (int list = 0; list < lists_; list += width) {
-            store(pivots_ + list, load<int, width>(starts_ + list));
-            store(pivot_labels_ + list, V{});
-            store(pivot_scores_ + list, V{});
-        }
-        bool several = false;
         if (problem_.lone_positives != nullptr) {
             take_known_positives(row);
-        } else {
-            labels_ = read(problem_.labels, buffers_[2]);
-            const int positives = mark_positives();
-            if (!is_short() || positives > lists_ || !take_lone_positives(positives)) {
-                several = take_first_positives() != positives;
-            }
+            park_empty_lists();
+            return false;
         }
-        replace_unless_positive(pivot_scores_, largest<T>);
-        if (exposure_ != nullptr) {
-            for (int list = 0; list < lists_; ++list)
-                pivot_exposures_[list] = exposure_[pivots_[list]];
-            store(pivot_exposures_ + lists_, V{});
-            replace_unless_positive(pivot_exposures_, 1);
+        labels_ = read(problem_.labels, buffers_[2]);
+        const int positives = mark_positives();
+        take_first_positives();
+        take_at_pivots(labels_, pivot_labels_);
+        park_empty_lists();
+        return count_pivots() != positives;
+    }
+
+    /// Each list's value at its pivot.
+    void take_at_pivots(const T* values, T* taken) const {
+        const int lists = lists_;
+#pragma GCC unroll 4
+        for (int list = 0; list < lists; ++list) taken[list] = values[pivots_[list]];
+        store(taken + lists, V{});
+    }
+
+    /// Closes the gaps that empty lists leave in a table.
+    void drop_empty_lists(T* table) const {
+        for (int list = 0, kept = 0; has_empty_list_ && list < lists_; ++list) {
+            table[kept] = table[list];
+            kept += int{sizes_[list] != 0};
         }
-        return several;
     }
 
     const SegmentProblem& problem_;
@@ -123,9 +115,8 @@ protected:
 
     // Rows are counted from the block's first.
     alignas(cache_line) int starts_[block_lists + 1 + width];
-    alignas(cache_line) int pivots_[block_lists];
-    alignas(cache_line) PerList sizes_, pivot_scores_, pivot_labels_, pivot_exposures_;
-    alignas(cache_line) std::uint8_t list_of_[capacity + slack];  ///< Only in a short block.
+    alignas(cache_line) int pivots_[block_lists + width];
+    alignas(cache_line) PerList sizes_, pivot_labels_;
 
 private:
     void measure(int lists) {
@@ -141,39 +132,15 @@ private:
         has_empty_list_ = shortest == 0;
     }
 
-    /// Marks the first row of each later list, and counts the marks, eight rows to a product. A
-    /// wide store for each list would straddle the cache's words, which costs twice as much.
-    void number_rows() {
-        constexpr Word each_byte = 0x0101010101010101;
-        const int lists = lists_;
-        const int end = rows_ + vector_bytes / 2;
-        for (int row = 0; row < end; row += vector_bytes) {
-            store(list_of_ + row, Vec<std::uint8_t, vector_bytes>{});
-        }
-#pragma GCC unroll 4
-        for (int list = 1; list < lists; ++list) list_of_[starts_[list]] = 1;
-        Word before = 0;
-#pragma GCC unroll 4
-        for (int row = 0; row < end; row += sizeof(Word)) {
-            Word counts = 0;
-            std::memcpy(&counts, list_of_ + row, sizeof counts);
-            counts *= each_byte;
-            const Word numbers = before + counts;
-            std::memcpy(list_of_ + row, &numbers, sizeof numbers);
-            before += (counts >> 56) * each_byte;
-        }
-    }
-
     void take_known_positives(Index first_row) {
         const Index* rows = problem_.lone_positives + first_;
         const int lists = lists_;
-        const T* scores = scores_;
         for (int list = 0; list < lists; ++list) {
             pivots_[list] = static_cast<int>(rows[list] - first_row);
         }
-#pragma GCC unroll 4
-        for (int list = 0; list < lists; ++list) pivot_scores_[list] = scores[pivots_[list]];
+        prefetch_values(rows, lists, lists);
         convert(problem_.lone_labels.skip(first_), lists, pivot_labels_);
+        store(pivot_labels_ + lists, V{});
     }
 
     /// Returns their number.
@@ -195,49 +162,59 @@ private:
         return count;
     }
 
-    /// Makes each positive the pivot of its list. False if two of them share one.
-    bool take_lone_positives(int positives) {
-        const T* scores = scores_;
-        const T* labels = labels_;
-        const Index rows = rows_;
-        for (Index first = 0; first < rows; first += 64) {
-            for (Word bits = positives_[first / 64]; bits != 0; bits &= bits - 1) {
-                const Index row = first + static_cast<unsigned>(__builtin_ctzll(bits));
-                const Index list = list_of_[row];
-                pivots_[list] = static_cast<int>(row);
-                pivot_scores_[list] = scores[row];
-                pivot_labels_[list] = labels[row];
-            }
+    void take_first_positives() {
+        longest_ <= longest_short<T> ? find_near_positives() : find_far_positives();
+        store(pivots_ + lists_, Vec<int, width>{});
+        for (int list = 0; list < lists_; list += width) {
+            const auto found = load<int, width>(pivots_ + list);
+            const auto start = load<int, width>(starts_ + list);
+            store(pivots_ + list, found < load<int, width>(starts_ + list + 1) ? found : start);
         }
-        return count_pivots() == positives;
     }
 
-    /// Returns their number.
-    int take_first_positives() {
+    /// 63 if there is none.
+    static int lowest_bit(Word bits) { return __builtin_ctzll(bits | Word{1} << 63); }
+
+    /// Sets each pivot to the first positive of its short list, or else to a row beyond the list.
+    void find_near_positives() {
         // Eight bytes hold at least so many bits from any bit of the first on.
-        constexpr int reach = 56;
+        static_assert(longest_short<T> <= 56);
         const auto* bytes = reinterpret_cast<const unsigned char*>(positives_);
-        const auto distance_from = [&](unsigned row) {
+        const int lists = lists_;
+#pragma GCC unroll 4
+        for (int list = 0; list < lists; ++list) {
+            const unsigned start = starts_[list];
             Word bits = 0;
-            std::memcpy(&bits, bytes + row / 8, sizeof bits);
-            return __builtin_ctzll(bits >> row % 8 | Word{1} << reach);
+            std::memcpy(&bits, bytes + start / 8, sizeof bits);
+            pivots_[list] = static_cast<int>(start) + lowest_bit(bits >> start % 8);
+        }
+    }
+
+    /// The same for lists of any length, still with no branch that would be random.
+    void find_far_positives() {
+        int first_after[capacity / 64 + 1];
+        const auto first_from = [&](int word, Word bits) {
+            const int beyond_if_none = int{bits == 0} * capacity;
+            return min(first_after[word], 64 * word + lowest_bit(bits) + beyond_if_none);
         };
-        const T* scores = scores_;
-        const T* labels = labels_;
+        first_after[rows_ / 64] = rows_;
+        for (int word = rows_ / 64; word > 0; --word) {
+            first_after[word - 1] = first_from(word, positives_[word]);
+        }
         const int lists = lists_;
         for (int list = 0; list < lists; ++list) {
             const int start = starts_[list];
-            const int end = starts_[list + 1];
-            int row = start;
-            int distance = distance_from(row);
-            while (row + reach < end && distance == reach) distance = distance_from(row += reach);
-            // Arithmetic, since a branch would be random.
-            const int pivot = start + (-int{row + distance < end} & (row + distance - start));
-            pivots_[list] = pivot;
-            pivot_scores_[list] = scores[pivot];
-            pivot_labels_[list] = start < end ? labels[pivot] : 0;
+            pivots_[list] = first_from(start / 64, positives_[start / 64] & ~Word{0} << start % 64);
         }
-        return count_pivots();
+    }
+
+    /// An empty list starts at a row of another, which it must leave alone.
+    void park_empty_lists() {
+        for (int list = 0; has_empty_list_ && list < lists_; ++list) {
+            if (sizes_[list] != 0) continue;
+            pivots_[list] = rows_;
+            pivot_labels_[list] = 0;
+        }
     }
 
     [[nodiscard]] int count_pivots() const {
@@ -246,13 +223,6 @@ private:
             count += __builtin_popcountll(lanes_below(V{}, load(pivot_labels_ + list)));
         }
         return count;
-    }
-
-    void replace_unless_positive(T* at_pivots, T otherwise) const {
-        for (int list = 0; list < lists_; list += width) {
-            const V found = load(at_pivots + list);
-            store(at_pivots + list, load(pivot_labels_ + list) == 0 ? splat(otherwise) : found);
-        }
     }
 
     Index last_;
