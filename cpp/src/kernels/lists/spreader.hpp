@@ -46,7 +46,9 @@ private:
     /// The sum of the marks before each, in its group of a vector's length. Shifting an integer
     /// moves a whole group at once.
     static Vec<std::uint8_t> count_before(Vec<std::uint8_t> marks) {
-        using Group = std::conditional_t<lanes<T> == 2, std::uint16_t, std::conditional_t<lanes<T> == 4, std::uint32_t, std::uint64_t>>;
+        using Group =
+            std::conditional_t<lanes<T> == 2, std::uint16_t,
+                               std::conditional_t<lanes<T> == 4, std::uint32_t, std::uint64_t>>;
         auto counts = __builtin_bit_cast(Vec<Group>, marks);
 #pragma GCC unroll 4
         for (unsigned bits = 8; bits < 8 * sizeof(Group); bits *= 2) counts += counts << bits;
