@@ -73,6 +73,17 @@ def test_ranker_on_rankings_and_ties(note, loss, ties):
     note(f"fit_ranker, 1e6 x 16, loss={loss!r}, ties={ties!r}", format_time(times["ours"]))
 
 
+def test_ranker_with_positions(race):
+    X, y, lists = choices(50_000, 10, 12)
+    places = np.arange(len(y)) % 10
+    race(
+        "ranker-positions",
+        lambda: pm.fit_ranker(X, y, lists, positions=places).coef,
+        {"SciPy L-BFGS": lambda: by_lbfgs(np.c_[X, np.eye(10)[places, 1:]], y, 10)[:12]},
+        tolerance=1e-3,
+    )
+
+
 def sparse_choices(n_lists, size, d, per_row):
     rng, rows = np.random.default_rng(0), n_lists * size
     shares = 1 / np.arange(1, d + 1)

@@ -1,4 +1,4 @@
-"""Among many groups, `demean` adds rows without shifts, and then looks for means that lost digits."""
+"""Among many groups, `demean` adds rows without shifts, then looks for means that lost digits."""
 
 from fractions import Fraction
 

@@ -8,7 +8,29 @@ import partialmin as pm
 from support import FLOATS, on_reference
 
 # On both sides of each size at which the kernel changes its method.
-LENGTHS = [1, 2, 8, 10, 11, 17, 20, 21, 33, 40, 41, 48, 49, 57, 128, 129, 257, 513, 1025, 2048, 2049]
+LENGTHS = [
+    1,
+    2,
+    8,
+    10,
+    11,
+    17,
+    20,
+    21,
+    33,
+    40,
+    41,
+    48,
+    49,
+    57,
+    128,
+    129,
+    257,
+    513,
+    1025,
+    2048,
+    2049,
+]
 
 
 def clicked_lists(dtype, longest=18, lists=300, positives=1):

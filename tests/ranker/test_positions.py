@@ -92,3 +92,19 @@ def test_a_hundred_positions_take_less_memory_than_their_dummies():
 
     assert fit.converged
     assert peak < 60 * 8 * len(y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+@pytest.mark.parametrize("count", [1, 6])
+def test_dense_and_sparse_marks_agree_on_large_data(dtype, count):
+    rng = np.random.default_rng(0)
+    X, places = (3 * rng.normal(size=(120_000, 3))).astype(dtype), np.arange(120_000) % count
+    utility = (X @ [0.3, -0.2, 0] - 0.2 * places + rng.gumbel(size=len(X))).reshape(-1, 6)
+    y, lists = (utility == utility.max(axis=1, keepdims=True)).ravel(), np.arange(len(X)) // 6
+
+    dense, sparse = (
+        pm.fit_ranker(form, y, lists, positions=places) for form in (X, scipy.sparse.csr_array(X))
+    )
+
+    for name in ["coef", "stderr", "position_effects", "position_stderr", "loglik"]:
+        assert_allclose(getattr(dense, name), getattr(sparse, name), rtol=1e-6, err_msg=name)

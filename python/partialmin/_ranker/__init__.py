@@ -17,11 +17,12 @@ from ..optimize._schedules import BoldDriver, Schedule, check_schedule
 from ._errors import Cov, read_clusters, read_cov, read_row_labels
 from ._estimates import from_outcome
 from ._fit import RankerFit
-from ._large_data import from_samples
+from ._large_data import by_newton_or_samples
 from ._lists import Lists, WeightType
 from ._minibatches import by_minibatches
 from ._newton import NEWTON_LIMITS, by_newton
 from ._objective import Objective, read_limits
+from ._positions import try_dense_marks
 
 __all__ = ["RankerFit", "fit_ranker"]
 
@@ -114,8 +115,8 @@ def fit_ranker(
     maxiter, tol = read_limits(maxiter, tol, NEWTON_LIMITS if method == "newton" else (500, 1e-6))
     generator = np.random.default_rng(rng)
     cov = read_cov(cov, clusters)
-    takes_sparse_path = is_sparse(X) or positions is not None
-    if takes_sparse_path and method != "newton":
+    may_be_sparse = is_sparse(X) or positions is not None
+    if may_be_sparse and method != "newton":
         raise ValueError("method='flattened' takes neither a sparse X nor positions; omit method")
     check_indexes(
         X=X, y=y, groups=groups, exposure=exposure, clusters=clusters, positions=positions
@@ -128,17 +129,18 @@ def fit_ranker(
     by_cluster = None if clusters is None else read_clusters(clusters, lists)
     places = None if positions is None else read_row_labels(positions, "positions", lists.n_rows)
     with np.errstate(all="ignore"):  # A step that overflows is seen, and taken back.
-        if takes_sparse_path:
-            from ._sparse._fitting import fit_sparse  # It loads SciPy.
-
+        if may_be_sparse:
             options = read_options(lists.width, lists.names, lower=lower, upper=upper, l2=l2)
-            found = fit_sparse(lists, places, options, cov, by_cluster, maxiter, tol, progress)
+            settings = options, cov, by_cluster, maxiter, tol, progress
+            found = None if places is None else try_dense_marks(lists, places, *settings)
+            if found is None:
+                from ._sparse._fitting import fit_sparse  # It loads SciPy.
+
+                found = fit_sparse(lists, places, *settings)
         else:
             objective = Objective(lists, lower, upper, l2)
-            if method == "newton" and objective.samples:
-                outcome = from_samples(objective, lists, maxiter, tol, progress)
-            elif method == "newton":
-                outcome = by_newton(objective, maxiter, tol, progress)
+            if method == "newton":
+                outcome = by_newton_or_samples(objective, lists, maxiter, tol, progress)
             else:
                 schedule = schedule or BoldDriver(0.2)
                 outcome = by_minibatches(

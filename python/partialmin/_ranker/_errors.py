@@ -81,7 +81,7 @@ def cluster_products(lists: Lists, clusters: Clusters, coef: Array, units: Array
     """The outer products of the clusters' gradients, for the columns times `units`."""
     codes = lists.groups.codes
     gaps = lists.x * units
-    gaps -= gaps[origin_rows(lists.y, codes, lists.n_lists)][codes]
+    gaps -= gaps[origin_rows(lists.y, codes, lists.n_lists)].repeat(lists.groups.sizes, axis=0)
     _, slopes = lists.likelihood(gaps @ (coef / units))
     gradients = summing(slopes, clusters.codes) @ gaps
     products: Array = gradients.T @ gradients

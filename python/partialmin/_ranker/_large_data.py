@@ -16,7 +16,7 @@ from .._base._types import Array
 from .._results._status import Status
 from ._limit import Outcome
 from ._lists import Lists
-from ._newton import PATIENCE, TINY_STEP, iterate, settle
+from ._newton import PATIENCE, TINY_STEP, by_newton, iterate, settle
 from ._objective import Objective, Point
 
 # A sample's fit need be no closer than its own error, and one more step follows. The wider sample
@@ -26,9 +26,11 @@ _FIRST_TOL, _WIDER_TOL = 0.02, 0.2
 _MOST_BFGS_STEPS = 12
 
 
-def from_samples(
+def by_newton_or_samples(
     objective: Objective, lists: Lists, maxiter: int, tol: float, progress: bool
 ) -> Outcome:
+    if not objective.samples:
+        return by_newton(objective, maxiter, tol, progress)
     coef, model = _fit_samples(objective, maxiter)
     whole = objective.sampling(1)
     history: list[float] = []

@@ -34,10 +34,12 @@ WeightType: TypeAlias = Literal["sampling", "frequency"]
 _T = TypeVar("_T")
 Task: TypeAlias = Callable[["Lists"], _T]
 
+_LEAST_ROUNDING = 4 * EPSILON  # A few operations' worth.
+
 
 def column_roundings(X: ArrayLike, width: int) -> Array:
-    """The share of each column's values that is noise. In float64, a few operations' worth."""
-    roundings: Array = np.maximum(column_epsilons(X, width), 4 * EPSILON)
+    """The share of each column's values that is noise."""
+    roundings: Array = np.maximum(column_epsilons(X, width), _LEAST_ROUNDING)
     return roundings
 
 
@@ -194,3 +196,17 @@ class Lists:
         other.exposure = exposure
         vars(other).pop("likelihood", None)
         return other
+
+    def with_marks(self, codes: Array, count: int) -> Self:
+        """With a column more for each code from 1 to `count`. `codes` is in list order."""
+        other = copy.copy(self)
+        other.names, other.width = None, self.width + count
+        other.x = other._as_given = np.zeros((self.n_rows, other.width), self.x.dtype)
+        other.x[np.arange(self.n_rows), self.width - 1 + codes] = 1
+        other.x[:, : self.width] = self.x  # This covers the marks of code 0.
+        other.roundings = self.roundings_with_marks(count)
+        return other
+
+    def roundings_with_marks(self, count: int) -> Array:
+        roundings: Array = np.r_[self.roundings, np.full(count, _LEAST_ROUNDING)]
+        return roundings

@@ -1,1 +1,1 @@
-"""A ranker on sparse columns. Learned positions are such columns too, one for each position."""
+"""A ranker on sparse columns. Learned positions can be such columns too."""

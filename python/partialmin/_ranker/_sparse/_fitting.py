@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ..._base._progress import steps
-from ..._base._types import EPSILON, Array
+from ..._base._types import Array
 from ..._groups._groups import Groups
 from ..._inputs._arrays import is_sparse
 from ..._inputs._options import Options
@@ -21,6 +21,7 @@ from .._estimates import Estimates
 from .._lists import Lists
 from .._newton import PATIENCE, TINY_STEP, iterate
 from .._objective import Objective, Point
+from .._positions import terms_with_positions
 from .._summary import MOST_COLUMNS_WITH_ERRORS
 from ._lists import SparseLists
 from ._search import Terms, truncated_newton
@@ -104,7 +105,6 @@ def fit_sparse(
 
 
 def _read(source: Lists, positions: Groups | None, options: Options) -> tuple[SparseLists, Terms]:
-    """Each position after the first becomes a column, with no bounds and no penalty."""
     if not is_sparse(source.x):
         source.peaks()
     x, count = csr_array(source.x, dtype=float), 0
@@ -114,13 +114,8 @@ def _read(source: Lists, positions: Groups | None, options: Options) -> tuple[Sp
         columns = codes[codes > 0] - 1
         marks = csr_array((np.ones(len(columns)), columns, offsets), (len(codes), count))
         x = csr_array(hstack([x, marks], "csr"))
-
-    def extended(values: Array, filler: float) -> Array:
-        return np.concatenate([values, np.full(count, filler)])
-
-    l2 = extended(options["l2"], 0)
-    lists = SparseLists(source, x, extended(source.roundings, 4 * EPSILON), l2)
-    lower, upper = extended(options["lower"], -np.inf), extended(options["upper"], np.inf)
+    lower, upper, l2 = terms_with_positions(options, count)
+    lists = SparseLists(source, x, source.roundings_with_marks(count), l2)
     return lists, Terms(lower / lists.units, upper / lists.units, l2 * lists.units * lists.units)
 
 
