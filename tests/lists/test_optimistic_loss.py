@@ -8,29 +8,8 @@ import partialmin as pm
 from support import FLOATS, on_reference
 
 # On both sides of each size at which the kernel changes its method.
-LENGTHS = [
-    1,
-    2,
-    8,
-    10,
-    11,
-    17,
-    20,
-    21,
-    33,
-    40,
-    41,
-    48,
-    49,
-    57,
-    128,
-    129,
-    257,
-    513,
-    1025,
-    2048,
-    2049,
-]
+LENGTHS = [1, 2, 8, 10, 11, 17, 20, 21, 33, 40, 41, 48, 49, 57, 128, 129, 257]
+LENGTHS += [512, 513, 1024, 1025, 2048, 2049]
 
 
 def clicked_lists(dtype, longest=18, lists=300, positives=1):
@@ -107,7 +86,7 @@ def test_a_level_of_any_size_changes_nothing(isa, dtype, positives, longest, lev
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("score", [-31.75, 31.75])
 @pytest.mark.parametrize("exposure", [(1, 1), (2e-15, 1e14), (1e14, 2e-15), (1e14, 1e14)])
-def test_the_widest_gap_that_needs_no_shift_keeps_its_digits(isa, dtype, score, exposure):
+def test_a_wide_gap_under_extreme_exposures_keeps_its_digits(isa, dtype, score, exposure):
     scores = np.array([score, -score], dtype)
     own, rival = np.array(exposure, dtype).astype(float) * np.exp([0, -2 * score])
     loss, grad = pm.listwise_loss(scores, [1, 0], [0, 0], exposure=np.array(exposure, dtype))

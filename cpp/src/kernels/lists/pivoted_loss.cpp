@@ -1,9 +1,9 @@
 // The listwise loss of rows in list order, by an optimistic method.
 //
-// A list's pivot is its first positive. The pivot's term, `top`, stays apart from the sum of the
-// `rest`, so a clear winner keeps its digits. With one positive per list, that is the only sum
-// across lanes. The terms t = e exp(s) fill whole vectors, across the ends of lists. Once a score
-// is large or masked, lists are shifted by the scores of their pivots, so no maximum is ever taken.
+// A list is shifted by the score of its pivot, which is its first positive, and not by its peak, so
+// no maximum is taken: t = e exp(s - pivot). The pivot's term, `top`, stays apart from the sum of
+// the `rest`, so a clear winner keeps its digits. With one positive per list, that is the only sum
+// across lanes. The terms fill whole vectors, across the ends of lists.
 //
 // Each block is checked before anything is written. One that fails goes to OrderedLists.
 #include "kernels/lists/pivots.hpp"
@@ -15,10 +15,7 @@
 namespace partialmin::kernels {
 namespace {
 
-/// Smaller scores need no shift: their terms are normal, whatever the exposure.
-constexpr int widest_score = 32;
-
-/// No shifted score may be higher, since the rounding of a gap grows with it.
+/// No score may lead its pivot by more, since the rounding of a gap grows with it.
 constexpr int widest_lead = 32;
 
 /// No label may be more times a pivot's. If one were, its item could be a clear winner.
@@ -34,12 +31,10 @@ public:
         out_ = static_cast<T*>(problem_.per_item) + offsets_[first_];
         const bool several = this->find_pivots();
         if (several && !pivots_bear_all_labels()) return false;
-        spreader_.open(starts_, lists_);
-        shifts_ = shifts_ || !exponentiate<ExpDomain::moderate>(scores_);
-        if ((shifts_ || several) && !take_pivot_scores()) return false;
+        if (!take_pivot_scores()) return false;
         if (several) add_up_labels();
-        if (shifts_ && !exponentiate<ExpDomain::not_positive>(find_gaps())) return false;
-        finish_terms();
+        spreader_.open(starts_, lists_);
+        if (!find_terms()) return false;
         add_up_rests();
         if (!find_slopes(several)) return false;
         add_losses(several);
@@ -112,24 +107,56 @@ private:
         });
     }
 
-    /// Puts them in place of the terms.
-    const T* find_gaps() {
+    /// Fills the terms, with 0 at the pivots. False if a score leads its pivot by too much; a NaN
+    /// shows in the sums instead.
+    bool find_terms() {
+        if (find_gaps()) {
+            exponentiate<ExpDomain::moderate>();
+        } else if (exponentiate<ExpDomain::not_positive>() > widest_lead) {
+            return false;
+        }
+        if (const T* exposure = exposure_) {
+            const Index rows = rows_;
+#pragma GCC unroll 4
+            for (Index row = 0; row < rows; row += width) {
+                store(terms_ + row, load(terms_ + row) * load(exposure + row));
+            }
+        }
+        const int lists = lists_;
+        volatile T* terms = terms_;  // Or else GCC uses a scatter, which is slower than stores.
+#pragma GCC unroll 4
+        for (int list = 0; list < lists; ++list) terms[pivots_[list]] = 0;
+        clear_slack(terms_ + rows_);
+        return true;
+    }
+
+    /// Puts them in place of the terms. Returns whether all are small, in either direction.
+    bool find_gaps() {
         drop_empty_lists(pivot_scores_);
         Cursor pivots(spreader_, pivot_scores_);
         const T* scores = scores_;
         const Index rows = rows_;
+        // Sizes are compared by their leading bits, in which a NaN is the largest.
+        using Words = Vec<std::int32_t>;
+        Words widest{};
+        const auto keep = [&](Index row, V gap) {
+            widest = max(widest, __builtin_bit_cast(Words, bits_of(gap) & ~bits_of(-V{})));
+            store(terms_ + row, gap);
+        };
+        Index row = 0;
 #pragma GCC unroll 4
-        for (Index row = 0; row < rows; row += width) {
-            store(terms_ + row, load(scores + row) - pivots.at(row));
+        for (; row + width <= rows; row += width) keep(row, load(scores + row) - pivots.at(row));
+        if (row < rows) {
+            keep(row,
+                 keep_first(load(scores + row) - pivots.at(row), static_cast<int>(rows - row)));
         }
         clear_slack(terms_ + rows);
-        return terms_;
+        return all_true(__builtin_bit_cast(V, widest) < T{widest_lead});
     }
 
-    /// False if a score is too large, or a gap too high. A gap of NaN shows in the sums instead.
+    /// Returns the highest gap, unless the domain is one that needs no such check.
     template <ExpDomain Domain>
-    bool exponentiate(const T* exponents) {
-        constexpr bool of_scores = Domain == ExpDomain::moderate;
+    T exponentiate() {
         constexpr int line = cache_line / sizeof(T);
         const T* scores = scores_;
         const T* labels = labels_ != nullptr ? labels_ : scores_;
@@ -137,9 +164,6 @@ private:
         const T* out = out_;
         const Index rows = rows_;
         const Index next = rows * Index{sizeof(T)};
-        // Sizes are compared by their leading bits, in which a NaN is the largest.
-        using Words = Vec<std::int32_t>;
-        Words widest{};
         V lead{};
         for (Index row = 0; row < rows; row += line) {
             // The arithmetic hides the wait for the next block's input and this block's output.
@@ -149,38 +173,12 @@ private:
             prefetch(out + row);
 #pragma GCC unroll 4
             for (int at = 0; at < line; at += width) {
-                const V x = load(exponents + row + at);
-                if constexpr (of_scores) {
-                    widest = max(widest, __builtin_bit_cast(Words, bits_of(x) & ~bits_of(-V{})));
-                } else {
-                    lead = max(lead, x);
-                }
-                store(terms_ + row + at, exp<Domain>(x));
+                const V gap = load(terms_ + row + at);
+                if constexpr (Domain != ExpDomain::moderate) lead = max(lead, gap);
+                store(terms_ + row + at, exp<Domain>(gap));
             }
         }
-        return of_scores ? all_true(__builtin_bit_cast(V, widest) < T{widest_score})
-                         : all_true(lead <= T{widest_lead});
-    }
-
-    /// Moves the pivots' exponentials to `bases_`, and gives the others their exposures.
-    void finish_terms() {
-        clear_slack(terms_ + rows_);
-        const int lists = lists_;
-        volatile T* terms = terms_;  // Or else GCC uses a scatter, which is slower than stores.
-#pragma GCC unroll 4
-        for (int list = 0; list < lists; ++list) {
-            const int pivot = pivots_[list];
-            bases_[list] = terms[pivot];
-            terms[pivot] = 0;
-        }
-        store(bases_ + lists, V{});
-        if (const T* exposure = exposure_) {
-            const Index rows = rows_;
-#pragma GCC unroll 4
-            for (Index row = 0; row < rows; row += width) {
-                store(terms_ + row, load(terms_ + row) * load(exposure + row));
-            }
-        }
+        return reduce(lead, larger);
     }
 
     void add_up_rests() {
@@ -200,8 +198,7 @@ private:
     }
 
     /// With S = top + rest, the gradient is v Y t / S - v y. False if a score is not finite where
-    /// that matters, or if v Y / S leaves the normal range. Leaves the tops and rests of shifted
-    /// scores.
+    /// that matters, or if v Y / S leaves the normal range.
     bool find_slopes(bool several) {
         const T* weights = nullptr;
         if (problem_.list_weights) {
@@ -216,18 +213,13 @@ private:
             const V weight = weights != nullptr ? common * load(weights + list) : common;
             const V label = load(pivot_labels_ + list);
             const V total = several ? load(totals_ + list) : label;
-            const V one = splat(T{1});
-            const V base = label == 0 ? one : load(bases_ + list);
-            const V exposure = is_exposed ? (label == 0 ? one : load(tops_ + list)) : one;
-            const V top = base * exposure;
+            V top = splat(T{1});
+            if (is_exposed) top = label == 0 ? top : load(tops_ + list);
             const V rest = load(rests_ + list);
             const V inverse = 1 / (top + rest);
             const V scale = weight * total * inverse;
-            const V shifted_rest = rest / base;
             good &= (scale <= largest<T>)&((scale >= smallest_normal<T>) | (weight * total == 0));
-            good &= shifted_rest <= largest<T> / 2;
-            store(tops_ + list, exposure);
-            store(rests_ + list, shifted_rest);
+            store(tops_ + list, top);
             store(totals_ + list, total);
             store(scales_ + list, scale);
             store(weights_ + list, weight);
@@ -284,10 +276,9 @@ private:
 
     Doubles total_{};
     T* out_ = nullptr;
-    bool shifts_ = false;
     Spreader<T, capacity> spreader_;
-    alignas(cache_line) PerList pivot_scores_, pivot_slopes_, bases_, tops_, rests_;
-    alignas(cache_line) PerList totals_, rewards_, weights_, scales_, losses_;
+    alignas(cache_line) PerList pivot_scores_, pivot_slopes_, tops_, rests_, totals_;
+    alignas(cache_line) PerList rewards_, weights_, scales_, losses_;
     alignas(cache_line) T terms_[capacity + slack];
 };
 
