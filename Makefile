@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 CPP_FILES := $(shell find cpp examples tests -name '*.[ch]pp' -o -name '*.[ch]')
 
 .PHONY: demo test test-all bench docs tutorials lint format clean
-.PHONY: sanitize emulate package pythons lowest windows macos workflows soak
+.PHONY: sanitize emulate package pythons lowest windows macos avx512 workflows soak
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/built $(VENV)/has-demo
@@ -50,6 +50,9 @@ windows: $(VENV)/has-build
 
 macos: $(VENV)/has-build $(VENV)/has-macos
 	.ci/macos
+
+avx512: $(VENV)/has-build $(VENV)/has-test
+	.ci/avx512 $(ARGS)
 
 workflows: $(VENV)/has-wheels
 	.ci/workflows

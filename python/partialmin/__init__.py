@@ -2,6 +2,7 @@
 
 Group projection: `Groups`, `group_means`, `project`, `demean`.
 Any free block: `FixedEffects`, `Projector`.
+Regression with fixed effects: `regress`, `grouped_glm`.
 Least squares with bounds: `nnls`, `nnls_gram`, `grouped_nnls`.
 The same, many times over: `NNLS`, `nnls_batch`, `StreamingGroupedNNLS`.
 Ragged lists: `segment_logsumexp`, `listwise_loss`, `flattened_loss` and their relatives.

@@ -64,7 +64,7 @@ def test_the_error_follows_the_condition_number_and_not_its_square(isa, gap, sha
 
     # A Gram matrix may serve where it keeps eleven digits.
     assert_allclose(result.x, x, rtol=0, atol=max(30 * EPSILON * np.linalg.cond(A), 1e-11))
-    assert (result.rnorm < 1e-13).all()
+    assert (result.rnorm < 2e-13).all()  # Up to 1.02e-13 with AVX-512's order of sums.
 
 
 @pytest.mark.parametrize("noise", [1e-2, 1e-5, 1e-9, 0])

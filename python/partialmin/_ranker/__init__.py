@@ -20,7 +20,7 @@ from ._fit import RankerFit
 from ._large_data import by_newton_or_samples
 from ._lists import Lists, WeightType
 from ._minibatches import by_minibatches
-from ._newton import NEWTON_LIMITS, by_newton
+from ._newton import NEWTON_LIMITS
 from ._objective import Objective, read_limits
 from ._positions import try_dense_marks
 
