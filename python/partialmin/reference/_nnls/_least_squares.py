@@ -81,7 +81,7 @@ class ScaledProblem:
             _NO_EXPONENT,
         )
         target = max([exponents[-1], *forced, *of_rows])
-        return np.append(columns, target if target > _NO_EXPONENT / 2 else lightest)
+        return np.append(columns, [target if target > _NO_EXPONENT / 2 else lightest])
 
     def _row_exponents(self, columns: Array) -> Array:
         """That of each row's largest entry, once the columns are scaled."""
