@@ -4,6 +4,7 @@ Running this file adds what is new to `stored/signatures.json`. Never change an 
 """
 
 import dataclasses
+import enum
 import importlib
 import inspect
 import json
@@ -61,7 +62,8 @@ def parameters_of(value):
         return None
     if inspect.isclass(value) and not inspect.isfunction(value.__init__):
         return None
-    if value in MADE_BY_THE_PACKAGE:
+    # An enum's constructor is Python's own, and differs between its versions.
+    if value in MADE_BY_THE_PACKAGE or isinstance(value, enum.EnumType):
         return None
     return [
         f"{parameter.kind.name} {parameter.replace(annotation=parameter.empty)}"

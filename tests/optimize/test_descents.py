@@ -78,6 +78,19 @@ def test_a_start_at_the_optimum_converges():
     assert optimize.gradient_descent(fun, best, schedule=optimize.Constant(0.01)).converged
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_the_rounding_of_a_large_variable_explains_the_slope_of_a_small_one(seed):
+    rng = np.random.default_rng(seed)
+    A = rng.normal(size=(30, 4))
+    b = A @ [1, -2, 1e-6, 3] + 1e-7 * rng.normal(size=30)
+
+    def fun(x):
+        return np.sum((A @ x - b) ** 2) / 2, (A @ x - b) @ A
+
+    best, schedule = np.linalg.lstsq(A, b)[0], optimize.Constant(0.01)
+    assert optimize.gradient_descent(fun, best, schedule=schedule, maxiter=100).converged
+
+
 def test_a_step_too_small_to_move_is_not_convergence():
     with pytest.warns(pm.ConvergenceWarning):
         optimize.gradient_descent(

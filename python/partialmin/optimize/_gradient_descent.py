@@ -26,6 +26,8 @@ from ._schedules import Schedule, check_schedule
 # A run has diverged once it has risen by this many times what its first step set out to gain.
 _RUNAWAY = 1e12
 
+_PROBES = 4
+
 
 class _Point(NamedTuple):
     x: Array
@@ -107,8 +109,14 @@ def gradient_descent(
 
     def is_stationary_but_for_rounding(point: _Point) -> bool:
         slopes = open_slopes(point.x, point.gradient, lower, upper)
-        neighbour = step_to(point.x - 16 * np.spacing(np.abs(point.x)) * np.sign(slopes))
-        return neighbour.is_finite and bool((slopes * neighbour.gradient <= 0).all())
+        # One variable's rounding shows in the slopes of others, and may cancel in any one probe.
+        signs = np.random.default_rng(0).choice([-1, 1], (_PROBES, len(slopes)))
+        reach, changes = 16 * np.spacing(np.abs(point.x)), np.zeros(len(slopes))
+        for direction in [-np.sign(slopes), *signs]:
+            neighbour = step_to(point.x + reach * direction)
+            if neighbour.is_finite:
+                changes = np.maximum(changes, np.abs(neighbour.gradient - point.gradient))
+        return bool((np.abs(slopes) <= changes).all())
 
     first_slope, history, rate = slope_at(point), [point.value], schedule.a0
     ceiling = point.value + _RUNAWAY * (abs(point.value) + rate * first_slope * first_slope)
@@ -133,7 +141,7 @@ def gradient_descent(
             rate = schedule.rate(t + 1, rate, gained)
 
     if status is Status.ITERATION_LIMIT:
-        if slope_at(point) <= tol * first_slope:
+        if slope_at(point) <= tol * first_slope or is_stationary_but_for_rounding(point):
             status, best = Status.OPTIMAL, point
         elif is_stationary_but_for_rounding(best):
             status = Status.OPTIMAL
