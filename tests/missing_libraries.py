@@ -1,6 +1,7 @@
 """`pytest --skip-missing` skips the tests that need an optional library which is not installed.
 
-Without that option they fail, so that the full suite cannot lose tests in silence.
+Without that option they fail, so that the full suite cannot lose tests in silence. A file
+that needs such a library for few of its tests imports it in those, so that the others still run.
 """
 
 import importlib.util

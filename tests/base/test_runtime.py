@@ -1,7 +1,7 @@
 """Backends, instruction sets, the environment, and what importing the package does."""
 
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -36,14 +36,11 @@ def test_a_mistyped_variable_is_named(suffix):
 
 
 def test_use_backend_concerns_its_own_block_and_thread():
-    seen = []
-    worker = threading.Thread(target=lambda: seen.append(pm.info().backend))
     outside = pm.info().backend
-
-    with pm.use_backend("numpy"):
-        seen.append(pm.info().backend)
-        worker.start()
-        worker.join()
+    with ThreadPoolExecutor(1) as worker:
+        worker.submit(pm.info).result()  # A thread that starts in the block may inherit it.
+        with pm.use_backend("numpy"):
+            seen = [pm.info().backend, worker.submit(pm.info).result().backend]
 
     assert [*seen, pm.info().backend] == ["numpy", outside, outside]
 

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
@@ -204,6 +203,8 @@ def test_the_later_factor_is_centred_in_each_connected_set(backend):
 
 
 def test_predict_matches_factors_by_name_and_reports_strangers(backend):
+    import polars as pl
+
     table = pd.DataFrame({"firm": list("xyxy"), "year": [1, 1, 2, 2]})
     fit = pm.grouped_nnls([0, 0, 0, 1], [1, 3, 5, 9], table)
     new = pl.DataFrame({"year": [2, 3], "firm": ["x", "y"]})

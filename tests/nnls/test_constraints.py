@@ -3,7 +3,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.optimize
 import scipy.sparse
@@ -256,6 +255,8 @@ def test_the_limit_on_iterations_leaves_a_feasible_point(backend, solve):
 
 
 def test_every_spelling_of_the_rows_gives_the_same_answer(backend):
+    import polars as pl
+
     A, b, options = capped(1)
     C, names = options.pop("constraints").A, list("abcdefghijkl")
     expected = pm.nnls(A, b, constraints=LinearConstraint(C, 0.2, 0.35), **options)

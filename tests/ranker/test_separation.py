@@ -1,6 +1,5 @@
 """Separable data, against linear programmes and against fits without the ruled-out items."""
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +7,6 @@ import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
 
 import partialmin as pm
-from partialmin.integrations import dask as lazy_pm
 
 
 def fit_separable(*data, fit=pm.fit_ranker, **options):
@@ -144,6 +142,10 @@ def test_the_warning_names_the_columns_and_its_advice_works(way_out):
 
 @pytest.mark.slow
 def test_partitions_reach_the_same_limit():
+    import dask.array as da
+
+    from partialmin.integrations import dask as lazy_pm
+
     X, ferry, y, lists = ferries()
     data = np.c_[X, ferry + 0.3 * X[:, 1] + 8].astype("f4"), y, lists
 

@@ -2,7 +2,6 @@
 
 import pickle
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -179,6 +178,8 @@ def test_published_data_gives_what_fixest_does(case):
 @both_families
 @pytest.mark.parametrize("lower", [[-np.inf, 0, -1], [0.7, -1, 0.4]])
 def test_bounds_rows_and_penalties_give_the_optimum_of_cvxpy(backend, family, lower):
+    import cvxpy as cp
+
     Z, y, table = panel(family, 120)
     l2, rows = np.array([3, 0, 1]), LinearConstraint([[1, 0, -1]], ub=0.1)
 

@@ -4,7 +4,6 @@ import json
 import pickle
 from pathlib import Path
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,7 +75,15 @@ def test_a_stored_fit_gives_the_intervals_of_the_regression_on_dummies(interval)
 @pytest.mark.filterwarnings("ignore:.*rank")
 def test_a_weighted_fit_is_the_regression_on_dummies(backend, effects, dummies):
     fit = pm.regress(f"y ~ x + z {effects}", DATA, weights="w")
-    theirs = smf.wls(f"y ~ x + z {dummies}", DATA, weights=DATA["w"]).fit()
+    model = smf.wls(f"y ~ x + z {dummies}", DATA, weights=DATA["w"])
+    # statsmodels cuts singular values at 1e-15, so it now and then inverts a repeated dummy's noise.
+    model.pinv_wexog = inverse = np.linalg.pinv(model.wexog, rcond=1e-10)
+    model.normalized_cov_params, model.rank = (
+        inverse @ inverse.T,
+        round((inverse @ model.wexog).trace()),
+    )
+    model.wexog_singular_values = np.linalg.svdvals(model.wexog)
+    theirs = model.fit()
 
     names = list(fit.names)
     assert_allclose(fit.coef, theirs.params[names], rtol=1e-8)
@@ -242,6 +249,8 @@ def test_a_column_that_its_instrument_gives_exactly_is_fitted_by_least_squares()
     ("family", "outcome"), [("gaussian", "y"), ("poisson", "count"), ("logit", "won")]
 )
 def test_shapes_and_bounds_hold_in_every_family(backend, family, outcome, shape):
+    import cvxpy as cp
+
     bounds = {"x": (None, 0.2), f"{shape}(year)[T.2008]": (-0.1, 0.1)}
     formula = f"{outcome} ~ x + z + {shape}(year) | kind + grade"
     fit = pm.regress(formula, DATA, family=family, bounds=bounds, l2={"z": 3})

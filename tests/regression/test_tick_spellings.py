@@ -5,7 +5,6 @@ import zoneinfo
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -77,6 +76,8 @@ def test_every_naive_time_among_zoned_ones_warns(backend):
 
 
 def test_rows_of_frames_are_matched_by_name_at_every_tick(backend):
+    import polars as pl
+
     Z, p, groups = sample_rows(24)
     frame = pd.DataFrame(Z, columns=["a", "b", "c"])
     spellings = [

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
@@ -214,6 +213,8 @@ def test_scores_that_all_fit_alike_are_equally_spaced(backend, X, rss, ordered):
 
 
 def test_every_way_to_state_an_order_agrees(backend):
+    import polars as pl
+
     X, y = sample(5, 3)
     order = ["low", "mid", "high"]
     words = np.array(order)[y]

@@ -12,6 +12,7 @@ ROWS = 4_000_000
 
 SETUP = f"""
 import numpy as np, partialmin as pm
+from partialmin import *  # Or else each family's first use would count its modules.
 rng = np.random.default_rng(0)
 codes = rng.integers(1000, size={ROWS})
 Z, x = rng.random(({ROWS}, 4)), rng.random({ROWS})
