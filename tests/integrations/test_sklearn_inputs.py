@@ -102,7 +102,7 @@ def test_indexes_that_disagree_and_masks_are_refused(model, method, name):
     with pytest.raises(ValueError, match=f"{name} and X have different pandas indexes"):
         call(ROWS, **given | {name: GIVEN[name][::-1]})
     with pytest.raises(TypeError, match="masked"):
-        call(ROWS, **given | {name: np.ma.masked_equal(GIVEN[name], 1)})
+        call(ROWS, **given | {name: np.ma.masked_equal(GIVEN[name].to_numpy(), 1)})
     with pytest.raises(TypeError, match="X is a masked"):
         call(np.ma.masked_equal(ROWS, 1), **given)
 

@@ -26,7 +26,7 @@ EXTRAS = {
     "jax": Library("jax", "jax", "0.10"),
     "lightgbm": Library("lightgbm", "lightgbm", "4.4"),
     "numba": Library("numba", "numba", "0.60"),
-    "progress": Library("tqdm", "tqdm", "4.40"),
+    "progress": Library("tqdm", "tqdm", "4.45"),
     "sklearn": Library("sklearn", "scikit-learn", "1.8"),
     "torch": Library("torch", "torch", "2.4"),
     "xgboost": Library("xgboost", "xgboost", "3.0"),

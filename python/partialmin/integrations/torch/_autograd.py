@@ -18,6 +18,11 @@ def _codes(ids: Tensor, count: int | None) -> Tensor:
     return _factorize(ids) if count is None else ids
 
 
+def _spread(per_list: Tensor, codes: Tensor) -> Tensor:
+    """Under vmap, PyTorch 2.4 takes only indexes of 64 bits."""
+    return per_list.index_select(0, codes.long())
+
+
 def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:
     return second if first is None else first if second is None else first + second
 
@@ -26,7 +31,7 @@ def list_sums(values: Tensor, ids: Tensor, count: int | None) -> Tensor:
     """For each item, the sum over its list."""
     codes = _codes(ids, count)
     room = codes.shape[0] if count is None else count
-    return reduce(values, codes, room, "sum").index_select(0, codes)
+    return _spread(reduce(values, codes, room, "sum"), codes)
 
 
 def _curvature(total: Callable[..., Tensor], point: Gradients, vectors: Gradients) -> Gradients:
@@ -39,7 +44,7 @@ def _curvature(total: Callable[..., Tensor], point: Gradients, vectors: Gradient
 def _sum_or_mean_rule(inputs: Any, outputs: Any, of_value: Tensor) -> Gradients:
     _, ids, count, kind = inputs
     codes = _codes(ids, count)
-    spread = of_value.index_select(0, codes)
+    spread = _spread(of_value, codes)
     if kind == "sum":
         return (spread,)
     sizes = list_sums(torch.ones_like(codes, dtype=spread.dtype), codes, count or codes.shape[0])
@@ -48,15 +53,15 @@ def _sum_or_mean_rule(inputs: Any, outputs: Any, of_value: Tensor) -> Gradients:
 
 def _max_rule(inputs: Any, outputs: Any, of_value: Tensor) -> Gradients:
     x, codes, peaks = inputs[0].detach(), _codes(*inputs[1:]), outputs[0].detach()
-    is_top = (x == peaks.index_select(0, codes)) & (x != -torch.inf)
+    is_top = (x == _spread(peaks, codes)) & (x != -torch.inf)
     ties = reduce(is_top.to(x.dtype), codes, peaks.shape[0], "sum").clamp(min=1)
     shares = of_value / torch.where(peaks.isnan(), peaks, ties)
-    return (torch.where(is_top | x.isnan(), shares.index_select(0, codes), 0),)
+    return (torch.where(is_top | x.isnan(), _spread(shares, codes), 0),)
 
 
 def _logsumexp_rule(inputs: Any, outputs: Any, of_value: Any, of_softmax: Any) -> Gradients:
     (_, ids, count), (_, softmax) = inputs, outputs
-    first = None if of_value is None else softmax * of_value.index_select(0, _codes(ids, count))
+    first = None if of_value is None else softmax * _spread(of_value, _codes(ids, count))
     if of_softmax is None:
         return (first,)
     return (_sum(first, _normalize_backward(softmax, of_softmax, ids, count, False)),)
@@ -81,7 +86,7 @@ def _list_loss_rule(portable: Callable[..., Tensor]) -> Callable[..., Gradients]
     def rule(inputs: Any, outputs: Any, of_loss: Any, of_grad: Any) -> Gradients:
         scores, labels, ids, count, option, weights, reduction = inputs
         if of_loss is not None and reduction == "none":
-            of_loss = of_loss.index_select(0, _codes(ids, count))
+            of_loss = _spread(of_loss, _codes(ids, count))
         gradient = None if of_loss is None else of_loss * outputs[1]
         if of_grad is None:
             return (gradient,)
