@@ -104,7 +104,7 @@ def test_indexes_that_disagree_and_masks_are_refused(model, method, name):
     with pytest.raises(TypeError, match="masked"):
         call(ROWS, **given | {name: np.ma.masked_equal(GIVEN[name].to_numpy(), 1)})
     with pytest.raises(TypeError, match="X is a masked"):
-        call(np.ma.masked_equal(ROWS, 1), **given)
+        call(np.ma.masked_equal(ROWS.to_numpy(), 1), **given)
 
 
 TABLES = {

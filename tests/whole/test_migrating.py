@@ -102,6 +102,7 @@ def test_torch_scatter(theirs, ours, dtype, rtol):
 
 @pytest.mark.parametrize(("theirs", "ours"), recipes("pandas").items())
 @pytest.mark.parametrize("kind", ["text", "categorical", "composite"])
+@pytest.mark.filterwarnings("ignore:The default of observed")  # From pandas 2.
 def test_pandas(backend, theirs, ours, kind):
     rng = np.random.default_rng(1)
     df = pd.DataFrame({"time": 1.7e9 + rng.normal(size=40), "count": rng.integers(9, size=40)})

@@ -14,7 +14,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 from ..._base._types import EPSILON, Array
 from ..._inputs._names import suggest
 from ._functions import ADVICE, FUNCTIONS, Categories
-from ._syntax import Variable, disguise, reveal
+from ._syntax import Variable, disguise, one_parser_at_a_time, reveal
 from ._table import Column, Table
 
 
@@ -79,6 +79,7 @@ class Evaluator:
                 found[values.name] = flags
         return found
 
+    @one_parser_at_a_time()
     def _evaluate(self, name: str, code: str) -> Values:
         state = self.states.setdefault(code, {"transforms": {}, "summaries": {}})
         if "columns" not in state:

@@ -4,12 +4,15 @@ import functools
 import keyword
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from formulaic import Formula as TermList
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.utils.code import format_expr
+
+from ..._base._locks import fork_safe_lock
 
 _EXAMPLE = "'y ~ x + log(z) | firm + year | price ~ tax'"
 
@@ -49,6 +52,16 @@ class Formula(NamedTuple):
         return [variable for part in parts for variable in part]
 
 
+_parsing = fork_safe_lock()
+
+
+@contextmanager
+def one_parser_at_a_time() -> Iterator[None]:
+    """Some releases of Python 3.11 raise SystemError if two threads are in `ast.parse`."""
+    with _parsing:
+        yield
+
+
 def disguise(name: str) -> str:
     """An identifier that stands for a name, so that no character of that is ever read as code."""
     return f"_quoted_{name.encode(errors='surrogatepass').hex()}_"
@@ -60,6 +73,7 @@ def reveal(identifier: str) -> str:
 
 
 @functools.lru_cache(256)
+@one_parser_at_a_time()
 def parse(text: str) -> Formula:
     try:
         return _parse(_QUOTED.sub(_without_backticks, text))

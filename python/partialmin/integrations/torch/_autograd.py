@@ -107,7 +107,7 @@ def _flattened_rule(inputs: Any, outputs: Any, of_loss: Any, *of_slopes: Any) ->
     by_score, by_u = (None if of_loss is None else of_loss * slope for slope in outputs[1:])
     per_item = reduction == "none"
     if any(vector is not None for vector in of_slopes):
-        labels = labels.to(scores.dtype)
+        labels, ids = labels.to(scores.dtype), ids.long()
         if per_item:  # The slopes in u are per item, so each item is given a u of its own.
             ones = torch.ones_like(labels)
             sizes = _portable.segment_sum(ones, ids, u.shape[0]) if sizes is None else sizes
