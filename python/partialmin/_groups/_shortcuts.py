@@ -62,7 +62,8 @@ def factorize_text(labels: ArrayLike) -> TextGroups | None:
     column = data if _is_polars(data, "String") else _as_arrow_chunks(data)
     if not hasattr(column, "__arrow_c_stream__"):
         return None
-    found = extension.factorize_arrow(column.__arrow_c_stream__())
+    # Old versions of Polars have no default for the schema.
+    found = extension.factorize_arrow(column.__arrow_c_stream__(None))
     if isinstance(found, Declined):
         return None
     # In the type that the plain reader gives them.
