@@ -180,6 +180,7 @@ private:
         if (number == Api::NPY_DOUBLE_) return Dtype::float64;
         if (number == Api::NPY_FLOAT_) return Dtype::float32;
         if (number == Api::NPY_INT64_ || number == Api::NPY_LONGLONG_) return Dtype::int64;
+        // NOLINTNEXTLINE(misc-redundant-expression): they differ on Windows.
         if (number == Api::NPY_INT32_ || number == Api::NPY_INT_) return Dtype::int32;
         if (number == Api::NPY_BOOL_ || number == Api::NPY_UINT8_) return Dtype::uint8;
         if (number == Api::NPY_LONGDOUBLE_ && descr->elsize == 8) return Dtype::float64;

@@ -51,7 +51,6 @@ private:
     using Base::exposure_, Base::labels_, Base::problem_, Base::scores_;
     using Base::first_, Base::lists_, Base::longest_, Base::offsets_, Base::rows_;
     using Base::pivot_labels_, Base::pivots_, Base::drop_empty_lists, Base::take_at_pivots;
-    using Cursor = typename Spreader<T, Base::capacity>::Cursor;
     using typename Base::PerList;
 
     [[nodiscard]] bool pivots_bear_all_labels() const {
@@ -133,7 +132,7 @@ private:
     /// Puts them in place of the terms. Returns whether all are small, in either direction.
     bool find_gaps() {
         drop_empty_lists(pivot_scores_);
-        Cursor pivots(spreader_, pivot_scores_);
+        auto pivots = spreader_.spread(pivot_scores_);
         const T* scores = scores_;
         const Index rows = rows_;
         // Sizes are compared by their leading bits, in which a NaN is the largest.
@@ -233,8 +232,8 @@ private:
     void emit() {
         drop_empty_lists(scales_);
         if constexpr (Several) drop_empty_lists(weights_);
-        Cursor scales(spreader_, scales_);
-        Cursor weights(spreader_, weights_);
+        auto scales = spreader_.spread(scales_);
+        auto weights = spreader_.spread(weights_);
         const T* labels = labels_;
         T* out = out_;
         const Index rows = rows_;

@@ -29,6 +29,8 @@ public:
         const T* entries_;
     };
 
+    PARTIALMIN_INLINE Cursor spread(const T* table) const { return {*this, table}; }
+
     /// The tables will have no entries for empty lists.
     void open(const int* starts, int lists) {
         const int rows = starts[lists];
