@@ -33,7 +33,7 @@ def race_effects(race, note, name, labels, target, *, weights=None, threaded=Fal
     def by_pyfixest():
         return pyfixest_demean(columns, wide, all_weights, maxiter=MOST_SWEEPS)
 
-    tight, peers = by_within(options=within.LsmrOptions(1e-14, 10_000)), {"within": by_within}
+    tight, peers = by_within(options=within.LsmrOptions(1e-14, 10_000)), {"within-py": by_within}
     figures = [f"ours {(error := np.abs(ours() - tight).max()):.0e}"]
     assert error < 1e-6
     figures.append(f"within {np.abs(by_within() - tight).max():.0e}")

@@ -50,19 +50,22 @@ def plot(sections, outcomes, *, shows_nearby):
             axes.barh(JOBS[name], ratio - 1, left=1, height=0.7, color=f"C{at}", alpha=0.75)
             nearby = nearby_ratios(name, outcomes) if shows_nearby else []
             axes.plot(nearby, [row] * len(nearby), "k.", markersize=4)
-            label, beside = f"{format_speedup(ratio)} {peer}", (max([ratio, *nearby]), row)
-            axes.annotate(label, beside, (5, 0), textcoords="offset points", va="center")
+            label, in_margin = f"{format_speedup(ratio)} {peer}", ("axes fraction", "data")
+            axes.annotate(label, (1.01, row), xycoords=in_margin, va="center")
+        axes.grid(axis="y", color="0.9")
+        axes.set_axisbelow(True)
         axes.axvline(1, color="k", linewidth=0.8)
         axes.set_title(title, loc="left", fontsize="medium", fontweight="bold")
         axes.set(xscale="log", ylim=(len(names) - 0.5, -0.5))
         axes.spines[["left", "top", "right"]].set_visible(False)
         axes.spines["bottom"].set_visible(axes is panels[-1])
         axes.tick_params(which="both", left=False, bottom=axes is panels[-1])
-    least, most = panels[-1].dataLim.intervalx
+    least = min(axes.dataLim.xmin for axes in panels)
+    most = max(axes.dataLim.xmax for axes in panels)
     ticks = [0.5, 1, 2, 5, 10, 20, 50]
     panels[-1].set_xticks(ticks, [f"{tick}x" for tick in ticks])
     panels[-1].minorticks_off()
-    panels[-1].set_xlim(0.95 * least, most * (most / least) ** 0.4)
+    panels[-1].set_xlim(0.95 * least, 1.05 * most)
     panels[-1].set_xlabel("Speed-up over the fastest peer, on one thread")
     return figure
 
