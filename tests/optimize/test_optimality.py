@@ -1,5 +1,7 @@
 """Elimination, and the checks of gradients, optimality and duality."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -107,14 +109,16 @@ def test_the_gap_is_never_too_small_and_vanishes_at_the_optimum(seed):
     bounds = {"lower": options.get("lower", 0), "upper": options.get("upper", np.inf)}
     best = pm.nnls(A, b, **bounds).x
     norms = np.linalg.norm(A, axis=0)
+    exact = np.frompyfunc(Fraction, 1, 1)
+    exact_A, exact_b = exact(A), exact(b)
 
     def objective(x):
-        return np.sum((A.astype(np.longdouble) @ x - b) ** 2) / 2
+        return np.sum((exact_A @ exact(x) - exact_b) ** 2) / 2
 
     scale = (np.linalg.norm(b) + norms @ np.abs(best)) ** 2
     for size in (1e-6, 1e-2, 10):
         x = np.clip(best + size * rng.normal(size=len(best)) / (norms + 1e-9), *bounds.values())
-        true_gap = objective(x) - objective(best)
+        true_gap = float(objective(x) - objective(best))
         assert true_gap - 1e-17 * scale <= optimize.duality_gap(A, b, x, **bounds) < np.inf
     if np.linalg.cond(A / (norms + 1e-300)) < 1e6:
         assert 0 <= optimize.duality_gap(A, b, best, **bounds) <= 1e-14 * scale
