@@ -43,10 +43,8 @@ emulate: $(VENV)/built $(VENV)/has-test
 package: $(VENV)/has-package
 	.ci/package
 
-# Without ARGS, the hard cases and the tests of threads, layouts and pickles.
 windows: $(VENV)/has-build
-	.ci/windows $(or $(ARGS),tests/whole/test_hard_cases.py tests/base/test_threads.py \
-	    tests/inputs/test_layouts.py tests/results/test_storage.py)
+	.ci/windows -m "not slow" -k "not numpy" $(ARGS)
 
 macos: $(VENV)/has-build $(VENV)/has-macos
 	.ci/macos
