@@ -1,6 +1,9 @@
 // What the families of bindings share.
 #pragma once
 
+#include <chrono>
+#include <thread>
+
 #include "arguments.hpp"
 #include "base/interrupt.hpp"
 #include "base/workspace.hpp"
@@ -30,6 +33,19 @@ void bind_ranker(py::module_& module);
 /// Python's Partition, which then owns this one.
 py::object to_python(Partition built);
 
+/// Returns wait(), a call of Python's C API that may give up the GIL and ask for it again.
+///
+/// Older Pythons end a daemon thread that asks at exit by unwinding it, and our destructors would
+/// then free objects without the GIL. Such a thread sleeps instead, as it does on Python 3.14.
+template <class Wait>
+auto or_sleep_at_exit(const Wait& wait) {
+    try {
+        return wait();
+    } catch (...) {
+        for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+}
+
 /// The scope of one call into the core. It lends the thread's workspace and, if the call is long
 /// enough to be worth it, lets other Python threads run and Ctrl-C end the call.
 class CoreCall {
@@ -38,7 +54,7 @@ public:
     explicit CoreCall(Index cost);
     CoreCall(const CoreCall&) = delete;
     CoreCall& operator=(const CoreCall&) = delete;
-    ~CoreCall() noexcept(false);
+    ~CoreCall();
 
     [[nodiscard]] Workspace& workspace() { return *workspace_; }
 
@@ -48,7 +64,7 @@ private:
     ThreadState* thread_;
     Workspace spare_;  ///< For a call from a signal handler, which finds the thread's in use.
     Workspace* workspace_;
-    PyThreadState* released_ = nullptr;
+    bool has_released_gil_ = false;
     InterruptHook outer_hook_ = nullptr;
 };
 

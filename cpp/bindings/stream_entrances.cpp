@@ -35,7 +35,7 @@ public:
         if (lock == nullptr) return {};
         call_on<"acquire">(lock);
         py::object outcome;
-        // No destructor may release it, since one would also run as a daemon thread is ended.
+        // Releasing it can throw, so it is no work for a destructor.
         try {
             if (const py::handle key = find_key()) {
                 outcome = binding(Owner::slot_of<"_handle">(self_), z_, p_, key, weights_);
@@ -55,7 +55,8 @@ private:
     template <Name Method>
     static void call_on(PyObject* lock) {
         PyObject* method = attribute<"_thread", "RLock", Method>().ptr();
-        if (!py::reinterpret_steal<py::object>(PyObject_Vectorcall(method, &lock, 1, nullptr))) {
+        const auto call = [&] { return PyObject_Vectorcall(method, &lock, 1, nullptr); };
+        if (!py::reinterpret_steal<py::object>(or_sleep_at_exit(call))) {
             throw py::error_already_set();
         }
     }

@@ -175,3 +175,38 @@ def test_a_signal_ends_a_wide_add_and_leaves_the_stream_as_it_was():
         except KeyboardInterrupt:
             assert pickle.dumps(stream) == before
     """)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "pm.demean(Z, labels)",
+        "pm.nnls(Z, Z[:, 0])",
+        "pm.nnls_batch(Z[:60], Z[:, :20].reshape(-1, 60))",
+        "stream.add(Z, Z[:, 0], labels)",
+    ],
+)
+def test_python_exits_cleanly_while_daemon_threads_are_in_a_call(work):
+    process = run_python(f"""
+        import sys, threading, time
+        import numpy as np, partialmin as pm
+        Z, labels = np.random.default_rng(0).normal(size=(3000, 40)), np.arange(3000) % 3
+        stream, busy = pm.StreamingGroupedNNLS(40), threading.Barrier(3)
+
+        def work():
+            {work}
+            busy.wait()
+            while True:
+                {work}
+
+        class SlowToGo:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)  # The threads ask for the GIL meanwhile, and are refused.
+
+        sys.slow_to_go = SlowToGo()
+        for _ in range(2):
+            threading.Thread(target=work, daemon=True).start()
+        busy.wait()
+        time.sleep(0.02)
+    """)
+    assert process.stderr == ""
