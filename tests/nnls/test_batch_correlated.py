@@ -129,3 +129,18 @@ def test_more_free_variables_than_the_support_solver_holds(isa):
 
     assert x.all()
     assert kkt_violation(A, b, x, l2=100) < 1e-14
+
+
+@pytest.mark.parametrize("size", [3, 4, 7, 13])
+def test_what_an_earlier_call_left_in_the_scratch_memory_changes_no_bit(isa, size):
+    rng = np.random.default_rng(0)
+    A = spectra(rng, 30, size)
+    B = mixtures(rng, A, (100,))
+
+    def solve_after(rubbish):
+        pm.group_means(np.full((40, 51), rubbish), np.arange(40))
+        return pm.nnls_batch(A, B, total=1).x
+
+    first, *others = map(solve_after, [0.0, 1.0, -1e300])
+    for other in others:
+        assert_array_equal(other, first)

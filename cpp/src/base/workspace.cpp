@@ -5,6 +5,12 @@
 
 #include "base/huge_pages.hpp"
 
+#ifdef PARTIALMIN_GUARD_WORKSPACE
+#include <sanitizer/asan_interface.h>
+
+#include <random>
+#endif
+
 namespace partialmin {
 namespace {
 
@@ -28,6 +34,16 @@ Workspace& Workspace::for_part(int part) {
     if (sibling_ == nullptr) sibling_ = new Workspace;  // NOLINT(*-owning-memory)
     return sibling_->for_part(part - 1);
 }
+
+#ifdef PARTIALMIN_GUARD_WORKSPACE
+void Workspace::guard(void* start, Index bytes) {
+    constexpr int rubbish[] = {0xff, 0x7f, 0x40, 0xc0};  // As floats: NaN, huge, and small ±.
+    thread_local std::minstd_rand random;
+    ASAN_UNPOISON_MEMORY_REGION(start, bytes);
+    ASAN_POISON_MEMORY_REGION(static_cast<char*>(start) + bytes, gap);
+    std::memset(start, rubbish[random() % std::size(rubbish)], bytes);
+}
+#endif
 
 void Workspace::grow(Index bytes) {
     Block** link = current_ != nullptr ? &current_->next : &first_;

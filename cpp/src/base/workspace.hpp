@@ -28,9 +28,10 @@ public:
     template <class T>
     PARTIALMIN_INLINE T* take(Index count) {
         const Index bytes = (count * Index{sizeof(T)} + cache_line - 1) & -cache_line;
-        if (bytes >= end_ - cursor_) grow(bytes);
+        if (bytes + gap >= end_ - cursor_) grow(bytes + gap);
         void* start = cursor_;
-        cursor_ += bytes;
+        cursor_ += bytes + gap;
+        if constexpr (gap > 0) guard(start, bytes);
         return static_cast<T*>(start);
     }
 
@@ -78,6 +79,16 @@ public:
     void reset(Index keep = INT64_MAX) noexcept;
 
 private:
+    /// AddressSanitizer sees a block as one allocation, so its build leaves a gap after each take.
+#ifdef PARTIALMIN_GUARD_WORKSPACE
+    static constexpr Index gap = 4 * cache_line;
+#else
+    static constexpr Index gap = 0;
+#endif
+
+    /// Forbids the gap, and fills the room with rubbish that differs from one take to the next.
+    static void guard(void* start, Index bytes);
+
     void grow(Index bytes);
     void release() noexcept;
 

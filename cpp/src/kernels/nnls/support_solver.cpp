@@ -406,7 +406,8 @@ private:
 void PARTIALMIN_ISA::prepare_start(SupportMatrix& matrix, const Settings& settings,
                                    Workspace& workspace) {
     if (matrix.size > most_in_support) return;
-    auto* room = workspace.take<double>(matrix.size * matrix.directions.stride);
+    // A basis is read in whole vectors of rows.
+    auto* room = workspace.zeros<double>(padded(matrix.size) * matrix.directions.stride);
     SupportSolver(matrix, settings, workspace).free_all(room);
 }
 
