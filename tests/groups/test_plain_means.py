@@ -71,3 +71,19 @@ def test_unused_codes_change_nothing(isa):
     Z, labels = sample()
     padded = pm.Groups.from_codes(labels + 100, GROUPS + 200)
     assert_array_equal(pm.demean(Z, padded), pm.demean(Z, labels))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("count", [1, 2])
+def test_means_of_floats_far_from_zero_are_correctly_rounded(isa, threads, count, order):
+    threads(count)
+    Z, labels = sample(11, order)
+    Z = (Z + 1e5).astype(np.float32)
+    groups = pm.Groups.from_codes(labels, GROUPS + 1)
+    # These sums are exact, since the floats are multiples of 2^-7.
+    sums = np.transpose([np.bincount(labels, column, GROUPS + 1) for column in Z.T])
+    expected = (sums / np.maximum(groups.sizes, 1)[:, None]).astype(np.float32)
+
+    assert_array_equal(pm.group_means(Z, groups), expected, strict=True)
+    out = np.empty_like(expected, order=order)
+    assert_array_equal(pm.group_means(Z, groups, out=out), expected)

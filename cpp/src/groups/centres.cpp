@@ -12,16 +12,20 @@
 namespace partialmin {
 namespace {
 
-/// Calls visit(row, weight) for each row. Gives up, with false, at an unusable weight.
+/// Calls visit(row, weight) for each row. Gives up, with false, soon after an unusable weight.
 template <class Visitor>
 bool for_each_weight(Numbers weights, Index rows, const Visitor& visit) {
     constexpr Index block = 512;
     std::array<double, block> buffer;  // NOLINT(*-member-init): written before it is read.
     for (Index first = 0; first < rows; first += block) {
         const Index count = std::min(block, rows - first);
-        active_kernels().scans->to_doubles(weights.skip(first), count, buffer.data());
-        if (!all_non_negative({buffer.data()}, count)) return false;
-        for (Index i = 0; i < count; ++i) visit(first + i, buffer[i]);
+        const Numbers rest = weights.skip(first);
+        const bool is_ready = rest.dtype == Dtype::float64 && rest.stride == 1;
+        if (!is_ready) active_kernels().scans->to_doubles(rest, count, buffer.data());
+        const double* values = is_ready ? static_cast<const double*>(rest.data) : buffer.data();
+        // The visits go first, since their work hides the wait for memory.
+        for (Index i = 0; i < count; ++i) visit(first + i, values[i]);
+        if (!all_non_negative({values}, count)) return false;
     }
     return true;
 }

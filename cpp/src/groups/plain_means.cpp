@@ -177,4 +177,20 @@ bool try_plain_means(Matrix z, const Partition& partition, MutableMatrix out,
     return true;
 }
 
+void write_plain_means(Matrix z, const Partition& partition, MutableMatrix out,
+                       Workspace& workspace) {
+    const Workspace::Scope scope(workspace);
+    const double* means = find_means(z, partition, workspace);
+    const auto write = [&](Index count, const double* from, Index first, Index stride) {
+        float* to = static_cast<float*>(out.data) + first;
+        for (Index at = 0; at < count; ++at) to[at * stride] = static_cast<float>(from[at]);
+    };
+    if (out.has_adjacent_columns() && out.row_stride == out.columns) {
+        return write(out.rows * out.columns, means, 0, 1);
+    }
+    for (Index row = 0; row < out.rows; ++row) {
+        write(out.columns, means + row * out.columns, row * out.row_stride, out.column_stride);
+    }
+}
+
 }  // namespace partialmin

@@ -1,4 +1,4 @@
-// Demeaning by sums without shifts, whose table is half the size.
+// Group means by sums without shifts, whose table is half the size.
 //
 // Such a mean errs in proportion to its level. It stands if some row of its group lies at least a
 // sixteenth of that level from it. Otherwise all the rows are so near it that their differences
@@ -17,5 +17,9 @@ bool suits_plain_means(Matrix z, const Partition& partition);
 /// As `project_groups` demeans without weights, for a panel of a matrix that `suits_plain_means`.
 /// False, with `out` untouched, if a sum of doubles is not finite or many means are in doubt.
 bool try_plain_means(Matrix z, const Partition& partition, MutableMatrix out, Workspace& workspace);
+
+/// As `project_groups` finds the means without weights, for such a panel of floats.
+void write_plain_means(Matrix z, const Partition& partition, MutableMatrix out,
+                       Workspace& workspace);
 
 }  // namespace partialmin

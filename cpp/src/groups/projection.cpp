@@ -36,14 +36,19 @@ Verdict project_groups(ProjectionOp op, Matrix z, const Partition& partition, Nu
     const std::optional<WeightedGroups> groups =
         WeightedGroups::make(partition, weights, workspace);
     if (!groups) return Verdict::invalid_value;
-    const bool is_plain = op == ProjectionOp::demean && !weights && suits_plain_means(z, partition);
+    const bool wants_floats = op == ProjectionOp::means && z.dtype == Dtype::float32;
+    const bool is_plain =
+        (op == ProjectionOp::demean || wants_floats) && !weights && suits_plain_means(z, partition);
     const Index width = std::min(panel_width(z), panel_width(out));
     for (Index column = 0; column < z.columns; column += width) {
         const Index count = std::min(width, z.columns - column);
         const Matrix panel = z.block(0, column, z.rows, count);
         const MutableMatrix to = out.block(0, column, out.rows, count);
-        if (is_plain && try_plain_means(panel, partition, to, workspace)) continue;
-        project_about_shifts(op, panel, *groups, to, workspace);
+        if (is_plain && wants_floats) {
+            write_plain_means(panel, partition, to, workspace);
+        } else if (!is_plain || !try_plain_means(panel, partition, to, workspace)) {
+            project_about_shifts(op, panel, *groups, to, workspace);
+        }
     }
     return Verdict::answered;
 }
