@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import partialmin as pm
-from constrained_problems import hard_constrained_problem, violations
+from constrained_problems import hard_constrained_problem, objective, violations
 from partialmin import _partialmin
-from support import hard_problem, kkt_violation
+from support import hard_problem, kkt_violation, on_reference
 
 
 @pytest.fixture(autouse=True)
@@ -35,8 +35,11 @@ def test_ten_thousand_problems_meet_an_independent_kkt_check(seed):
     assert faults == []
 
 
-# Their columns differ by 15 orders of magnitude, and their multipliers meet the check only to 1e-7.
-KNOWN_TO_MISS = {21: [6854], 29: [2213]}
+# In each of these the columns differ by 15 orders of magnitude. Whether it misses depends on the
+# rounding of the instruction set. The multipliers of the first kind meet the check only to 1e-6.
+# The second kind goes round at the optimum until `maxiter`, and reports that.
+KNOWN_TO_BE_ROUGH = {(2, 2240), (5, 1860), (21, 6854), (29, 2213)}
+KNOWN_TO_GO_ROUND = {(17, 6960)}
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -48,9 +51,16 @@ def test_ten_thousand_problems_with_rows_and_penalties_meet_it(seed):
         far = rng.normal(size=len(point)) * 10.0 ** rng.integers(-3, 6)
         with warnings.catch_warnings(action="ignore"):
             result = pm.nnls(A, b, x0=[None, None, point, far][number % 4], **options)
+        if not result.converged and (seed, number) in KNOWN_TO_GO_ROUND:
+            best = on_reference(pm.nnls, A, b, **options).x
+            assert objective(A, b, result.x, **options) == pytest.approx(
+                objective(A, b, best, **options), rel=1e-12
+            )
+            continue
+        most = 1e-6 if (seed, number) in KNOWN_TO_BE_ROUGH else 1e-8
         if (
             not result.converged
-            or max(violations(A, b, result.x, result.multipliers, **options)) > 1e-8
+            or max(violations(A, b, result.x, result.multipliers, **options)) > most
         ):
             faults.append(number)
-    assert set(faults) <= set(KNOWN_TO_MISS.get(seed, []))
+    assert faults == []
